@@ -5,7 +5,7 @@ draws, so they need no weights. They are taken on normal scores, which exist how
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,10 +22,12 @@ from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.support import Support, element_names
 from mcmc_infer.workflow.common import list_some
+from mcmc_infer.workflow.poles import ScaledPrior
 from mcmc_infer.workflow.reweighting import kept_share, objection, pareto_k, reweight
 
 NOTABLE = 0.2  # doubling the power moves the posterior by about that many sd, or its variance by that part
 CONFLICT = 2.58  # sd between prior and data, which a right prior passes once in a hundred times
+LEVEL = 1.0  # a prior whose log density falls by less, its pole aside, has no quarrel with the data
 PRIOR_DRAWS = 4000
 
 Verdict = Literal["data", "prior", "both", "unclear"]
@@ -53,7 +55,10 @@ class Influence:
 
 @dataclass(frozen=True, repr=False)
 class PowerScaling(Tabular):
-    """The `Influence` on every scalar, by name. `log_prior` holds each draw's terms of the priors named in `scaled`."""
+    """The `Influence` on every scalar, by name.
+
+    `log_prior` holds each draw's terms of the priors named in `scaled`, without their poles.
+    """
 
     influences: dict[str, Influence]
     scaled: list[str]
@@ -117,30 +122,39 @@ class _Response(NamedTuple):
 def scale_powers(fit: Fit, model: Model, rng: np.random.Generator) -> PowerScaling:
     # The prior of a group's members is part of the model's structure: its power would only rescale the group.
     scaled = [name for name in model.shapes if not model.parameters[name].parents]
-    log_prior, log_likelihood = fit.statistics["log_prior"], fit.statistics["log_likelihood"]
+    values, log_likelihood = fit.flat_parameters(), fit.statistics["log_likelihood"]
+    priors = {name: ScaledPrior(model.parameters[name].example, values[name]) for name in scaled}
+    terms = {name: prior.terms(values[name]) for name, prior in priors.items()}
+    # A Jeffreys factor is left out, as a pole is: it is what counts as no information.
+    joint = 0 if model.log_prior is None else model.log_prior.total(values)
+    log_prior = np.reshape(sum(own.sum(axis=1) for own in terms.values()) + joint, log_likelihood.shape)
     rest = log_likelihood
     if len(scaled) < len(model.shapes):
-        lower = model.log_prior_of(fit.flat_parameters(), model.shapes.keys() - scaled)
-        log_prior, rest = log_prior - lower.reshape(rest.shape), rest + lower.reshape(rest.shape)
-    if not np.isfinite(log_prior).all():
+        rest = rest + model.log_prior_of(values, model.shapes.keys() - scaled).reshape(rest.shape)
+    if not np.isfinite(log_prior + rest).all():
         raise ModelError("Some draws lie too close to a bound for their prior to be scaled. Name others with priors=.")
     influences, factors = {}, _Factors(log_prior, log_likelihood, rest)
     for name, draws in fit.draws.items():
+        labels = element_names(name, draws.shape[2:])
         from_prior = _draw_own_prior(model, name, rng) if name in scaled else None
-        for index, label in enumerate(element_names(name, draws.shape[2:])):
-            chains, support = np.asarray(fit.element(label), dtype=float), fit.support(label)
+        level = np.zeros(len(labels), bool)
+        if from_prior is not None and priors[name].has_pole.any():
+            # Nearly all of a vague prior's mass can lie at its pole, which puts any data far out in its tail.
+            fall = np.median(priors[name].terms(from_prior), axis=0) - np.median(terms[name], axis=0)
+            level = priors[name].has_pole & ((fall if len(fall) == len(labels) else fall.sum()) < LEVEL)
+        for index, label in enumerate(labels):
+            chains, support = np.ascontiguousarray(fit.element(label), dtype=float), fit.support(label)
             if np.isfinite(chains).all():
-                own = None if from_prior is None or support.periodic else from_prior[:, index]
-                influences[label] = _judge(chains, support, factors, own, name in scaled)
+                own = None if from_prior is None or support.periodic else from_prior.reshape(PRIOR_DRAWS, -1)[:, index]
+                influence = _judge(chains, support, factors, own, name in scaled)
+                influences[label] = replace(influence, conflict=False) if level[index] else influence
     return PowerScaling(influences, scaled, log_prior, fit)
 
 
 def _draw_own_prior(model: Model, name: str, rng: np.random.Generator) -> Array | None:
-    """`(n, elements)`, if this parameter's prior is known apart from the others'."""
+    """`(n, *shape)`, if this parameter's prior is known apart from the others'."""
     prior = model.parameters[name].example
-    if not prior.normalised or model.log_prior is not None:
-        return None
-    return prior.draw(rng, PRIOR_DRAWS).reshape(PRIOR_DRAWS, -1)
+    return prior.draw(rng, PRIOR_DRAWS) if prior.normalised and model.log_prior is None else None
 
 
 def _judge(chains: Array, support: Support, factors: _Factors, from_prior: Array | None, top: bool) -> Influence:

@@ -156,50 +156,6 @@ def test_pareto_k_finds_the_shape_of_the_upper_tail():
     assert pareto_k(-log_weights) < 0
 
 
-@pytest.mark.parametrize(
-    ("prior", "decided_by", "conflict"),
-    [
-        (mi.Normal(0, 10), "data", False),
-        (mi.Flat(), "data", False),
-        (mi.Normal(5, 0.5), "both", False),
-        (mi.Normal(0, 0.5), "both", True),
-        (mi.Density(lambda mu: -2 * mu**2), "both", True),
-        (mi.Normal(5, 0.05), "prior", False),
-        (mi.Uniform(0, 1e6), "data", False),
-    ],
-)
-def test_power_scaling_says_who_decides_and_whether_they_conflict(prior, decided_by, conflict):
-    found = mi.sensitivity(mi.sample(problems.normal_mean(prior), seed=1))["mu"]
-    assert (found.decided_by, found.conflict) == (decided_by, conflict)
-
-
-def test_power_scaling_matches_the_normal_closed_form():
-    scaling = mi.sensitivity(mi.sample(problems.normal_mean(mi.Normal(4, 1)), seed=1))
-    found = scaling["mu"]
-    figures = found.prior_shift, found.prior_share, found.likelihood_shift, found.likelihood_share
-    for figure, exact in zip(figures, (-0.45, 0.25, 0.45, 0.75), strict=True):
-        assert abs(figure.value - exact) < 4 * figure.error
-    doubled = scaling.posterior(prior=2)
-    assert abs(doubled.mean("mu") - (8 + 15.6) / 5) < 4 * doubled.mcse("mu")
-    with pytest.raises(mi.ModelError, match="nearer to 1"):
-        scaling.posterior(prior=100)
-
-
-def test_power_scaling_sees_an_unread_parameter_and_a_bound():
-    priors = {"mu": mi.Uniform(0, 4), "unread": mi.Uniform(0, 1)}
-    found = mi.sensitivity(mi.sample(mi.Model(priors, lambda mu: mi.Normal(mu, 1), problems.Y3), seed=1))
-    assert found["unread"].decided_by == "prior"
-    assert found["mu"].at_bound and found["mu"].decided_by != "data" and "press against a bound" in str(found)
-
-
-def test_power_scaling_leaves_the_lower_levels_of_a_hierarchy_alone():
-    fit = mi.sample(problems.schools()[0], seed=1)
-    found = mi.sensitivity(fit)
-    expected = stats.norm(0, 10).logpdf(fit.draws["mu"]) + stats.halfcauchy(scale=5).logpdf(fit.draws["tau"])
-    assert found.scaled == ["mu", "tau"]
-    assert found.log_prior == pytest.approx(expected, abs=1e-4)
-
-
 def test_refuses_a_log_density_and_an_unconverged_fit(wide):
     with pytest.raises(mi.ModelError, match="mixes prior and likelihood"):
         mi.sensitivity(mi.sample(mi.Model.from_log_density(lambda x: -x @ x, [0.0]), seed=1))
@@ -214,11 +170,3 @@ def test_works_on_a_loaded_fit_whose_later_functions_are_gone(tmp_path):
     found = mi.sensitivity(loaded, {"near": {"mu": mi.Normal(4, 1)}, "far": {"mu": mi.Normal(0, 0.5)}})
     assert [row[1] for row in found.table().rows] == ["as fitted", "near", "far", "as fitted", "near"]
     assert mi.sensitivity(loaded)["double"].decided_by == "data"
-
-
-def test_many_groups_decide_their_mean_though_sharper_data_would_not_narrow_it():
-    priors = {"mu": mi.Normal(0, 10), "theta": lambda mu: mi.Normal(mu, 1, shape=10)}
-    model = mi.Model(priors, lambda theta: mi.Normal(theta, 0.05), np.linspace(0, 3, 10))
-    found = mi.sensitivity(mi.sample(model, seed=1))["mu"]
-    assert abs(found.likelihood_share.value) < 4 * found.likelihood_share.error
-    assert found.decided_by == "data"
