@@ -56,7 +56,7 @@ DISTRIBUTION_METHODS = {"draw", "log_cdf", "log_density", "log_sf"}
 def sections() -> dict[str, dict[str, Any]]:
     """Every public object, by the title of its section and then by its name."""
     found: dict[str, dict[str, Any]] = {title: {} for title in TITLES.values()}
-    named = {name: one for name, one in vars(mi).items() if callable(one) and not name.startswith("_")}
+    named = {name: getattr(mi, name) for name in mi.__all__ if name != "plot"}
     named |= {f"plot.{name}": getattr(mi.plot, name) for name in mi.plot.__all__}
     # Functions come before the types that they return, and a base class before its families.
     for name in sorted(named, key=lambda name: (inspect.isclass(named[name]), name != "Distribution", name)):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+__all__ = ["ConvergenceError", "ImproperPosteriorError", "ModelError", "WorkerError"]
+
 
 class ModelError(ValueError):
     """The model, its data or the request is at fault. The message names the cause and the mend.

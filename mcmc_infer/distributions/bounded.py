@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import FINITE, NON_NEGATIVE, POSITIVE, REAL
 from mcmc_infer.distributions.base import Distribution

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import (
     COUNT,
@@ -26,6 +26,7 @@ from mcmc_infer.distributions.numerics import (
     clip,
     is_traced,
     log_sigmoid,
+    log_softmax,
     safe_log,
     safe_log_complement,
     times_log,
@@ -96,6 +97,7 @@ class Binomial(Trials):
             log_p, log_q = safe_log(self.p), safe_log_complement(self.p)
         failures = self.n - x.value
         ways = -np.log1p(self.n) - special.betaln(failures + 1.0, x.value + 1.0)
+        ways = np.where(x.value * failures == 0, 0.0, ways)  # exactly, so that a sure outcome has probability 1
         return ways + times_log(x.value, log_p) + times_log(failures, log_q)
 
 
@@ -191,10 +193,7 @@ class Categorical(Counts):
 
     @property
     def log_p(self) -> Any:
-        if "p" in self.arguments:
-            return safe_log(self.arguments["p"])
-        shifted = self.arguments["logit"] - np.max(self.arguments["logit"], axis=-1, keepdims=True)
-        return shifted - np.log(np.sum(np.exp(shifted), axis=-1, keepdims=True))
+        return safe_log(self.arguments["p"]) if "p" in self.arguments else log_softmax(self.arguments["logit"])
 
     def _categories(self) -> Array:
         return np.arange(self.arguments["p" if "p" in self.arguments else "logit"].shape[-1])

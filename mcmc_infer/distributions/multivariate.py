@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions import linalg
 from mcmc_infer.distributions.arguments import (
@@ -19,7 +19,7 @@ from mcmc_infer.distributions.arguments import (
     refuse_positional,
 )
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.distributions.numerics import LOG_ROOT_TWO_PI, Variate, safe_log, shape_of, times_log
+from mcmc_infer.distributions.numerics import LOG_ROOT_TWO_PI, Variate, log_softmax, safe_log, shape_of, times_log
 from mcmc_infer.errors import ModelError
 
 
@@ -99,7 +99,7 @@ class Dirichlet(Distribution):
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         alpha = self.arguments["alpha"]  # in logarithms, since gamma draws of a small shape all underflow
         logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
-        return special.softmax(logs, axis=-1)
+        return np.exp(log_softmax(logs))
 
 
 class Multinomial(Distribution):

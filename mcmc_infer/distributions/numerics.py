@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
+
+from mcmc_infer import special
 
 TINY = sys.float_info.min
 HUGE = sys.float_info.max
@@ -112,6 +113,12 @@ def log_sum_exp(terms: list[Any]) -> Any:
     for term in terms:
         peak = np.maximum(peak, term)
     return peak + safe_log(sum(np.exp(term - peak) for term in terms))
+
+
+def log_softmax(logits: Any) -> Any:
+    """Along the last axis."""
+    shifted = logits - np.max(logits, axis=-1, keepdims=True)
+    return shifted - np.log(np.sum(np.exp(shifted), axis=-1, keepdims=True))
 
 
 def row_sums(terms: Any) -> Any:

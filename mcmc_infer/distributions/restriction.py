@@ -4,8 +4,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.numerics import HUGE, Variate, clip, keep, log_one_minus_exp, safe_log, shape_of, surely
 from mcmc_infer.errors import ModelError

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.model.fisher_expectation import Path, expected_root

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.compound import Censored, Mixture
@@ -16,7 +16,7 @@ from mcmc_infer.errors import ModelError
 
 Path = tuple[str, ...]  # the keywords that lead to an argument, through any inner distributions
 
-EDGES = special.ndtr(np.linspace(-7, 7, 21))
+EDGES = special.normal_levels(np.linspace(-7, 7, 21))
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(8)
 MOST_TERMS = 2048
 STEP = 1e-4

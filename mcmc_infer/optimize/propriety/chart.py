@@ -1,9 +1,9 @@
 """The coordinates of the probe: a target's own, with each wall in the user's code moved out to infinity."""
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions.numerics import log_sigmoid
 from mcmc_infer.model.space import LIKELIHOOD
 from mcmc_infer.model.target import Target, total
 from mcmc_infer.optimize.climb import Objective
@@ -89,9 +89,9 @@ class Chart(Objective):
         for column, axis in enumerate(self.walled):
             (lower, upper), u = self.walls[axis], points[:, axis]
             if np.isfinite(upper - lower):
-                gap = (upper - lower) * expit(-np.abs(u))
+                gap = (upper - lower) * np.exp(log_sigmoid(-np.abs(u)))
                 outer[:, axis] = np.where(u < 0, lower + gap, upper - gap)
-                stretch[:, column] = np.log(upper - lower) + log_expit(u) + log_expit(-u)
+                stretch[:, column] = np.log(upper - lower) + log_sigmoid(u) + log_sigmoid(-u)
                 slope[:, column] = -np.tanh(u / 2)
             else:
                 wall, side = (lower, 1.0) if np.isfinite(lower) else (upper, -1.0)

@@ -5,12 +5,11 @@ block has ended; the journal since then; and the run's status, for readers.
 """
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,14 +65,14 @@ class Checkpoint:
         self.pending: _Mark | None = None
         self.written = Columns(), 0  # the draws in the file, and how many of their blocks
         self.due = float("inf")
-        self.writer = ThreadPoolExecutor(1)
-        self.writing: Future[None] | None = None
+        self.resources = ExitStack()
+        self.writing: Any = None  # the future of the latest record
 
     @contextmanager
     def open(self) -> Iterator[Contents]:
         """Shut out other writers, and read what is there. Nothing is written before `begin`."""
         if self.log is None:
-            with self.writer:
+            with self.resources:
                 yield Contents()
             return
         import filelock
@@ -91,7 +90,7 @@ class Checkpoint:
         try:
             contents = read_contents(self.log)
             self.written = contents.values, contents.values.count
-            with self.writer:
+            with self.resources:
                 yield contents
         finally:
             lock.release()
@@ -120,11 +119,19 @@ class Checkpoint:
     def rescue(self) -> Path:
         """Write now: to a new temporary file, which only its owner can read, if the run was given no path."""
         if self.log is None:
+            import tempfile
+
             descriptor, name = tempfile.mkstemp(prefix="mcmc_infer-", suffix=".checkpoint")
             os.close(descriptor)
             self.log = Log(Path(name))
         self.write()
         return self.log.path
+
+    @cached_property
+    def _writer(self) -> Any:
+        from concurrent.futures import ThreadPoolExecutor
+
+        return self.resources.enter_context(ThreadPoolExecutor(1))
 
     def _write_if_due(self, last_wait: float) -> None:
         # The next chance may be as long in coming as this one was.
@@ -142,7 +149,7 @@ class Checkpoint:
             record |= {"snapshot": mark.snapshot, "first_block": first}
             record |= {"values": mark.values.span(first, mark.blocks)}
             record |= {"statistics": mark.statistics.span(first, mark.blocks)}
-        self.writing = self.writer.submit(self.log.append, record)
+        self.writing = self._writer.submit(self.log.append, record)
         if mark is not None:
             self.written = mark.values, mark.blocks
         self.pending, self.journal.unwritten = None, []
