@@ -69,7 +69,7 @@ class Model:
         self.shapes = {name: self.parameters[name].shape for name in priors}
         self.jeffreys: Any = None
         if any(isinstance(prior, Jeffreys) for prior in priors.values()):
-            from mcmc_infer.model.jeffreys import JeffreysPrior
+            from mcmc_infer.model.jeffreys.prior import JeffreysPrior
 
             self.jeffreys = JeffreysPrior(self)
             self.parameters, self.examples = build_parameters(priors, self.inputs, vectorized, self.jeffreys)

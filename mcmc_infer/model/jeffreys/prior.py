@@ -12,8 +12,8 @@ from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.improper import Jeffreys
 from mcmc_infer.distributions.numerics import HUGE
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.jeffreys_arguments import Arguments
-from mcmc_infer.model.jeffreys_volume import Directions, log_volume
+from mcmc_infer.model.jeffreys.arguments import Arguments
+from mcmc_infer.model.jeffreys.volume import Directions, log_volume
 from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.space import Values
 from mcmc_infer.support import element_names

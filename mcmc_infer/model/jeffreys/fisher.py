@@ -12,7 +12,7 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.model.fisher_expectation import Path, expected_root
+from mcmc_infer.model.jeffreys.expectation import Path, expected_root
 
 ROOT_TWO = math.sqrt(2)
 Rows = list[dict[str, Any]]  # of R: each maps an argument's name to its coefficient

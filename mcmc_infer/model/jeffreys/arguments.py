@@ -10,8 +10,8 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import BOUND, Domain
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.model.fisher import has_closed_form, information
-from mcmc_infer.model.fisher_expectation import Path, leaves, refuse_irregular, with_argument
+from mcmc_infer.model.jeffreys.expectation import Path, leaves, refuse_irregular, with_argument
+from mcmc_infer.model.jeffreys.fisher import has_closed_form, information
 
 # (n, scalars) marked values -> a batch of distributions for each data set, with NaN arguments where a call failed
 Likelihood = Callable[[Array], Mapping[Any, Distribution]]

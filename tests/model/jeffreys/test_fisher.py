@@ -7,8 +7,8 @@ from scipy import stats
 import mcmc_infer as mi
 from mcmc_infer.distributions.batch import align
 from mcmc_infer.distributions.from_scipy import as_distribution
-from mcmc_infer.model.fisher import information
-from mcmc_infer.model.fisher_expectation import expected_root, leaves, with_argument
+from mcmc_infer.model.jeffreys.expectation import expected_root, leaves, with_argument
+from mcmc_infer.model.jeffreys.fisher import information
 
 FIXED = ("n", "lower", "upper")
 

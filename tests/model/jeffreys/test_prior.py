@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import mcmc_infer as mi
-from mcmc_infer.model.jeffreys import JeffreysPrior
+from mcmc_infer.model.jeffreys.prior import JeffreysPrior
 
 X = np.array([0.3, 1.0, 2.2, 3.1, 4.5, 6.0])
 Y = np.array([2.1, 1.4, 0.9, 0.8, 0.2, 0.3])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.jeffreys_arguments import Arguments
-from mcmc_infer.model.jeffreys_steps import EPSILON, differentiate
+from mcmc_infer.model.jeffreys.arguments import Arguments
+from mcmc_infer.model.jeffreys.steps import EPSILON, differentiate
 
 TOLERANCE = 1e-8
 WELL_CONDITIONED = 0.01  # the least share of a column that the others may leave unexplained

@@ -1,0 +1,1 @@
+"""Jeffreys priors, derived from the likelihood: its arguments, their Fisher information, and √det I."""
