@@ -18,6 +18,7 @@ from mcmc_infer.distributions.numerics import (
     keep,
     log_sigmoid,
     row_sums,
+    shape_of,
     surely,
 )
 
@@ -140,17 +141,22 @@ class Ordered(Bounded):
         return lower, upper, self.has_lower[..., index] | (index > 0), self.has_upper[..., index:].any(axis=-1)
 
     def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
-        steps: list[_Step] = []
-        for index in range(self.shape[-1]):
-            steps.append(_bound(free[..., index], *self._bounds(prior, index, steps[-1].value if index else None)))
-        value, log_slope, finite = (
-            np.stack([getattr(step, part) for step in steps], axis=-1) for part in ("value", "log_slope", "finite")
-        )
+        first = _bound(free[..., 0], *self._bounds(prior, 0, None))
+        if self.has_upper.any() or shape_of(prior.support()[0])[-1:] not in ((), (1,)):
+            value, log_slope, finite = self._one_by_one(prior, first, free)
+        else:
+            value, log_slope, finite = _accumulate(first, free[..., 1:])
         variate, lower = Variate(value), self._bounds(prior, 0, None)[0]
         if not surely(lower != 0):
             exact = np.expand_dims(lower == 0, -1) & (np.arange(self.shape[-1]) == 0)
-            variate.log = np.where(exact, np.expand_dims(steps[0].log_above, -1), variate.log)
+            variate.log = np.where(exact, np.expand_dims(first.log_above, -1), variate.log)
         return _finish(prior, variate, log_slope, finite, finite)
+
+    def _one_by_one(self, prior: Distribution, first: "_Step", free: Any) -> list[Any]:
+        steps = [first]
+        for index in range(1, self.shape[-1]):
+            steps.append(_bound(free[..., index], *self._bounds(prior, index, steps[-1].value)))
+        return [np.stack([getattr(step, part) for step in steps], axis=-1) for part in ("value", "log_slope", "finite")]
 
     def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
         indices = range(self.shape[-1])
@@ -227,6 +233,18 @@ def _bound(free: Any, lower: Any, upper: Any, has_lower: Array, has_upper: Array
 def _above(free: Any, lower: Any) -> _Step:
     gap, least, finite = np.exp(np.minimum(free, LOG_HUGE)), _least_gap(lower), free < LOG_HUGE
     return _Step(lower + np.maximum(gap, least), free, free, 0.0, (gap >= least) & finite, finite)
+
+
+def _accumulate(first: _Step, logs: Any) -> list[Any]:
+    """The values, log slopes and finiteness of an increasing vector that is open above."""
+
+    def after(head: Any, tail: Any) -> Any:
+        return np.concatenate([np.expand_dims(head, -1), tail], axis=-1)
+
+    gaps = np.exp(np.minimum(logs, LOG_HUGE))
+    least = 2 * _least_gap(np.cumsum(after(first.value, gaps), axis=-1)[..., :-1])
+    value = np.cumsum(after(first.value, np.maximum(gaps, least)), axis=-1)
+    return [value, after(first.log_slope, logs), after(first.finite, logs < LOG_HUGE)]
 
 
 def _between(free: Any, lower: Any, upper: Any) -> _Step:

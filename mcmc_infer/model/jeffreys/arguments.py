@@ -10,8 +10,10 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import BOUND, Domain
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.numerics import keep
 from mcmc_infer.model.jeffreys.expectation import Path, leaves, refuse_irregular, with_argument
 from mcmc_infer.model.jeffreys.fisher import has_closed_form, information
+from mcmc_infer.model.jeffreys.linear import fit_linear_form
 
 # (n, scalars) marked values -> a batch of distributions for each data set, with NaN arguments where a call failed
 Likelihood = Callable[[Array], Mapping[Any, Distribution]]
@@ -28,15 +30,24 @@ class Block(NamedTuple):
     span: slice
 
 
+class Sharing(NamedTuple):
+    """How many observations share each element of an array that broadcasts to the data."""
+
+    seen: Array  # whether any does
+    root_count: Array | None  # None where no two do
+
+
 class Arguments:
     """What a set of `probes`, each a point followed by that point with each scalar changed in turn, reveals.
 
     Only arguments that were seen to move are in the vector. `sources` gives, for each of its elements, the scalar
     that goes straight into it, or -1. `indirect` marks the scalars that also reach an argument in some other way.
+    `linear` is the vector as a linear function, where it seems to be one.
     """
 
     def __init__(self, likelihood: Likelihood, observed: Mapping[Any, Array], probes: Array) -> None:
         self._likelihood, self.calls = likelihood, 0
+        self._shared: dict[tuple[Any, tuple[int, ...]], Sharing] = {}
         count, size = probes.shape[0] * probes.shape[1], probes.shape[2]
         batches = self._batches(probes.reshape(count, size))
         self._observed = {
@@ -64,7 +75,9 @@ class Arguments:
             refuse_irregular(self._templates[key], paths)
         vectors = self._flatten(batches, count)
         self._fixed = vectors[first]
-        self.sources, self.indirect = self._trace(probes, vectors.reshape(*probes.shape[:2], self.length))
+        vectors = vectors.reshape(*probes.shape[:2], self.length)
+        self.sources, self.indirect = self._trace(probes, vectors)
+        self.linear = fit_linear_form(probes, vectors) if self.indirect.any() else None
 
     @property
     def cost(self) -> int:
@@ -96,15 +109,16 @@ class Arguments:
         for block in self.blocks:
             value = vectors[:, block.span].reshape(count, *block.shape)
             batches[block.key] = with_argument(batches[block.key], block.path, value)
-            allowed = block.domain.holds(value) | (self._counts(block.key, block.shape) == 0)
+            allowed = keep(self._sharing(block.key, block.shape).seen, block.domain.holds(value), True)
             valid &= allowed.reshape(count, -1).all(axis=1)
         parts = {key: information(batches[key], paths) for key, paths in self._moving.items()}
         scales = np.empty_like(vectors)
         for block in self.blocks:
-            scale = parts[block.key].scales[block.path] + np.zeros((count, *block.shape))
+            scale = parts[block.key].scales[block.path]
+            scale = np.broadcast_to(scale, np.broadcast_shapes(np.shape(scale), (count, *block.shape)))
             scale = self._weigh(block.key, scale, 1)
             shared = tuple(axis for axis, length in enumerate(block.shape, start=1) if length == 1)
-            scales[:, block.span] = scale.max(axis=shared).reshape(count, -1)
+            scales[:, block.span] = (scale.max(axis=shared) if shared else scale).reshape(count, -1)
 
         def whiten(changes: Array) -> Array:
             rows = []
@@ -115,9 +129,9 @@ class Arguments:
                     if block.key == key
                 }
                 rows += [self._weigh(key, row, 2).reshape(len(changes), count, -1) for row in part.whiten(own)]
-            return np.where(valid[:, None], np.concatenate(rows, axis=-1), np.nan)
+            return keep(valid[:, None], np.concatenate(rows, axis=-1) if rows[1:] else rows[0], np.nan)
 
-        return np.where(valid[:, None], scales, 0.0), whiten
+        return keep(valid[:, None], scales, 0.0), whiten
 
     def _batches(self, points: Array) -> Mapping[Any, Distribution]:
         self.calls += len(points)
@@ -126,23 +140,27 @@ class Arguments:
         except FloatingPointError:  # every call failed
             return {}
 
-    def _counts(self, key: Any, shape: tuple[int, ...]) -> Array:
-        """How many observations share each element of an array that broadcasts to the data."""
-        observed = self._observed[key]
-        shared = tuple(axis for axis in range(observed.ndim) if shape[axis] == 1)
-        counts = np.asarray(observed.sum(axis=shared, keepdims=True))
-        return counts.reshape(counts.shape + (1,) * (len(shape) - counts.ndim))
+    def _sharing(self, key: Any, shape: tuple[int, ...]) -> Sharing:
+        if (key, shape) not in self._shared:
+            observed = self._observed[key]
+            axes = tuple(axis for axis in range(observed.ndim) if shape[axis] == 1)
+            counts = np.asarray(observed.sum(axis=axes, keepdims=True))
+            counts = counts.reshape(counts.shape + (1,) * (len(shape) - counts.ndim))
+            self._shared[key, shape] = Sharing(counts > 0, np.sqrt(counts) if counts.max() > 1 else None)
+        return self._shared[key, shape]
 
     def _weigh(self, key: Any, roots: Array, batch_axes: int) -> Array:
-        counts = self._counts(key, roots.shape[batch_axes:])
-        return np.where(counts > 0, roots * np.sqrt(counts), 0.0)
+        seen, root_count = self._sharing(key, roots.shape[batch_axes:])
+        return keep(seen, roots if root_count is None else roots * root_count, 0.0)
 
     def _flatten(self, batches: Mapping[Any, Distribution], count: int) -> Array:
-        vectors = np.full((count, self.length), np.nan)
-        for block in self.blocks if batches else ():
+        if not batches:
+            return np.full((count, self.length), np.nan)
+        vectors = np.empty((count, self.length))
+        for block in self.blocks:
             batch = batches[block.key]
             column = _by_point(batch, dict(leaves(batch))[block.path], block.path[-1], count)
-            column = np.where(self._counts(block.key, block.shape) > 0, column, 0.0)
+            column = keep(self._sharing(block.key, block.shape).seen, column, 0.0)
             vectors[:, block.span] = column.reshape(count, math.prod(block.shape))
         return vectors
 

@@ -5,6 +5,7 @@ It is held as a square root R, with I = RᵀR, which neither overflows nor loses
 
 import math
 from collections.abc import Callable, Collection
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,12 +39,10 @@ def information(batch: Distribution, moving: Collection[Path]) -> Information:
     rows = [row for row in rows if row]
 
     def whiten(changes: dict[Path, Array]) -> list[Array]:
-        return [sum(_apply(path, entry, changes[path]) for path, entry in row.items()) for row in rows]  # type: ignore
+        return [reduce(np.add, (_apply(path, entry, changes[path]) for path, entry in row.items())) for row in rows]
 
-    scales = dict.fromkeys(moving, np.zeros(()))
-    for row in rows:
-        scales |= {path: np.hypot(scales[path], entry) for path, entry in row.items()}
-    return Information(scales, whiten)
+    entries = {path: [np.abs(row[path]) for row in rows if path in row] or [np.zeros(())] for path in moving}
+    return Information({path: reduce(np.hypot, column) for path, column in entries.items()}, whiten)
 
 
 def has_closed_form(batch: Distribution, moving: Collection[Path]) -> bool:

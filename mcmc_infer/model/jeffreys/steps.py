@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions.numerics import EPSILON
 
-EPSILON = np.finfo(float).eps
 FIRST_STEP = 3e-5  # of the value
 # The two steps differ by an irrational factor, so that no period or symmetry of the function can hide from both.
 SKEW = (np.sqrt(5) - 1) / 2
@@ -70,11 +70,16 @@ def _differences(base: Array, both: Array, near: Array, far: Array, scales: Arra
     near_change, far_change = (both[0] - base) * (far / near), both[1] - base
     curve = (far_change - near_change) * (far / (far - near))
     change = far_change - curve
-    unit = np.abs(change * scales).max(axis=1, keepdims=True)
-    signal, rounding = np.abs(change) * scales / unit, EPSILON * np.abs(base) * scales / unit
-    power = (signal**2).sum(axis=1)
-    bend = (np.maximum(np.abs(curve) * scales / unit - 8 * rounding, 0) ** 2).sum(axis=1) / power
-    noise = (signal * rounding).sum(axis=1) / power + EPSILON
+    signal, rounding, curve = np.abs(change), EPSILON * np.abs(base), np.abs(curve, out=curve)
+    signal *= scales
+    unit = signal.max(axis=1, keepdims=True)
+    signal /= unit
+    for part in (rounding, curve):
+        part *= scales
+        part /= unit
+    curve = np.maximum(curve - 8 * rounding, 0, out=curve)
+    power = np.vecdot(signal, signal)
+    bend, noise = np.vecdot(curve, curve) / power, np.vecdot(signal, rounding) / power + EPSILON
     unmoved = unit[:, 0] == 0
     bend = np.where(unmoved, 0, np.where(np.isfinite(bend), bend, np.inf))
     return change / far, bend, np.where(unmoved, np.inf, np.nan_to_num(noise))

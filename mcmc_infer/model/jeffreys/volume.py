@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import linalg
+from mcmc_infer.distributions.numerics import EPSILON
 from mcmc_infer.model.jeffreys.arguments import Arguments
-from mcmc_infer.model.jeffreys.steps import EPSILON, differentiate
+from mcmc_infer.model.jeffreys.linear import LinearForm
+from mcmc_infer.model.jeffreys.steps import differentiate
 
 TOLERANCE = 1e-8
 WELL_CONDITIONED = 0.01  # the least share of a column that the others may leave unexplained
+SQUARABLE = 0.003  # the least such share at which forming AᵀA loses no digit that matters
 NUMBERS_AT_ONCE = 250_000  # few enough to stay in the cache
 
 
@@ -37,20 +41,35 @@ def log_volume(arguments: Arguments, directions: Directions, points: Array) -> V
 def _volume(arguments: Arguments, directions: Directions, points: Array) -> Volume:
     indirect = arguments.indirect.any()
     base = arguments.call(points) if indirect else arguments.assume(points)
-    volume = _attempt(arguments, directions, points, base, np.full(len(points), TOLERANCE))
-    # Nearly parallel columns magnify the error of the differences, so there they are taken again more finely.
-    least = volume.pivots.min(axis=1)
-    again = np.flatnonzero((least < WELL_CONDITIONED) & (volume.error > 10 * TOLERANCE))
-    if indirect and len(again):
-        tolerance = np.maximum(TOLERANCE * least[again], 1e-14)
-        for whole, part in zip(
-            volume, _attempt(arguments, directions, points[again], base[again], tolerance), strict=True
-        ):
-            whole[again] = part
+
+    def redo(chosen: Array, tolerance: Array) -> None:
+        if chosen.any():
+            better = _by_differences(arguments, directions, points[chosen], base[chosen], tolerance[chosen])
+            for whole, part in zip(volume, better, strict=True):
+                whole[chosen] = part
+
+    usual = np.full(len(points), TOLERANCE)
+    if arguments.linear is None or (directions.partner >= 0).any():
+        volume = _by_differences(arguments, directions, points, base, usual)
+    else:
+        volume = _by_slopes(arguments, arguments.linear, base)
+        redo(~(arguments.linear.holds(points, base) & (volume.error < TOLERANCE)), usual)
+    if indirect:
+        # Nearly parallel columns magnify the error of the differences, so there they are taken again more finely.
+        least = volume.pivots.min(axis=1)
+        redo((least < WELL_CONDITIONED) & (volume.error > 10 * TOLERANCE), np.maximum(TOLERANCE * least, 1e-14))
     return volume
 
 
-def _attempt(arguments: Arguments, directions: Directions, points: Array, base: Array, tolerance: Array) -> Volume:
+def _by_slopes(arguments: Arguments, linear: LinearForm, base: Array) -> Volume:
+    scales, whiten = arguments.information(base)
+    jacobian = np.broadcast_to(linear.slopes[:, None], (len(linear.slopes), *base.shape))
+    return _measure(whiten(jacobian), linear.error(scales))
+
+
+def _by_differences(
+    arguments: Arguments, directions: Directions, points: Array, base: Array, tolerance: Array
+) -> Volume:
     scales, whiten = arguments.information(base)
     sources = arguments.sources
     jacobian = np.empty((len(directions.moved), *base.shape))
@@ -66,8 +85,7 @@ def _attempt(arguments: Arguments, directions: Directions, points: Array, base: 
                 arguments, directions, (moved, partner), points[rows], base[rows], scales[rows], tolerance[rows]
             )
             error[rows] = np.maximum(error[rows], np.minimum(found, 1))
-    log_value, pivots = _log_determinant(np.moveaxis(whiten(jacobian), 0, 1))
-    return Volume(log_value, error / pivots.min(axis=1), pivots)
+    return _measure(whiten(jacobian), error)
 
 
 def _difference(
@@ -93,8 +111,21 @@ def _difference(
     return differentiate(shifted, value, (value - directions.lower[moved], above), base, scales, tolerance)
 
 
-def _log_determinant(columns: Array) -> tuple[Array, Array]:
-    """log √det(AᵀA) from the `(n, k, rows)` columns of A, and the pivots of their equilibrated QR factors."""
+def _measure(columns: Array, error: Array) -> Volume:
+    """√det(AᵀA) from the `(k, n, rows)` columns of A and their relative `error`."""
+    columns = np.moveaxis(columns, 0, 1)
+    gram = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 4 else columns @ columns.mT
+    norms = np.sqrt(linalg.diagonal(gram))
+    pivots = linalg.diagonal(linalg.cholesky(gram / norms[:, :, None] / norms[:, None])).copy()
+    log_value = np.log(norms * pivots).sum(axis=1)
+    delicate = ~((pivots > SQUARABLE) & (np.abs(np.log10(norms)) < 100)).all(axis=1)
+    if delicate.any():
+        log_value[delicate], pivots[delicate] = _by_householder(columns[delicate])
+    return Volume(log_value, error / pivots.min(axis=1), pivots)
+
+
+def _by_householder(columns: Array) -> tuple[Array, Array]:
+    """log √det(AᵀA) and the pivots without forming AᵀA, which squares both the range and the condition number."""
     count, width, height = columns.shape
     failed = ~np.isfinite(columns).all(axis=(1, 2))
     largest = np.abs(columns).max(axis=2, keepdims=True)

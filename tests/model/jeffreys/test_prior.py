@@ -117,6 +117,22 @@ def test_saturated_logistic_regression_keeps_its_lightest_rows():
     assert log_prior(model, b=[[-400, 180]]) == pytest.approx([special.logsumexp(pairs) / 2], abs=1e-6)
 
 
+def test_a_linear_predictor_costs_one_call_a_point():
+    model = model_of(lambda a, b: mi.Poisson(log_rate=a + b * X), BITS, a=mi.Jeffreys(), b=mi.Jeffreys())
+    a, b = np.array([1.0, -2, 30]), np.array([0.3, 0.5, -1])
+    found, calls = JeffreysPrior(model).log_density({"a": a, "b": b})
+    assert found == pytest.approx([half_log_determinant(r, r * X) for r in np.exp((a[:, None] + np.outer(b, X)) / 2)])
+    assert calls == 3
+    assert found.tolist() == [log_prior(model, a=a[[i]], b=b[[i]])[0] for i in range(3)]
+
+
+def test_functions_that_only_look_linear_where_they_were_probed():
+    tiny = model_of(lambda t: mi.Normal(np.hypot(t, 1e-21) * X, 1), t=mi.Jeffreys(lower=0))
+    assert np.diff(log_prior(tiny, t=[1e-21, 1])) == pytest.approx([np.log(2) / 2])
+    kinked = model_of(lambda t: mi.Normal(max(t, 3 * t - 2e5) * X, 1), t=mi.Jeffreys())
+    assert np.diff(log_prior(kinked, t=[1, 2e5])) == pytest.approx([np.log(3)])
+
+
 def test_data_sets_add_and_masked_observations_do_not():
     model = model_of(
         lambda b: {"line": mi.Normal(b * X, 2), "counts": mi.Poisson(b)},
