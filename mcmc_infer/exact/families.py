@@ -11,10 +11,12 @@ from scipy import special
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.exact.axis import Axis
-from mcmc_infer.exact.marginal import Intervals, Marginal
+from mcmc_infer.exact.marginal import Intervals, Marginal, solve
 from mcmc_infer.exact.surface import Surface
 from mcmc_infer.exact.tabulated import Tabulated
 from mcmc_infer.support import Support
+
+CLEAR_RISE = 1e-3  # of a log density
 
 
 class ClosedForm(Marginal):
@@ -34,14 +36,28 @@ class ClosedForm(Marginal):
             return np.where(outside, 0.0, np.exp(self.log_pdf(value)))
 
     def hpd(self, prob: float) -> Intervals:
-        return self.curve.hpd(prob)
+        return self._around_peak(prob) or self.curve.hpd(prob)
 
     def has_one_hpd(self, prob: float) -> bool:
-        return self.curve.has_one_hpd(prob)
+        return bool(self._around_peak(prob)) or self.curve.has_one_hpd(prob)
+
+    def _around_peak(self, prob: float) -> Intervals:
+        """The interval with equal density at both ends, if a clear peak keeps it well off the bounds."""
+
+        def rise(below: Array) -> Array:
+            return self.log_pdf(self.quantile(below + prob)) - self.log_pdf(self.quantile(below))
+
+        reach = (1 - prob) * np.array([0.01, 0.99])
+        with np.errstate(all="ignore"):
+            first, last = rise(reach)
+        if not (first > CLEAR_RISE and last < -CLEAR_RISE):
+            return []
+        low, high = self.quantile(solve(rise, reach[:1], reach[1:]) + np.array([0, prob])).tolist()
+        return [(low, high)]
 
     @cached_property
     def curve(self) -> Tabulated:
-        """HPD regions and derived quantities have no closed form, so they are read from a table of the density."""
+        """A table of the density, for derived quantities and for HPD regions at or near a bound."""
         marks = self.quantile(np.array([0.5, 1e-9, 0.02, 0.98, 1 - 1e-9]))
         axis = Axis(self.support, float(marks[0]))
         surface = Surface(lambda values: self.log_pdf(values[:, 0]), [str(self)], [axis])
@@ -144,9 +160,8 @@ class Student(ClosedForm):
 
     @property
     def moments(self) -> tuple[float, float]:
-        return self.mu if self.nu > 1 else math.nan, self.sigma / math.sqrt(
-            1 - 2 / self.nu
-        ) if self.nu > 2 else math.inf
+        sd = self.sigma / math.sqrt(1 - 2 / self.nu) if self.nu > 2 else math.inf
+        return self.mu if self.nu > 1 else math.nan, sd
 
     @property
     def mode(self) -> float:

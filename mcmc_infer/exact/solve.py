@@ -1,6 +1,6 @@
 """From a model to its exact posterior."""
 
-import math
+import contextlib
 from collections.abc import Callable
 from functools import partial
 
@@ -14,17 +14,20 @@ from mcmc_infer.exact.families import ClosedForm
 from mcmc_infer.exact.marginal import Marginal
 from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.quadrature import Peak, Quadrature
+from mcmc_infer.exact.replayed import replayed
+from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.exact.tabulated import Tabulated
+from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.space import Values
 from mcmc_infer.model.target import Target
+from mcmc_infer.model.tracing.verification import TraceError
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.optimize.survey import survey
-from mcmc_infer.support import element_names
 
 STARTS = 32
 MOST_PEAKS = 12
 MOST_SHARES = 500
+MANY_OBSERVATIONS = 10_000  # above which a trace pays even in the few hundred calls of the search
 
 
 def exact_posterior(model: Model) -> ExactPosterior:
@@ -34,7 +37,7 @@ def exact_posterior(model: Model) -> ExactPosterior:
     """
     if not isinstance(model, Model):
         raise ModelError(f"exact_posterior takes a Model, not a {type(model).__name__}. For a fit, pass fit.model.")
-    scalars, target, rng = _Scalars(model), Target(model.space), np.random.default_rng(0)
+    scalars, target, rng = Scalars(model), Target(model.space), np.random.default_rng(0)
     one_simplex = len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
     if target.dimension > (MOST_SHARES - 1 if one_simplex else 2):
         raise _too_many(target.dimension)
@@ -50,71 +53,36 @@ def exact_posterior(model: Model) -> ExactPosterior:
         raise _too_many(target.dimension)
 
     scalars.drop_last_shares()
-    search = survey(target, model.space.start_points(None, target.tuning, rng), rng)
-    peaks = []
-    for mode in search.modes[:MOST_PEAKS]:
-        around = scalars.join(target.constrain(np.vstack([mode.point, mode.point + mode.frame.T])))
-        peaks.append(Peak(around[0], around[1:]))
-    quadrature = Quadrature(scalars.log_density, scalars.supports, peaks)
+    quadrature = _integrate(scalars, _find_peaks(scalars, target, points, rng))
     summit = partial(scalars.estimate, quadrature.summit)
     return _assemble("quadrature", scalars, quadrature.marginals, quadrature.log_integral, summit)
 
 
-class _Scalars:
-    """A model as a function of `(n, k)` arrays that hold its parameters' elements."""
+def _find_peaks(scalars: Scalars, target: Target, points: Array, rng: np.random.Generator) -> list[Peak]:
+    if sum(data.size for data in scalars.model.data.values()) > MANY_OBSERVATIONS:
+        points = points[:4][np.isfinite(target.log_density(points[:4]))]
+        if len(points):
+            Accelerator(scalars.model, target).equip(points, calls=0)
+    search = survey(target, target.space.start_points(None, target.tuning, rng), rng)
+    peaks = []
+    for mode in search.modes[:MOST_PEAKS]:
+        around = scalars.join(target.constrain(np.vstack([mode.point, mode.point + mode.frame.T])))
+        peaks.append(Peak(around[0], around[1:]))
+    return peaks
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.supports = {
-            label: support
-            for name, shape in model.shapes.items()
-            for label, support in zip(element_names(name, shape), model.supports[name], strict=True)
-        }
-        self._kept = np.ones(len(self.supports), dtype=bool)
 
-    def drop_last_shares(self) -> None:
-        """The last element of a simplex follows from the others."""
-        free = {coordinate.label for coordinate in self.model.space.coordinates}
-        self._kept = np.array([label in free for label in self.supports])
-        self.supports = {label: support for label, support in self.supports.items() if label in free}
-
-    def join(self, values: Values) -> Array:
-        columns = [np.reshape(values[name], (-1, math.prod(shape))) for name, shape in self.model.shapes.items()]
-        return np.hstack(columns, dtype=float)[:, self._kept]
-
-    def split(self, points: Array) -> Values:
-        full = np.zeros((len(points), len(self._kept)))
-        full[:, self._kept] = points
-        values, start = {}, 0
-        for name, shape in self.model.shapes.items():
-            span = slice(start, start := start + math.prod(shape))
-            value = full[:, span].reshape(len(points), *shape)
-            if not self._kept[span].all():
-                value[..., -1] = 1 - value.sum(axis=-1)
-            values[name] = value.astype(np.int64) if self.model.supports[name][0].integer else value
-        return values
-
-    def log_density(self, points: Array) -> Array:
-        """Prior times likelihood in the user's own parameters, with no transform in between."""
-        if not len(points):
-            return np.empty(0)
-        terms = self.model.log_terms(self.split(points))
-        return np.where(np.isneginf(terms).any(axis=1), -np.inf, terms.sum(axis=1))
-
-    def estimate(self, find: Callable[[], tuple[Array, str]]) -> MapEstimate:
-        point, status = find()
-        values, unbounded = self.split(point[None]), status == "unbounded"
-        height = math.inf if unbounded else float(self.log_density(point[None])[0])
-        single = [
-            {name: value[0].item() if value.ndim == 1 else value[0] for name, value in batch.items()}
-            for batch in (values, {} if unbounded else self.model.derive(values))
-        ]
-        return MapEstimate(single[0], status, height, single[1])  # type: ignore[arg-type]
+def _integrate(scalars: Scalars, peaks: list[Peak]) -> Quadrature:
+    with np.errstate(all="ignore"):
+        fast = replayed(scalars.model, scalars.split, scalars.log_density, peaks[0].point)
+    with contextlib.suppress(TraceError):
+        if fast is not None:
+            return Quadrature(fast, scalars.supports, peaks)
+    return Quadrature(scalars.log_density, scalars.supports, peaks)
 
 
 def _assemble(
     method: str,
-    scalars: _Scalars,
+    scalars: Scalars,
     marginals: dict[str, Marginal],
     log_integral: float,
     summit: Callable[[], MapEstimate],
@@ -130,7 +98,7 @@ def _assemble(
     )
 
 
-def _derived_marginals(scalars: _Scalars, marginals: dict[str, Marginal], points: Array) -> dict[str, Marginal]:
+def _derived_marginals(scalars: Scalars, marginals: dict[str, Marginal], points: Array) -> dict[str, Marginal]:
     """Those of the derived scalars that are monotone in one parameter and ignore any other."""
 
     def derive(points: Array) -> dict[str, Array]:
