@@ -58,7 +58,19 @@ class Estimates:
 
     def mean(self, name: str) -> Any:
         """The posterior mean. That of a periodic quantity is its circular mean."""
-        return self._read(name, "mean")
+        key, index = self._locate(name)
+        draws = self._element(key, index)
+        if draws.ndim == 2 or not draws.size or any(support.periodic for support in self.supports.get(key) or ()):
+            return self._read(name, "mean")
+        columns = draws.reshape(*draws.shape[:2], -1)
+        with np.errstate(all="ignore"):
+            means = (np.ones(draws.shape[1]) @ columns).sum(axis=0) / (draws.shape[0] * draws.shape[1])
+            # A plain sum serves unless it overflows, or its rounding shows beside the spread of the draws.
+            plain = np.abs(columns[:, -1] - means).max(axis=0) > 1e-3 * np.abs(means)
+        for at in () if plain.all() else np.flatnonzero(~plain):
+            rest = tuple(map(int, np.unravel_index(at, draws.shape[2:])))
+            means[at] = self._marginal(key, index + rest, errors=False).mean().value
+        return means.reshape(draws.shape[2:])
 
     def median(self, name: str) -> Any:
         """The posterior median."""

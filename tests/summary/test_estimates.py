@@ -145,3 +145,15 @@ def test_any_draws_can_be_summarised_without_a_warning(values, chains, length, s
     assert row.equal_tail[0] <= row.median <= row.equal_tail[1]
     assert all(low <= high for low, high in row.hpd)
     assert all("nan" not in text for text in (str(summary), summary.to_latex()))
+
+
+def test_means_of_an_array_survive_offsets_constants_and_overflow():
+    noise = np.random.default_rng(0).normal(size=(4, 5000))
+    columns = [noise, 2460000 + 1e-7 * noise, np.full_like(noise, 0.1), 1e307 * (5 + noise)]
+    estimates = Estimates({"x": np.stack(columns, axis=-1).reshape(4, -1, 2, 2)})
+    one_by_one = [estimates.mean(name) for name in estimates.element_names]
+    assert estimates.mean("x").ravel()[1:].tolist() == one_by_one[1:]
+    assert estimates.mean("x[0]") == pytest.approx(one_by_one[:2], rel=1e-12)
+    estimates.draws["x"][1, 7, 0, 1] = np.nan
+    with pytest.raises(ValueError, match=r"x\[0, 1\] hold 1 NaN"):
+        estimates.mean("x")
