@@ -180,6 +180,8 @@ def _fit_proposal(points: Array, log_density: Array, rng: np.random.Generator) -
     low, centre, high = np.quantile(sample.points, [0.16, 0.5, 0.84], axis=0)
     widths = np.where(high > low, (high - low) / 2, sample.points.std(axis=0))
     proposal = refit(Proposal.from_modes([Mode(centre, 0.0, widths)]), sample, rng)
+    if sample.worth < 2 * (points.shape[2] + 2) ** 2:  # too little for a second component, so refits gain nothing
+        return proposal
     score, stalled = divergence(proposal, sample), 0
     for _ in range(MOST_REFITS):
         proposal = refit(proposal, sample, rng)

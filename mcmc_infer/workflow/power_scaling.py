@@ -19,6 +19,7 @@ from mcmc_infer.summary.autocorrelation import error_of_average
 from mcmc_infer.summary.circular import unwrap
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.figure import Figure
+from mcmc_infer.summary.ranks import normal_scores, rank
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.support import Support, element_names
 from mcmc_infer.workflow.common import list_some
@@ -158,12 +159,13 @@ def _draw_own_prior(model: Model, name: str, rng: np.random.Generator) -> Array 
 
 
 def _judge(chains: Array, support: Support, factors: _Factors, from_prior: Array | None, top: bool) -> Influence:
-    laid = unwrap(chains, support)
-    scores = _normal_scores(laid, laid)
+    ranking = rank(unwrap(chains, support))
+    by_rank = normal_scores(ranking.edges).repeat(np.diff(ranking.edges))
+    scores = ranking.in_chain_order(by_rank, chains.shape).astype(float)
     scores = (scores - scores.mean()) / (scores.std() or 1.0)
     prior, likelihood = _respond(scores, factors.prior), _respond(scores, factors.likelihood)
     rest = likelihood if factors.rest is factors.likelihood else _respond(scores, factors.rest)
-    placed = None if from_prior is None else _normal_scores(chains, from_prior)
+    placed = None if from_prior is None else _place(ranking.values, from_prior)
     tension = math.nan
     if placed is not None:
         # For a normal prior and likelihood, either formula is the distance between their centres over its own sd.
@@ -173,7 +175,7 @@ def _judge(chains: Array, support: Support, factors: _Factors, from_prior: Array
     # A prior that is level there, or that pulls further out, has no quarrel with the data.
     conflict = abs(tension) > CONFLICT and tension * prior.shift.value < 0 and _least(prior.shift) > 0.01
     verdict = _verdict(prior, rest, placed) if scores.any() else "data"
-    pressed = _presses(chains, support)
+    pressed = _presses(ranking.values, support)
     if pressed and verdict == "data":  # a bound is part of the prior, though no power moves it
         verdict = "both"
     return Influence(*prior, *likelihood, tension, pressed, verdict, conflict)
@@ -199,7 +201,7 @@ def _verdict(prior: _Response, rest: _Response, placed: Array | None) -> Verdict
     return "prior" if prior.share.value > max(4 * (rest.share.value + rest.share.error), 0.5) else "both"
 
 
-def _normal_scores(values: Array, reference: Array) -> Array:
+def _place(values: Array, reference: Array) -> Array:
     """Where each value stands among `reference`, as a standard normal quantile. Ties share their middle rank."""
     ordered = np.sort(reference, axis=None)
     ranks = (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2
@@ -216,9 +218,9 @@ def _least(figure: Figure) -> float:
     return abs(figure.value) - 2 * figure.error
 
 
-def _presses(chains: Array, support: Support) -> bool:
-    """Whether the draws are about as dense at a bound as they are in their bulk."""
+def _presses(ordered: Array, support: Support) -> bool:
+    """Whether sorted draws are about as dense at a bound as they are in their bulk."""
     if support.periodic or support.integer:
         return False
-    lowest, low, high, highest = np.quantile(chains, [0.02, 0.25, 0.75, 0.98])
+    lowest, low, high, highest = ordered[(len(ordered) * np.array([0.02, 0.25, 0.75, 0.98])).astype(int)]
     return bool(min(lowest - support.lower, support.upper - highest) < 0.08 * (high - low))
