@@ -18,8 +18,9 @@ from mcmc_infer.summary.rows import Row
 from mcmc_infer.workflow.alternatives import Alternative
 from mcmc_infer.workflow.calibration import Calibration
 from mcmc_infer.workflow.comparison import Comparison, LeaveOneOut
+from mcmc_infer.workflow.influence import Influence
 from mcmc_infer.workflow.marginal_likelihood import Evidence
-from mcmc_infer.workflow.power_scaling import Influence, PowerScaling
+from mcmc_infer.workflow.power_scaling import PowerScaling
 from mcmc_infer.workflow.prediction import Prediction
 from mcmc_infer.workflow.prior_sensitivity import Sensitivity
 
@@ -47,8 +48,8 @@ RESULTS += [LeaveOneOut, Sensitivity, Alternative, PowerScaling, Influence, Cali
 PLUMBING = {
     mi.Model: {"derive", "evidence_refusal", "functions", "has_likelihood", "log_prior_of", "log_terms"}
     | {"observation_distributions", "pointwise_log_likelihood"},
-    mi.Fit: {"attributes", "flat_parameters", "groups", "require_model"},
-    Estimates: {"marginal", "support"},
+    mi.Fit: {"attributes", "flat_parameters", "groups", "require_model", "warning"},
+    Estimates: {"locate", "marginal", "support"},
 }
 DISTRIBUTION_METHODS = {"draw", "log_cdf", "log_density", "log_sf"}
 

@@ -16,10 +16,11 @@ from mcmc_infer.exact.solve import exact_posterior
 from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.summary.circular import nearest_turn
 from mcmc_infer.summary.digits import MISSING, rounding
 from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.marginal import check_prob
-from mcmc_infer.summary.render import Table
+from mcmc_infer.summary.render import Table, Tabular
 
 FALSE_ALARMS = 0.002  # of right runs, shared among the rows
 ERROR_DEGREES = 30  # Monte Carlo errors are estimates themselves, so their ratios have a Student t's tails
@@ -55,7 +56,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Check:
+class Check(Tabular):
     """The result of `check`: `.passed`, the `.rows` that were compared, and the `.exact` posterior."""
 
     rows: list[Comparison]
@@ -113,12 +114,6 @@ class Check:
     def __bool__(self) -> bool:
         return self.passed
 
-    def __repr__(self) -> str:
-        return self.table().text()
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
-
 
 def check(fit: Fit, prob: float = 0.9) -> Check:
     """Compare a fit with `exact_posterior(fit.model)`.
@@ -146,7 +141,7 @@ def _compare(fit: Fit, name: str, exact: Marginal, prob: float) -> Iterator[Comp
 
     def row(statistic: str, figure: Figure, value: float, floor: float = 0, flag: str | None = None) -> Comparison:
         if exact.period and statistic != "sd":
-            value += exact.period * round((figure.value - value) / exact.period)
+            value = float(nearest_turn(value, figure.value, exact.period))
         if support.integer and statistic not in ("mean", "sd"):
             floor = max(floor, 0.5)  # either of two neighbours may be right
         error = max(figure.error, floor if math.isfinite(floor) else 0, 4 * math.ulp(figure.value))
@@ -203,7 +198,7 @@ def _compare_maps(model: Model, found: MapEstimate, exact: ExactPosterior) -> tu
             if math.isinf(sd):
                 sd = float(np.diff(marginal.quantile(special.ndtr(np.array([-1.0, 1.0]))))[0]) / 2
             if marginal.period:
-                value += marginal.period * round((sampled - value) / marginal.period)
+                value = float(nearest_turn(value, sampled, marginal.period))
             rows.append(Comparison(name, "MAP", sampled, value, MAP_TOLERANCE * sd))
     if any(abs(row.deviation) > 10 for row in rows):
         heights = [model.log_density(**point.values) for point in (found, known)]

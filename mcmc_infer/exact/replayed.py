@@ -3,52 +3,54 @@
 `check` must not share a fault of the sampler's trace, so every batch is held against plain calls.
 """
 
-from collections.abc import Callable
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.model import Model
+from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.model.side_effects import has_side_effects
-from mcmc_infer.model.space import Values
 from mcmc_infer.model.tracing.program import record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.simplify import simplify
-from mcmc_infer.model.tracing.verification import HOPELESS, TraceError
-
-LogDensity = Callable[[Array], Array]
+from mcmc_infer.model.tracing.verification import HOPELESS
 
 CHECKED_BATCH = 16  # smaller ones only refine what a larger one has seen
 ABSOLUTE, RELATIVE = 1e-9, 1e-11  # the agreement asked of a log density
 
 
-def replayed(model: Model, split: Callable[[Any], Values], plain: LogDensity, example: Array) -> LogDensity | None:
-    """`plain`, by a trace recorded at one point, or None if there can be none. The result may raise `TraceError`."""
-    likelihood = model.likelihood
-    if likelihood is None or model.jeffreys or has_side_effects(model.functions(), lambda: plain(example[None])):
-        return None
+class ReplayedDensity:
+    """`scalars.log_density`, by a trace recorded at one point if there can be one.
 
-    def terms(point: Any, tuning: Any) -> list[Any]:
-        values = split(np.reshape(point, (1, -1)))
-        return [np.sum(part.total(values)) for part in (likelihood, model.log_prior) if part is not None]
+    Once the trace is `discredited` plain calls take over, and nothing that it gave before should be kept.
+    """
 
-    try:
-        replay = Replay(simplify(record(terms, example, {})))
-    except Exception:  # whatever stops a trace, plain calls either pass or report
-        return None
+    def __init__(self, scalars: Scalars, example: Array) -> None:
+        self._scalars, self._model, self._plain = scalars, scalars.model, scalars.log_density
+        self._replay: Replay | None = None
+        self.discredited = False
+        model = self._model
+        if model.has_likelihood and not model.jeffreys:
+            # Whatever stops a trace, plain calls will either pass it or report it.
+            with np.errstate(all="ignore"), contextlib.suppress(Exception):
+                if not has_side_effects(model.functions(), lambda: self._plain(example[None])):
+                    self._replay = Replay(simplify(record(self._trace, example, {})))
 
-    def log_density(points: Array) -> Array:
-        heights = model.log_prior_of(split(points))
+    def __call__(self, points: Array) -> Array:
+        if self._replay is None or self.discredited:
+            return self._plain(points)
+        heights = self._model.log_prior_of(self._scalars.split(points))
         live = np.flatnonzero(heights > -np.inf)
-        heights[live] += replay(points[live], {}).sum(axis=1)
+        heights[live] += self._replay(points[live], {}).sum(axis=1)
         if not (sound := heights < np.inf).all():
-            heights[~sound] = plain(points[~sound])
+            heights[~sound] = self._plain(points[~sound])
         if len(live) >= CHECKED_BATCH:
             rows = live[[int(np.nan_to_num(heights[live], nan=-np.inf).argmax()), len(live) // 3]]
-            found, wanted = np.maximum(heights[rows], HOPELESS), np.maximum(plain(points[rows]), HOPELESS)
-            if not np.allclose(found, wanted, RELATIVE, ABSOLUTE, equal_nan=True):
-                raise TraceError("The trace and plain calls disagree.")
-        return heights
+            found, wanted = np.maximum(heights[rows], HOPELESS), np.maximum(self._plain(points[rows]), HOPELESS)
+            self.discredited = not np.allclose(found, wanted, RELATIVE, ABSOLUTE, equal_nan=True)
+        return self._plain(points) if self.discredited else heights
 
-    return log_density
+    def _trace(self, point: Any, tuning: Any) -> list[Any]:
+        values, parts = self._scalars.split(np.reshape(point, (1, -1))), (self._model.likelihood, self._model.log_prior)
+        return [np.sum(part.total(values)) for part in parts if part is not None]

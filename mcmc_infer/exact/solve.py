@@ -1,6 +1,5 @@
 """From a model to its exact posterior."""
 
-import contextlib
 from collections.abc import Callable
 from functools import partial
 
@@ -14,13 +13,12 @@ from mcmc_infer.exact.families import ClosedForm
 from mcmc_infer.exact.marginal import Marginal
 from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.quadrature import Peak, Quadrature
-from mcmc_infer.exact.replayed import replayed
+from mcmc_infer.exact.replayed import ReplayedDensity
 from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.exact.tabulated import Tabulated
 from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.target import Target
-from mcmc_infer.model.tracing.verification import TraceError
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.optimize.survey import survey
 
@@ -72,12 +70,13 @@ def _find_peaks(scalars: Scalars, target: Target, points: Array, rng: np.random.
 
 
 def _integrate(scalars: Scalars, peaks: list[Peak]) -> Quadrature:
-    with np.errstate(all="ignore"):
-        fast = replayed(scalars.model, scalars.split, scalars.log_density, peaks[0].point)
-    with contextlib.suppress(TraceError):
-        if fast is not None:
-            return Quadrature(fast, scalars.supports, peaks)
-    return Quadrature(scalars.log_density, scalars.supports, peaks)
+    density = ReplayedDensity(scalars, peaks[0].point)
+    try:
+        quadrature = Quadrature(density, scalars.supports, peaks)
+    except ModelError:
+        if not density.discredited:
+            raise
+    return Quadrature(density, scalars.supports, peaks) if density.discredited else quadrature
 
 
 def _assemble(

@@ -43,7 +43,7 @@ def choose(source: Estimates, names: Names, labels: Labels = None) -> tuple[list
         return [name for group in groups for name in group], ""
     shown = []
     for name in [names] if isinstance(names, str) else names:
-        key, index = source._locate(name)
+        key, index = source.locate(name)
         shape = source.draws[key].shape[2:]
         shown += np.reshape(element_names(key, shape), shape)[index].ravel().tolist()
     return limited(shown), ""

@@ -23,7 +23,7 @@ from mcmc_infer.plot.canvas import (
     number_axis,
     require,
 )
-from mcmc_infer.plot.marginals import as_on, draw_interval, dress
+from mcmc_infer.plot.densities import as_on, draw_interval, dress
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.workflow.calibration import Calibration

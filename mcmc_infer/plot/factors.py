@@ -57,7 +57,7 @@ class Factoriser:
             require_unchanged(fit, "A figure of the posterior")
 
     def __call__(self, name: str, scalar: Scalar, posterior: Callable[[Array], Array]) -> Factors:
-        model, (key, index), x = self.fit.model, self.fit._locate(name), _nodes(scalar)
+        model, (key, index), x = self.fit.model, self.fit.locate(name), _nodes(scalar)
         if model is None or model.initial is not None or key not in model.shapes or scalar.marginal.constant:
             return Factors(x)
         parameter, points = model.parameters[key], scalar.back(x)

@@ -20,7 +20,7 @@ from mcmc_infer.plot.canvas import (
     require,
     warning,
 )
-from mcmc_infer.plot.marginals import as_on, draw_density
+from mcmc_infer.plot.densities import as_on, draw_density
 from mcmc_infer.plot.smoothing import Scalar, joint_density, spread_out
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.marginal import check_prob

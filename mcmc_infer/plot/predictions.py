@@ -13,7 +13,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.plot.canvas import BLUE, Panels, label_axis, limited, number_axis, require, warning
 from mcmc_infer.plot.smoothing import MOST_BARS
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.summary.circular import circular_mean
+from mcmc_infer.summary.circular import around_data, circular_mean, nearest_turn
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.support import Support
 from mcmc_infer.workflow.prediction import Prediction, predict
@@ -46,9 +46,10 @@ def curve(
     means, replicates = (_columns(one.draws[name])[:, order] for one in (shown.expected, shown))
     data = prediction.observed[name].ravel() if name in prediction.observed else None
     if support.periodic:  # everything goes within half a turn of the curve, which does not jump at the cut
-        centres = np.unwrap([circular_mean(one, support) for one in means.T], period=support.upper - support.lower)
-        means, replicates = _near(means, centres, support), _near(replicates, centres, support)
-        data = None if data is None else _near(data, np.interp(places, at[order], centres), support)
+        period = support.upper - support.lower
+        centres = np.unwrap([circular_mean(one, support) for one in means.T], period=period)
+        means, replicates = nearest_turn(means, centres, period), nearest_turn(replicates, centres, period)
+        data = None if data is None else nearest_turn(data, np.interp(places, at[order], centres), period)
     levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     inner, outer = (np.quantile(draws, levels, axis=0, method="inverted_cdf") for draws in (means, replicates))
     panels, at = Panels(ax, 1), at[order]
@@ -131,11 +132,6 @@ def _columns(draws: Array) -> Array:
     return draws.reshape(draws.shape[0] * draws.shape[1], -1).astype(float)
 
 
-def _near(angles: Array, centres: Any, support: Support) -> Array:
-    period = support.upper - support.lower
-    return angles - period * np.round((angles - centres) / period)
-
-
 def _abscissa(prediction: Prediction, name: str, x: Any) -> tuple[str, Array]:
     shape, inputs = prediction.draws[name].shape[2:], prediction.inputs
     if x is None:
@@ -197,9 +193,7 @@ def _edges(data: Array, simulated: Array, whole: bool, count: int) -> Array:
 
 
 def _histograms(axes: Any, keys: dict[str, Any], data: Array, replicates: Array, support: Support, prob: float) -> bool:
-    if support.periodic:
-        centre = circular_mean(data, support)
-        data, replicates = _near(data, centre, support), _near(replicates, centre, support)
+    data, replicates = around_data(data, replicates, support)
     edges = _edges(data, replicates, support.integer, int(np.clip(2.5 * len(data) ** 0.4, 8, 40)))
     counts = np.array([np.histogram(one, edges)[0] for one in replicates])
     low, middle, high = np.quantile(counts, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0, method="inverted_cdf")

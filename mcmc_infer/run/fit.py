@@ -53,6 +53,11 @@ class Fit(Estimates):
         return not self.record.shortfall
 
     @property
+    def warning(self) -> str | None:
+        """The line that leads every table made from a run that did not converge."""
+        return None if self.converged else f"NOT CONVERGED: {self.record.shortfall}."
+
+    @property
     def calls(self) -> int:
         """Every evaluation of the likelihood in the run: search, checks, warm-up and sampling."""
         return self.record.calls
@@ -64,10 +69,9 @@ class Fit(Estimates):
 
     def summary(self, prob: float = 0.9) -> Summary:
         """Mean, median, MAP, intervals of probability `prob`, Monte Carlo errors, ESS and R-hat, as a table."""
-        verdict = None if self.converged else f"NOT CONVERGED: {self.record.shortfall}."
         if self.map is None:
-            return summarize(self, prob, verdict=verdict)
-        return summarize(self, prob, self.map.values | self.map.derived, self.map.status, verdict)
+            return summarize(self, prob, verdict=self.warning)
+        return summarize(self, prob, self.map.values | self.map.derived, self.map.status, self.warning)
 
     def report(self, prob: float = 0.9) -> Report:
         """Every choice that another researcher needs to repeat the run, as text. See also `plot.save_report`."""

@@ -97,10 +97,9 @@ def probability(fit: "Fit", statement: Callable[..., Any]) -> Probability:
         ess = min(value * (1 - value) / plain**2 if plain > 0 else count, ceiling if few else math.inf)
         padded = (value * ess + 2) / (ess + 4)  # Agresti and Coull's, which covers for small counts too
         errors.append(max(math.sqrt(padded * (1 - padded) / (ess + 4)), min(1.5 / ess, 0.5)))
-    warning = None if fit.converged else f"NOT CONVERGED: {fit.record.shortfall}."
     if holds.ndim == 2:
-        return Probability(float(values[0]), errors[0], warning)
-    return Probability(values.reshape(holds.shape[2:]), np.reshape(errors, holds.shape[2:]), warning)
+        return Probability(float(values[0]), errors[0], fit.warning)
+    return Probability(values.reshape(holds.shape[2:]), np.reshape(errors, holds.shape[2:]), fit.warning)
 
 
 def _require_draws(fit: Any, purpose: str) -> None:

@@ -115,13 +115,6 @@ def standardise(chains: Array) -> tuple[Array, float, float]:
     return deviations, origin + shift * unit, spread * unit
 
 
-def ess_mean(draws: Array) -> Array:
-    """Effective sample size for the mean of each quantity in `(quantity, chain, draw)`. NaN for a constant."""
-    if draws.shape[2] < MIN_DRAWS:
-        return np.zeros(len(draws))
-    return np.array([ess_and_variance(split_chains(standardise(chains)[0]))[0] for chains in draws])
-
-
 def mcse_mean(draws: Array) -> Array:
     """Monte Carlo error of the mean of each quantity in `(quantity, chain, draw)`."""
     return np.array([error_of_mean(deviations, sd) for deviations, _, sd in map(standardise, draws)])

@@ -58,7 +58,7 @@ class Estimates:
 
     def mean(self, name: str) -> Any:
         """The posterior mean. That of a periodic quantity is its circular mean."""
-        key, index = self._locate(name)
+        key, index = self.locate(name)
         draws = self._element(key, index)
         if draws.ndim == 2 or not draws.size or any(support.periodic for support in self.supports.get(key) or ()):
             return self._read(name, "mean")
@@ -107,11 +107,29 @@ class Estimates:
         """
         return self._read(name, statistic, prob, "flag")
 
+    def locate(self, name: str) -> tuple[str, tuple[int, ...]]:
+        """The quantity that a name belongs to, and the index into its leading axes."""
+        if not isinstance(name, str):
+            raise ModelError(f"Name a quantity with a string, such as {next(iter(self.draws), 'mu')!r}, not {name!r}.")
+        if (key := self._key(name)) is not None:
+            return key, ()
+        match = _ELEMENT.fullmatch(name.strip())
+        if match is None or (key := self._key(match[1])) is None:
+            near = difflib.get_close_matches(match[1] if match else name, list(self.draws), n=1)
+            names = ", ".join(list(self.draws)[:20]) + (", ..." if len(self.draws) > 20 else "")
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise ModelError(f"There is no quantity named {name!r}.{hint} The names are: {names}.")
+        index, shape = tuple(map(int, match[2].split(","))), self.draws[key].shape[2:]
+        if len(index) > len(shape) or any(not -size <= at < size for at, size in zip(index, shape, strict=False)):
+            kind = f"has shape {shape}, and indices start at 0" if shape else "is a scalar"
+            raise ModelError(f"There is no element {name!r}: {key!r} {kind}.")
+        return key, tuple(at % size for at, size in zip(index, shape, strict=False))
+
     def _read(self, name: str, statistic: str, prob: float = 0.9, field: str = "value") -> Any:
         if statistic not in _STATISTICS:
             raise ModelError(f"There is no statistic {statistic!r}. Choose from {', '.join(_STATISTICS)}.")
         prob = check_prob(prob)
-        key, index = self._locate(name)
+        key, index = self.locate(name)
         shape = self.draws[key].shape[2 + len(index) :]
         results = [
             _pick(_STATISTICS[statistic](self._marginal(key, index + rest, field != "value"), prob), field)
@@ -142,7 +160,7 @@ class Estimates:
         return Marginal(chains, self._support(key, index), errors)
 
     def _scalar(self, name: str) -> tuple[str, tuple[int, ...]]:
-        key, index = self._locate(name)
+        key, index = self.locate(name)
         shape = self.draws[key].shape[2:]
         if len(index) < len(shape):
             first = ", ".join("0" * len(shape))
@@ -154,24 +172,6 @@ class Estimates:
             return name
         wanted = unicodedata.normalize("NFKC", name)
         return next((key for key in self.draws if unicodedata.normalize("NFKC", key) == wanted), None)
-
-    def _locate(self, name: str) -> tuple[str, tuple[int, ...]]:
-        """The quantity that a name belongs to, and the index into its leading axes."""
-        if not isinstance(name, str):
-            raise ModelError(f"Name a quantity with a string, such as {next(iter(self.draws), 'mu')!r}, not {name!r}.")
-        if (key := self._key(name)) is not None:
-            return key, ()
-        match = _ELEMENT.fullmatch(name.strip())
-        if match is None or (key := self._key(match[1])) is None:
-            near = difflib.get_close_matches(match[1] if match else name, list(self.draws), n=1)
-            names = ", ".join(list(self.draws)[:20]) + (", ..." if len(self.draws) > 20 else "")
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise ModelError(f"There is no quantity named {name!r}.{hint} The names are: {names}.")
-        index, shape = tuple(map(int, match[2].split(","))), self.draws[key].shape[2:]
-        if len(index) > len(shape) or any(not -size <= at < size for at, size in zip(index, shape, strict=False)):
-            kind = f"has shape {shape}, and indices start at 0" if shape else "is a scalar"
-            raise ModelError(f"There is no element {name!r}: {key!r} {kind}.")
-        return key, tuple(at % size for at, size in zip(index, shape, strict=False))
 
 
 def _pick(result: Any, field: str) -> Any:

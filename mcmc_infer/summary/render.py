@@ -1,6 +1,5 @@
 """A table of text cells, drawn for a terminal, a notebook, Markdown or LaTeX. Cells stay text in each."""
 
-import html
 import re
 import textwrap
 import unicodedata
@@ -33,6 +32,11 @@ _LATEX |= {"′": "$'$", "⁻": "$^-$", '"': r'\texttt{"}', "`": r"\textasciigra
 _ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0307": "dot"}
 
 
+def list_some(names: Sequence[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def printable(text: str) -> str:
     """Text with line breaks and other control characters spelled out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
@@ -51,11 +55,15 @@ def escape_latex(text: str) -> str:
 
 def escape_markdown(text: str) -> str:
     """Text that Markdown prints as it stands."""
+    import html
+
     return re.sub(r"([\\`*_|$~]|\](?=[(\[]))", r"\\\1", html.escape(printable(text), quote=False))
 
 
 def escape_html(text: str) -> str:
     """Text that HTML prints as it stands. Each dollar is set apart, or a notebook would read a pair as mathematics."""
+    import html
+
     return html.escape(text).replace("$", "<span>$</span>")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.summary.circular import nearest_turn
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.figure import Figure, Interval
 from mcmc_infer.summary.marginal import Marginal
@@ -46,8 +47,7 @@ def make_row(name: str, estimates: Estimates, prob: float, peak: float | None) -
         tails, pieces, diagnostics = marginal.equal_tail(prob), marginal.hpd(prob), marginal.diagnostics()
         problem = "every draw is the same, so there is no ESS or R-hat." if marginal.constant else None
         if support.periodic and peak is not None:
-            period = support.upper - support.lower
-            peak -= period * round((peak - mean.value) / period)
+            peak = float(nearest_turn(peak, mean.value, support.upper - support.lower))
     else:  # One derived quantity that failed must not hide the rest of the table.
         mean = sd = median = Figure(math.nan, math.nan)
         tails, pieces, diagnostics = (mean, mean), [(mean, mean)], (math.nan,) * 3

@@ -13,7 +13,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.summary.digits import MISSING, Rounding, rounding, significant
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.marginal import check_prob
-from mcmc_infer.summary.render import Table, escape_latex, tabular
+from mcmc_infer.summary.render import Table, Tabular, escape_latex, list_some, tabular
 from mcmc_infer.summary.rows import Row, make_row
 from mcmc_infer.support import element_names
 
@@ -54,7 +54,7 @@ def summarize(
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Tabular):
     """Print it, index it by name for a `Row`, loop over its rows, or convert it."""
 
     rows: list[Row]
@@ -68,7 +68,9 @@ class Summary:
 
     def __getitem__(self, name: str) -> Row:
         if name not in self:
-            raise KeyError(f"The summary has no row {name!r}. Its rows are {_some([row.name for row in self.rows])}.")
+            raise KeyError(
+                f"The summary has no row {name!r}. Its rows are {list_some([row.name for row in self.rows])}."
+            )
         return self._by_name[name if name in self._by_name else _plain(name)]
 
     def __contains__(self, name: str) -> bool:
@@ -80,12 +82,6 @@ class Summary:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __repr__(self) -> str:
-        return self.table().text()
-
-    def _repr_html_(self) -> str:
-        return self.table().html()
-
     @property
     def notes(self) -> list[str]:
         """What the reader must know about the MAP and about each flagged figure."""
@@ -93,14 +89,14 @@ class Summary:
         for row in self.rows:
             for flag in dict.fromkeys(filter(None, _flat(row.flags))):
                 groups.setdefault(_FLAG_NOTES[flag], []).append(row.name)
-        notes = [f"{_MARK} {_some(names)}: {note}" for note, names in groups.items()]
+        notes = [f"{_MARK} {list_some(names)}: {note}" for note, names in groups.items()]
         groups = {}
         for row in self.rows:
             if row.problem:
                 groups.setdefault(row.problem, []).append(row.name)
             if row.support.periodic:
                 groups.setdefault("periodic. Summaries are circular, and may pass the cut.", []).append(row.name)
-        notes += [f"Note on {_some(names)}: {note}" for note, names in groups.items()]
+        notes += [f"Note on {list_some(names)}: {note}" for note, names in groups.items()]
         return notes + ([_MAP_NOTES[self.map_status]] if self.map_status in _MAP_NOTES else [])
 
     def table(self) -> Table:
@@ -145,10 +141,6 @@ class Summary:
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", str(name)).replace(" ", "")
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def _flat(by_statistic: dict[str, Any]) -> list[Any]:

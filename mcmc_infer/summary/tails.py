@@ -7,7 +7,6 @@ heavier than that of the shifted lognormal that fits the body of the draws.
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from mcmc_infer.summary.figure import Flag
 from mcmc_infer.support import Support
 
 _MIN_ESS = 100
-_normal_quantile = NormalDist().inv_cdf
 
 
 def missing_moment(values: Array, support: Support, ess: float, valleys: Callable[[], list[float]]) -> Flag | None:
@@ -49,8 +47,11 @@ def _judge(values: Array, sign: int, ess: float) -> Flag | None:
     noise = 1 / math.sqrt(effective)
     if index < 0.5 * (1 - noise / 2) or far < 0.33:
         return None
-    sigma = min(math.log(skew) / _normal_quantile(0.9), 50)
-    scores = -np.array([_normal_quantile(share * at) for at in [1, *np.arange(0.5, 100) / 100]])
+    from statistics import NormalDist
+
+    normal_quantile = NormalDist().inv_cdf
+    sigma = min(math.log(skew) / normal_quantile(0.9), 50)
+    scores = -np.array([normal_quantile(share * at) for at in [1, *np.arange(0.5, 100) / 100]])
     lognormal = _hill(np.log(np.expm1(sigma * scores) + back**2))
     if index < lognormal * (1 + 2 * noise):
         return None

@@ -18,9 +18,9 @@ from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.settings import Settings, resolve_seed
 from mcmc_infer.samplers.base import Sampler, require_count
 from mcmc_infer.summary.digits import significant
-from mcmc_infer.summary.render import Table, Tabular
+from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.support import element_names
-from mcmc_infer.workflow.common import flatten, list_some, stream
+from mcmc_infer.workflow.common import flatten, stream
 from mcmc_infer.workflow.replicates import distributions_at, replicate
 from mcmc_infer.workflow.uniformity import judge_uniformity
 

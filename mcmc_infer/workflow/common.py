@@ -75,7 +75,3 @@ def thin(draws: Values, most: int) -> Values:
 def flatten(draws: Values) -> Values:
     """From `(chain, draw, *shape)` to `(chain * draw, *shape)`."""
     return {name: value.reshape(value.shape[0] * value.shape[1], *value.shape[2:]) for name, value in draws.items()}
-
-
-def list_some(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

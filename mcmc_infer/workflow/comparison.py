@@ -18,10 +18,9 @@ from mcmc_infer.samplers.weights import normalise
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import MISSING, with_error
 from mcmc_infer.summary.figure import Figure
-from mcmc_infer.summary.render import Table, Tabular
+from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.workflow.common import (
     flatten,
-    list_some,
     model_of,
     require_converged,
     require_unchanged,

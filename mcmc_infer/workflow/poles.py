@@ -12,6 +12,7 @@ from mcmc_infer.distributions.base import Distribution
 
 NEARNESS = np.array([1e-8, 1e-10, 1e-12])  # to a bound, as parts of the farthest draw's distance from it
 SAME_SLOPE = 0.01
+LEVEL = 1.0  # a fall in log density
 
 
 class ScaledPrior:
@@ -29,11 +30,6 @@ class ScaledPrior:
             with np.errstate(all="ignore"):
                 self._poles = [pole for pole in self._find_poles(draws) if pole[1].any()]
 
-    @property
-    def has_pole(self) -> Array:
-        """For each element, flat."""
-        return np.ravel(sum((exponent < 0 for _, exponent in self._poles), np.zeros(self._shape)) > 0)
-
     def terms(self, values: Array) -> Array:
         """The log density at `(n, *shape)` values, without the poles: `(n, elements)`, or one column for a vector."""
         if not self._prior.discrete:  # a draw can round to a bound, or overflow
@@ -46,6 +42,17 @@ class ScaledPrior:
                 held += np.where(exponent < 0, exponent * np.log(np.abs(values - place)), 0)
             terms = self._prior.log_density(values) - (held.sum(axis=-1) if self._prior.event_axes else held)
         return terms.reshape(len(values), -1)
+
+    def is_level(self, from_prior: Array, from_posterior: Array) -> Array:
+        """Whether each element's prior has a pole, and apart from it is about as high at the data as in its own bulk.
+
+        Nearly all of such a prior's mass can lie at the pole, so that any data are far out in its tail.
+        """
+        has_pole = np.ravel(sum((exponent < 0 for _, exponent in self._poles), np.zeros(self._shape)) > 0)
+        if not has_pole.any():
+            return has_pole
+        fall = np.median(self.terms(from_prior), axis=0) - np.median(self.terms(from_posterior), axis=0)
+        return has_pole & ((fall.sum() if self._prior.event_axes else fall) < LEVEL)
 
     def _find_poles(self, draws: Array) -> list[tuple[Array, Array]]:
         poles = []

@@ -16,7 +16,7 @@ from mcmc_infer.run.export import Groups, to_inference_data
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.samplers.base import require_count
 from mcmc_infer.summary.autocorrelation import error_of_average
-from mcmc_infer.summary.circular import circular_mean
+from mcmc_infer.summary.circular import around_data
 from mcmc_infer.summary.digits import rounding, significant
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.figure import Figure
@@ -133,7 +133,7 @@ class Prediction(Tabular, Estimates):
             header = ["", "statistic", "observed", "predicted median", "90% equal-tail", "p-value"]
             for name, data in self.observed.items():
                 seen = self.model.observed[name]
-                data, replicates = _away_from_cut(data[seen], self.draws[name][:, :, seen], self.supports[name][0])
+                data, replicates = around_data(data[seen], self.draws[name][:, :, seen], self.supports[name][0])
                 for label, function in list(STATISTICS.items())[: 1 if seen.sum() == 1 else None]:
                     observed, predicted = float(function(data)), function(replicates, axis=2)
                     cells = [*_cells(predicted, observed), f"{_p_value(observed, predicted).value:.3f}"]
@@ -151,7 +151,7 @@ class Prediction(Tabular, Estimates):
         return Table(header, rows, "\n".join(filter(None, [self._warning(), title])), notes, 1 + bool(self.observed))
 
     def _warning(self) -> str | None:
-        return None if self.fit is None or self.fit.converged else f"NOT CONVERGED: {self.fit.record.shortfall}."
+        return None if self.fit is None else self.fit.warning
 
     def _join(self, parts: list[Array]) -> Array:
         """It empties `parts` as it goes, so that the draws are never held twice."""
@@ -221,15 +221,6 @@ def _supports(distribution: Distribution, draws: Array) -> list[Support]:
     if distribution.periodic:
         lower, upper = (float(np.ravel(bound)[0]) for bound in distribution.support())
     return [Support(lower, upper, distribution.periodic, distribution.discrete)] * draws[0, 0].size
-
-
-def _away_from_cut(data: Array, replicates: Array, support: Support) -> tuple[Array, Array]:
-    """Angles within half a turn of the data's mean direction. Anything else as it is."""
-    if not support.periodic:
-        return data, replicates
-    period = support.upper - support.lower
-    start = circular_mean(data, support) - period / 2
-    return start + np.mod(data - start, period), start + np.mod(replicates - start, period)
 
 
 def _p_value(observed: float, predicted: Array) -> Figure:

@@ -8,12 +8,13 @@ import numpy as np
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.summary.circular import nearest_turn
 from mcmc_infer.summary.digits import MISSING, rounding, significant
 from mcmc_infer.summary.marginal import check_prob
-from mcmc_infer.summary.render import Table, Tabular
+from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.summary.rows import Row, make_row
 from mcmc_infer.workflow.alternatives import Alternative, explore
-from mcmc_infer.workflow.common import list_some, model_of, require_converged, require_unchanged, stream
+from mcmc_infer.workflow.common import model_of, require_converged, require_unchanged, stream
 from mcmc_infer.workflow.power_scaling import PowerScaling, scale_powers
 
 FITTED = "as fitted"
@@ -119,14 +120,12 @@ def _cells(row: Row, fitted: Row) -> tuple[list[str], list[str]]:
 
     change, unit = row.median - fitted.median, fitted.sd
     if row.support.periodic:
-        period = row.support.upper - row.support.lower
-        change -= period * round(change / period)
+        change = nearest_turn(change, 0, row.support.upper - row.support.lower)
     if fitted.flags["mean"]:  # the sd of a normal with the same equal-tail interval stands in
         unit = min(unit, (fitted.equal_tail[1] - fitted.equal_tail[0]) / 3.29)
     mean = significant(row.mean) + "*" if row.flags["mean"] else style.text(row.mean)
     others = [row.mcse["median"], *row.mcse["equal_tail"], *(end for piece in row.mcse["hpd"] for end in piece)]
     shift = "" if row is fitted else f"{change / unit:+.2f}" if unit > 0 else MISSING
     cells = [mean, point(row.median), interval(row.equal_tail), interval(row.hpd[0])]
-    return [*cells, significant(row.mcse["mean"], 1), significant(max(others), 1), shift], list(
-        map(interval, row.hpd[1:])
-    )
+    cells += [significant(row.mcse["mean"], 1), significant(max(others), 1), shift]
+    return cells, [interval(piece) for piece in row.hpd[1:]]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from mcmc_infer.summary.circular import unwrap
-from mcmc_infer.summary.diagnostics import diagnose, ess_mean, mcse_mean
+from mcmc_infer.summary.diagnostics import diagnose, mcse_mean
 from mcmc_infer.summary.ranks import rank
 from mcmc_infer.support import Support
 from tests.summary.chains import sticky, wandering
@@ -17,7 +17,6 @@ def assert_matches_arviz(draws):
     np.testing.assert_allclose(ours.ess_bulk, array_stats.ess(draws, method="bulk"), rtol=1e-4)
     np.testing.assert_allclose(ours.ess_tail, array_stats.ess(draws, method="tail", prob=(0.05, 0.95)), rtol=1e-4)
     np.testing.assert_allclose(ours.rhat, array_stats.rhat(draws), rtol=1e-5)
-    np.testing.assert_allclose(ess_mean(draws), array_stats.ess(draws, method="mean"), rtol=1e-4)
     np.testing.assert_allclose(mcse_mean(draws), array_stats.mcse(draws, method="mean"), rtol=1e-4)
 
 
@@ -66,7 +65,6 @@ def test_units_and_offsets_change_nothing(offset, scale):
     draws = special.ndtri(wandering(np.random.default_rng(2), 500))[None]
     moved = offset + scale * draws
     np.testing.assert_allclose(diagnose(moved), diagnose(draws), rtol=1e-3)
-    np.testing.assert_allclose(ess_mean(moved), ess_mean(draws), rtol=1e-4)
     np.testing.assert_allclose(mcse_mean(moved) / scale, mcse_mean(draws), rtol=1e-4)
 
 

@@ -5,12 +5,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from mcmc_infer.summary.digits import rounding, significant, with_error
 from mcmc_infer.summary.estimates import Estimates
-from mcmc_infer.summary.render import Table
 from mcmc_infer.summary.table import summarize
 
 NOISE = np.random.default_rng(0).normal(size=(4, 1000))
@@ -106,26 +102,6 @@ def test_names_stay_text():
         r"\$x\$ \& \textbackslash{}y",
         r"$\sigma$\textbackslash{}n",
     ]
-
-
-def test_wide_table_continues_under_the_same_names():
-    blocks = Table(["", "one", "two"], [["name", "x" * 70, "y" * 70]]).text().split("\n\n")
-    assert [block.splitlines()[1].split() for block in blocks] == [["name", "x" * 70], ["name", "y" * 70]]
-
-
-def test_numbers_are_written_as_in_a_paper():
-    assert with_error(2460000.25, 0.005, 1) == "2460000.250 ± 0.005"
-    assert with_error(12345.6, 230) == "12350 ± 230"
-    assert with_error(-0.001, 0.996) == "0.0 ± 1.0"
-    assert [significant(value, 2) for value in (0, 0.01234, 1.26e-9, np.nan)] == ["0", "0.012", "1.3e-9", "-"]
-
-
-@settings(max_examples=200, derandomize=True)
-@given(st.floats(-1e12, 1e12), st.floats(1, 10), st.integers(-280, 280))
-def test_rounding_loses_under_a_tenth_of_the_uncertainty(ratio, mantissa, power):
-    error = mantissa * 10.0**power
-    value = ratio * error
-    assert abs(float(rounding(value, error).text(value)) - value) <= error / 10
 
 
 def test_a_printed_summary_imports_nothing_heavy():

@@ -18,3 +18,8 @@ def test_awkward_names_compile(tmp_path):
     (tmp_path / "table.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}", "utf-8")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "table.tex"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout.decode(errors="replace")
+
+
+def test_wide_table_continues_under_the_same_names():
+    blocks = Table(["", "one", "two"], [["name", "x" * 70, "y" * 70]]).text().split("\n\n")
+    assert [block.splitlines()[1].split() for block in blocks] == [["name", "x" * 70], ["name", "y" * 70]]
