@@ -15,8 +15,8 @@ from mcmc_infer.optimize.propriety.probe import probe
 from mcmc_infer.optimize.search import find_modes
 from mcmc_infer.optimize.survey import probe_draws, survey
 from tests.agreement import assert_mean
-from tests.optimize import propriety_more_kinds  # noqa: F401
-from tests.optimize.propriety_kinds import KINDS, build, normal, opaque, run_probe
+from tests.optimize.propriety import more_kinds  # noqa: F401
+from tests.optimize.propriety.kinds import KINDS, build, normal, opaque, run_probe
 
 EFFECTS = [-6, -2, 0, 4, 8]
 

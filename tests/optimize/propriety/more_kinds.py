@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import expit, gammaln, log_ndtr
 
 import mcmc_infer as mi
-from tests.optimize.propriety_kinds import kind, normal, opaque
+from tests.optimize.propriety.kinds import kind, normal, opaque
 
 
 @kind
