@@ -78,7 +78,7 @@ class Keeper:
         given = self.checkpoint.log is not None
         long = time.monotonic() - self.began > WORTH_RESCUING_SECONDS
         stopped = isinstance(error, KeyboardInterrupt | WorkerError) or (long and isinstance(error, CallLimitError))
-        if not given and not stopped:
+        if not given and not (stopped and self.checkpoint.has_work):
             return ""
         try:
             path = self.checkpoint.rescue()

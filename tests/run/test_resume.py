@@ -85,6 +85,12 @@ def test_ctrl_c_without_a_checkpoint_keeps_the_draws_and_a_way_on(tmp_path, monk
     assert_same_run(mi.sample(line(), SAMPLERS["random_walk"], checkpoint=rescued, **SHORT), unbroken("random_walk"))
 
 
+def test_ctrl_c_before_any_work_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    interrupt(None, 1)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_long_run_that_meets_max_calls_without_a_checkpoint_is_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(mi.ConvergenceError):

@@ -110,6 +110,11 @@ class Checkpoint:
         self.journal.unwritten, self.journal.recalled = [], {}
         self._write_if_due(0.0)
 
+    @property
+    def has_work(self) -> bool:
+        """Whether there is anything that a resumed run would not have to do again."""
+        return self.pending is not None or bool(self.journal.unwritten)
+
     def write(self) -> None:
         """Return once all the work so far is on disk."""
         if self.log is not None:
