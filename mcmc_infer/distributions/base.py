@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +52,7 @@ class Distribution:
         for name, value in arguments.items():
             if isinstance(value, float) or type(value) is int:
                 domain = self.domains.get(name, BOUND)
-                if not domain[0] <= value <= domain[1] or domain[3]:
+                if not domain.low <= value <= domain.high or domain.axes:
                     raise ArgumentError(f"{self.family}: {name} must be {domain.description}, not {value}.")
             elif type(value) is np.ndarray and value.dtype is FLOAT64:
                 arguments[name] = value.copy()
@@ -111,9 +111,14 @@ class Distribution:
         """The same family and options with other arguments, which are taken as they are."""
         other = object.__new__(type(self))
         other.__dict__.update(self.__dict__, arguments=arguments, shape=shape)
-        for cached in ("log_mass", "log_order_probability", "factor"):
+        for cached in self._cached_names():
             other.__dict__.pop(cached, None)
         return other
+
+    @classmethod
+    @cache
+    def _cached_names(cls) -> list[str]:
+        return [name for name in dir(cls) if isinstance(getattr(cls, name, None), cached_property)]
 
     @property
     def family(self) -> str:
@@ -236,11 +241,11 @@ class Distribution:
 
     def log_cdf(self, value: Any) -> Any:
         """log P(X <= value) for each element, after truncation."""
-        return restriction.log_tail(self, value, upper=False)
+        return restriction.log_tail(self, as_floats(value), upper=False)
 
     def log_sf(self, value: Any) -> Any:
         """log P(X > value) for each element, after truncation."""
-        return restriction.log_tail(self, value, upper=True)
+        return restriction.log_tail(self, as_floats(value), upper=True)
 
     def draw(self, rng: np.random.Generator, count: int | None = None) -> Array:
         """One random value, or `count` of them along a new first axis.
@@ -259,6 +264,8 @@ class Distribution:
 
     def _log_cdf(self, x: Any) -> Any:
         """Called only strictly inside the natural support, as is `_log_sf`. A family defines one or both."""
+        if type(self)._log_sf is Distribution._log_sf:
+            raise ModelError(f"{self.family} has no distribution function, which tails, truncation and censoring need.")
         return log_one_minus_exp(self._log_sf(x))
 
     def _log_sf(self, x: Any) -> Any:

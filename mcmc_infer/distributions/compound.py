@@ -12,7 +12,7 @@ from mcmc_infer.distributions.arguments import PROBABILITIES, PROBABILITY
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.discrete import draw_categories
 from mcmc_infer.distributions.from_scipy import as_distribution
-from mcmc_infer.distributions.numerics import Variate, clip, log_sum_exp, safe_log, shape_of
+from mcmc_infer.distributions.numerics import Variate, clip, log_add_exp, safe_log, shape_of
 from mcmc_infer.errors import ModelError
 
 
@@ -70,7 +70,7 @@ class Mixture(Distribution):
 
     def _weigh(self, terms: list[Any]) -> Any:
         log_weights = safe_log(self.arguments["weights"])
-        return log_sum_exp([log_weights[..., index] + term for index, term in enumerate(terms)])
+        return functools.reduce(log_add_exp, (log_weights[..., index] + term for index, term in enumerate(terms)))
 
     def _log_density(self, x: Variate) -> Any:
         return self._weigh([part.log_density_at(x) for part in self.components])

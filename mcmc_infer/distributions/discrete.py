@@ -26,6 +26,7 @@ from mcmc_infer.distributions.numerics import (
     clip,
     is_traced,
     log_sigmoid,
+    log_sigmoids,
     log_softmax,
     safe_log,
     safe_log_complement,
@@ -92,7 +93,7 @@ class Binomial(Trials):
 
     def _log_density(self, x: Variate) -> Any:
         if "logit" in self.arguments:
-            log_p, log_q = log_sigmoid(self.arguments["logit"]), log_sigmoid(-self.arguments["logit"])
+            log_p, log_q = log_sigmoids(self.arguments["logit"])
         else:
             log_p, log_q = safe_log(self.p), safe_log_complement(self.p)
         failures = self.n - x.value
@@ -142,9 +143,9 @@ class NegativeBinomial(Counts):
         return log_mu - np.log(self.arguments["alpha"])
 
     def _log_density(self, x: Variate) -> Any:
-        alpha, log_odds = self.arguments["alpha"], self._log_odds()
+        alpha, (log_p, log_q) = self.arguments["alpha"], log_sigmoids(self._log_odds())
         ways = -np.log(x.value + alpha) - special.betaln(x.value + 1.0, alpha)  # exact as alpha grows without limit
-        return ways + alpha * log_sigmoid(-log_odds) + times_log(x.value, log_sigmoid(log_odds))
+        return ways + alpha * log_q + times_log(x.value, log_p)
 
     def _log_cdf(self, x: Any) -> Any:
         return np.log(special.betaincc(x + 1, self.arguments["alpha"], special.expit(self._log_odds())))

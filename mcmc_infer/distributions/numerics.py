@@ -80,17 +80,24 @@ def safe_log_complement(value: Any) -> Any:
 
 
 def times_log(factor: Any, logarithm: Any) -> Any:
-    """A product in which 0 × log 0 is 0."""
-    finite = logarithm != -np.inf
-    if surely(finite):
+    """A product in which 0 × log 0 is 0. NaN stays NaN."""
+    nonzero = factor != 0
+    if surely(nonzero) or (not is_traced(logarithm) and surely(logarithm != -np.inf)):
         return factor * logarithm
-    return np.where(finite | (factor == 0), factor * np.where(finite, logarithm, 0.0), -np.inf * np.sign(factor))
+    return factor * np.maximum(logarithm, np.where(nonzero, -np.inf, -HUGE))
 
 
 def log_sigmoid(value: Any) -> Any:
     if is_traced(value):  # the pieces below have kinks at 0, where their gradients do not add up
         return -np.logaddexp(0.0, -value)
     return np.minimum(value, 0.0) - np.log1p(np.exp(-np.abs(value)))
+
+
+def log_sigmoids(value: Any) -> tuple[Any, Any]:
+    """log p and log(1 - p) from the log odds, for the price of one."""
+    below, above = np.minimum(value, 0.0), np.maximum(value, 0.0)
+    shared = np.log1p(np.exp(below - above))  # unlike those of abs, these gradients at 0 do add up
+    return below - shared, -(above + shared)
 
 
 def log_one_minus_exp(value: Any) -> Any:
@@ -100,19 +107,17 @@ def log_one_minus_exp(value: Any) -> Any:
 
 
 def log_one_plus_square(value: Any) -> Any:
-    moderate = np.abs(value) < 1e150
+    size = np.abs(value)
+    moderate = size < 1e150
     if surely(moderate):
         return np.log1p(value * value)
-    small, large = np.where(moderate, value, 0.0), np.where(moderate, 1.0, value)
-    return np.log1p(small * small) + 2 * np.log(np.abs(large))
+    return np.log1p(np.where(moderate, value * value, size)) * np.where(moderate, 1.0, 2.0)
 
 
-def log_sum_exp(terms: list[Any]) -> Any:
-    """log Σ exp over a short list of arrays that broadcast together."""
-    peak: Any = -HUGE
-    for term in terms:
-        peak = np.maximum(peak, term)
-    return peak + safe_log(sum(np.exp(term - peak) for term in terms))
+def log_add_exp(one: Any, other: Any) -> Any:
+    """`np.logaddexp`, in vector instructions. Equal infinities give a NaN gap, which `fmin` turns to zero."""
+    peak = np.maximum(one, other)
+    return peak + np.log(1.0 + np.exp(np.fmin(np.minimum(one, other) - peak, 0.0)))
 
 
 def log_softmax(logits: Any) -> Any:
