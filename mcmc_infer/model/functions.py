@@ -4,7 +4,7 @@ import difflib
 import inspect
 import sys
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import partial
@@ -155,8 +155,10 @@ def canonical(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def find_name(name: Any, known: Iterable[str], context: str) -> str:
+def find_name(name: Any, known: Collection[str], context: str) -> str:
     """The known name that is `name` but for Unicode's spellings."""
+    if isinstance(name, str) and name in known:
+        return name
     spellings = {canonical(candidate): candidate for candidate in known}
     if isinstance(name, str) and canonical(name) in spellings:
         return spellings[canonical(name)]
@@ -191,11 +193,12 @@ def _match_arguments(
     known = {canonical(name): name for name in (*parameters, *inputs)}
     named = [argument for argument in arguments if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)]
     keywords = {
-        argument.name: find_name(argument.name, known.values(), f"{role} asks for")
+        argument.name: known.get(argument.name) or find_name(argument.name, known.values(), f"{role} asks for")
         for argument in named
         if argument.name in known or argument.default is argument.empty
     }
-    unused = {name.lower(): name for name in parameters if name not in keywords.values()}
+    used = set(keywords.values())
+    unused = {name.lower(): name for name in parameters if name not in used}
     for argument in named:
         near = [] if argument.name in keywords else difflib.get_close_matches(argument.name.lower(), unused, 1, 0.8)
         if near:
@@ -204,7 +207,7 @@ def _match_arguments(
                 f"{unused[near[0]]!r}. Spell the two alike, or rename the argument if they are unrelated."
             )
     if any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
-        keywords |= {name: name for name in parameters if name not in keywords.values()}
+        keywords |= {name: name for name in parameters if name not in used}
     elif not named and arguments:
         raise ModelError(f"{role} takes only *args. Name the parameters that it needs, or take **kwargs.")
     return keywords, [argument.name for argument in named if argument.kind is not argument.KEYWORD_ONLY]

@@ -160,7 +160,7 @@ class Model:
         with np.errstate(all="ignore"):
             for name, parameter in self.parameters.items():
                 if (names is None or name in names) and (live := total > -np.inf).any():
-                    inside = take(values, live)
+                    inside = {own: values[own][live] for own in (name, *parameter.parents)}
                     total[live] += row_sums(parameter.prior_at(inside).log_density_at(Variate(inside[name] + 0.0)))
         return total
 

@@ -69,6 +69,7 @@ class Parameter:
         """The batch of priors, given the parents' values. Its arguments are NaN where they could not be made."""
         if self.function is None:
             return self.constant
+        values = {name: values[name] for name in self.parents}
         groups = distribution_batches(self.function, values, self._read, {self.name: self.shape})
         batches = [(rows, self._unchanged(named[self.name])) for rows, named in groups]
         return merge(batches or [([], self.constant)], batch_size(values))
@@ -136,6 +137,7 @@ class Parameter:
         return {self.name: distribution}
 
     def _try(self, function: UserFunction, examples: Values) -> list[Distribution]:
+        examples = {name: examples[name] for name in function.names}
         function.settle(examples)
         seen: list[Distribution] = []
         failure = None

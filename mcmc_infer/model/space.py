@@ -14,9 +14,10 @@ PRIOR, LIKELIHOOD, JACOBIAN = range(3)
 
 # The adjustable part of the map from points to values: how far each hierarchical parameter is centred, and where
 # each circle is cut. Any tuning gives the same posterior; a good one makes it easier to sample.
-Slopes = Callable[[Array], tuple[Array, Array]] | None  # points to terms and gradients, where there is a gradient
 Tuning = dict[str, Array]
+
 Values = dict[str, Array]
+Slopes = Callable[[Array], tuple[Array, Array]] | None  # points to terms and gradients, where there is a gradient
 
 
 class Coordinate(NamedTuple):

@@ -22,13 +22,13 @@ def vet_likelihood(target: Target, starts: Array, has_likelihood: bool, rng: np.
         fresh = np.concatenate([starts if count == 8 else starts[:0], near_zero, target.draw_starts(count, rng)])
         points, terms = np.concatenate([points, fresh]), np.concatenate([terms, target.evaluate(fresh)])
         finite = np.isfinite(total(terms))
-        seen = np.unique(terms[finite, LIKELIHOOD])
+        seen = set(terms[finite, LIKELIHOOD].tolist())
         if len(seen) > 1 or (len(seen) and not has_likelihood):
             break
     else:
         if len(seen) == 1 and finite.mean() > 0.99:
             raise ModelError(
-                f"The log likelihood is {seen[0]:g} at all {finite.sum():,} points tried, so it ignores the "
+                f"The log likelihood is {seen.pop():g} at all {finite.sum():,} points tried, so it ignores the "
                 "parameters. Two pandas Series with different indexes do this: their difference is all NaN, which "
                 "sums to 0; use .to_numpy(). If it has one narrow peak, pass initial= near it. To sample "
                 "the prior, leave the likelihood out."

@@ -1,6 +1,6 @@
 """Arguments that are linear in the marked parameters, as a regression's are: their slopes are found once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class LinearForm(NamedTuple):
 
 def fit_linear_form(probes: Array, vectors: Array) -> LinearForm | None:
     """From points that are each followed by itself with one scalar changed at a time, if all of them lie on it."""
-    usable: Array = np.isfinite(vectors).all(axis=2)
+    usable: Any = np.isfinite(vectors).all(axis=2)
     if not usable.all(axis=1).any():
         return None
     first = int(usable.all(axis=1).argmax())

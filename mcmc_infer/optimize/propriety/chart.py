@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.numerics import log_sigmoid
+from mcmc_infer.distributions.numerics import HUGE, log_sigmoid
 from mcmc_infer.model.space import LIKELIHOOD
 from mcmc_infer.model.target import Target, total
 from mcmc_infer.optimize.climb import Objective
@@ -15,7 +15,7 @@ MARGIN = 6.0  # units short of the last float on a logarithmic axis, where round
 NEAR_WALL = 6.0  # standard deviations
 PATIENT_BISECTIONS = 10  # after which only a density that still rises towards the wall is followed
 # Users return these for "impossible". Taken literally they would be a plateau without end.
-PENALTIES = -np.concatenate([10.0 ** np.arange(4, 309), 10.0 ** np.arange(4, 16) - 1, [np.finfo(float).max]])
+PENALTIES = {-HUGE, *(-float(10**digits) for digits in range(4, 309)), *(1.0 - 10**digits for digits in range(4, 16))}
 
 
 class Chart(Objective):
@@ -46,7 +46,7 @@ class Chart(Objective):
         outer, stretch, _ = self._map(points)
         terms = np.array(self.target.evaluate(outer))
         terms[:, -1] += stretch.sum(axis=1)
-        terms[np.isin(terms[:, LIKELIHOOD], PENALTIES)] = -np.inf
+        terms[[value in PENALTIES for value in terms[:, LIKELIHOOD].tolist()]] = -np.inf
         return terms
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ class Suspect(NamedTuple):
     direction: Array  # the other coordinates' first guess: their move for a unit move of this one
 
 
+class _Measured(Mode):
+    """A peak that keeps its widths, which every ray reads and which cost the square of the dimension."""
+
+    @cached_property
+    def widths(self) -> Array:
+        return super().widths
+
+
 def choose_axes(chart: Chart, peak: Mode) -> Array:
     """The axes that could lead to infinite mass. Of very many: lone parameters, then the widest and farthest out."""
     space = chart.target.space
@@ -59,6 +68,7 @@ def choose_axes(chart: Chart, peak: Mode) -> Array:
 
 def screen(chart: Chart, peak: Mode, axes: Array, rng: np.random.Generator) -> list[Suspect]:
     """The suspect ends of `axes`, most telling first."""
+    peak = _Measured(*peak)
     tasks = [_screen_axis(chart, peak, int(axis), rng) for axis in axes]
     loose = axes[~chart.proper[axes]]
     tasks += [_power_law(chart, peak, int(axis), side) for axis in loose[chart.logarithmic[loose]] for side in (-1, 1)]
