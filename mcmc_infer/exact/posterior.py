@@ -156,19 +156,23 @@ class ExactPosterior:
         values = np.array([estimate(marginal) for marginal in marginals], dtype=float)
         return values.reshape(shape) if shape else float(values[0])
 
+    @cached_property
+    def _by_spelling(self) -> dict[str, tuple[list[str], tuple[int, ...]]]:
+        """The elements and the shape of every quantity and every element."""
+        wholes = {name: (element_names(name, shape), shape) for name, shape in self._shapes.items()}
+        elements = {element: ([element], ()) for names, _ in wholes.values() for element in names}
+        return {_spelling(name): found for name, found in {**elements, **wholes}.items()}
+
     def _locate(self, name: str) -> tuple[list[Marginal], tuple[int, ...]]:
-        for quantity, shape in self._shapes.items():
-            names = element_names(quantity, shape)
-            if _spelling(quantity) != _spelling(name):
-                names, shape = [element for element in names if _spelling(element) == _spelling(name)], ()
-            if names and all(element in self._marginals for element in names):
-                return [self._marginals[element] for element in names], shape
-            if names:
-                raise ModelError(
-                    f"{name!r} has no exact marginal, because it is not a strictly monotone function of one continuous "
-                    "parameter. Write the model with it as a parameter, or use sample()."
-                )
-        raise ModelError(f"There is no quantity named {name!r}. The names are: {', '.join(self._shapes)}.")
+        if _spelling(name) not in self._by_spelling:
+            raise ModelError(f"There is no quantity named {name!r}. The names are: {', '.join(self._shapes)}.")
+        elements, shape = self._by_spelling[_spelling(name)]
+        if not all(element in self._marginals for element in elements):
+            raise ModelError(
+                f"{name!r} has no exact marginal, because it is not a strictly monotone function of one continuous "
+                "parameter. Write the model with it as a parameter, or use sample()."
+            )
+        return [self._marginals[element] for element in elements], shape
 
 
 def _spelling(name: str) -> str:

@@ -45,7 +45,7 @@ class Fit(Estimates):
         self.tuning: Tuning = {}
         self.observed_data: dict[str, Array] = {} if model is None else model.data
         self.compile_seconds = 0.0
-        self.added: dict[str, Callable[..., Any]] = {}  # the functions behind what `derive` added
+        self.added: list[Mapping[str, Callable[..., Any]]] = []  # what each call of `derive` was given
 
     @property
     def converged(self) -> bool:

@@ -74,7 +74,7 @@ def derive(fit: "Fit", functions: Mapping[str, Callable[..., Any]] | None = None
         if maximum is not None and set(call.names) <= set(known := maximum.values | maximum.derived):
             peak = call.arrays({key: np.asarray(value)[None] for key, value in known.items()})[0]
             maximum = replace(maximum, derived=maximum.derived | {name: peak if peak.ndim else peak.item()})
-    fit.draws, fit.map, fit.added = draws, maximum, fit.added | wanted
+    fit.draws, fit.map, fit.added = draws, maximum, [*fit.added, wanted]
     return fit
 
 

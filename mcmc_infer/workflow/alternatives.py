@@ -18,7 +18,6 @@ from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.survey import survey
 from mcmc_infer.run.driver import sample
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.quantities import derive
 from mcmc_infer.samplers.weights import log_sum_exp
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
@@ -108,7 +107,9 @@ def _settle(fit: Fit, model: Model, weighing: Weighing, workers: Any, rng: np.ra
     if weighing.log_weights is not None and len(rows := np.flatnonzero(np.isfinite(weighing.log_weights))):
         start = take(fit.flat_parameters(), rows[fit.statistics["log_likelihood"].ravel()[rows].argmax()])
     fresh = sample(model, seed=rng, ess=fit.record.settings["ess"], initial=start, workers=workers)
-    return Alternative(derive(fresh, fit.added), model, "sampled", weighing)
+    for functions in fit.added:
+        fresh.derive(functions)
+    return Alternative(fresh, model, "sampled", weighing)
 
 
 def _weigh(fit: Fit, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weighing:

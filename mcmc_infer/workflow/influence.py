@@ -80,6 +80,8 @@ def judge(chains: Array, support: Support, factors: Factors, from_prior: Array |
     # A prior that is level there, or that pulls further out, has no quarrel with the data.
     conflict = abs(tension) > CONFLICT and tension * prior.shift.value < 0 and _least(prior.shift) > 0.01
     verdict = _verdict(prior, rest, placed) if scores.any() else "data"
+    if verdict == "unclear" and _least(likelihood.share) > NOTABLE:  # the lower levels' noise hid what is plain alone
+        verdict = _verdict(prior, likelihood, placed)
     pressed = _presses(ranking.values, support)
     if pressed and verdict == "data":  # a bound is part of the prior, though no power moves it
         verdict = "both"

@@ -34,7 +34,10 @@ def replicate(
     """One data set for each of `values`. An entry that is not `observed` is NaN if its inputs are missing too."""
     count = batch_size(values)
     try:
-        drawn = _without_gaps(batch).draw(rng, count)
+        sound = _is_sound(batch)
+        drawn = (batch if sound else _without_gaps(batch)).draw(rng, count)
+        if sound and np.isfinite(drawn).all():
+            return drawn
         undefined = np.isnan(batch.log_density(drawn))
     except ModelError:
         raise
@@ -52,6 +55,17 @@ def replicate(
             f"an argument of its {batch.family} is out of range there, or overflows. {MEND}"
         )
     return np.where(undefined, np.nan, drawn) if undefined.any() else drawn
+
+
+def _is_sound(batch: Distribution) -> bool:
+    """Whether the arguments alone show that every draw is defined, which spares a pass of the density."""
+    if batch.truncated or batch.event_axes or batch.arguments.keys() - batch.domains.keys():
+        return False
+    try:
+        batch.check_arguments()
+    except ModelError:
+        return False
+    return True
 
 
 def _without_gaps(distribution: Distribution) -> Distribution:

@@ -114,3 +114,9 @@ def test_scales_the_joint_term_too():
     model = mi.Model({"mu": mi.Flat()}, lambda mu: mi.Normal(mu, 1), [0.5, -0.5], log_prior=lambda mu: -(mu**2))
     share = mi.sensitivity(mi.sample(model, seed=1))["mu"].prior_share
     assert abs(share.value - 0.5) < 4 * share.error
+
+
+def test_groups_at_a_pole_do_not_hide_that_the_data_decide_another():
+    priors = {"shape": mi.Exponential(rate=1), "rate": lambda shape: mi.Gamma(shape, rate=1, shape=10)}
+    model = mi.Model(priors, lambda rate: mi.Poisson(30 * rate), [22, 14] + [0] * 8)
+    assert mi.sensitivity(mi.sample(model, seed=1))["rate[0]"].decided_by == "data"

@@ -170,3 +170,11 @@ def test_works_on_a_loaded_fit_whose_later_functions_are_gone(tmp_path):
     found = mi.sensitivity(loaded, {"near": {"mu": mi.Normal(4, 1)}, "far": {"mu": mi.Normal(0, 0.5)}})
     assert [row[1] for row in found.table().rows] == ["as fitted", "near", "far", "as fitted", "near"]
     assert mi.sensitivity(loaded)["double"].decided_by == "data"
+
+
+def test_a_fresh_fit_derives_in_the_same_order_when_a_name_was_replaced():
+    fit = mi.sample(problems.normal_mean(mi.Normal(0, 10)), seed=1)
+    fit.derive(a=lambda mu: 2 * mu).derive(b=lambda a: a + 1).derive(a=lambda mu: -mu)
+    found = mi.sensitivity(fit, {"mu": mi.Normal(0, 0.5)})
+    for one in found.alternatives.values():
+        assert (one.mean("a"), one.mean("b")) == pytest.approx((-one.mean("mu"), 2 * one.mean("mu") + 1))
