@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import gc
 import importlib
 import io
 import signal
@@ -250,8 +251,29 @@ def joint_jeffreys():
     return [bind(mi.sample, model, seed=1)]
 
 
+def large_hpd():
+    """ArviZ's default is one shortest interval, so the peer is its method that also finds several."""
+    draws = np.random.default_rng(0).gamma(3, size=(4, 500, 5000))
+    return [bind(Estimates({"x": draws}).hpd, "x"), bind(az.hdi, draws, 0.9, multimodal=True)]
+
+
+def large_check():
+    y = np.random.default_rng(0).normal(3, 2, 10**6)
+    model = mi.Model({"mu": mi.Normal(0, 10), "sigma": mi.HalfNormal(3)}, lambda mu, sigma: mi.Normal(mu, sigma), y)
+    return [bind(mi.check, mi.sample(model, seed=1))]
+
+
+def large_evidence():
+    y = np.random.default_rng(0).normal(size=500)
+    model = mi.Model({"mu": mi.Normal(0, 1, shape=500)}, lambda mu: mi.StudentT(5, mu, 1), y)
+    return [bind(mi.evidence, mi.sample(model, seed=1))]
+
+
 LARGE: dict[str, Callable[[], list[Job]]] = {
     "summary, 1,000 parameters by 10,000 draws (ArviZ)": large_summary,
+    "hpd, 5,000 elements (ArviZ)": large_hpd,
+    "check, a million observations": large_check,
+    "evidence, 500 parameters": large_evidence,
     "derive and summarise 500 quantities": many_derived,
     "auto, 100 parameters": lambda: sampling("auto", "likelihood", Case(100, 1000, 2000)),
     "auto, 100 parameters, untraceable": lambda: sampling("auto", "untraceable", Case(100, 500, 2000)),
@@ -275,6 +297,7 @@ def interrupt(deadline, *_):
 def cell(jobs: list[Job], cap: float) -> str:
     times = []
     for job in jobs:
+        gc.collect()  # or one job would pay for clearing away another's figure
         began = time.process_time()
         # A timer on CPU time would coarsen the CPU clock to the kernel's tick.
         signal.signal(signal.SIGALRM, bind(interrupt, began + cap))

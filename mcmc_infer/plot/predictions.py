@@ -51,7 +51,8 @@ def curve(
         means, replicates = nearest_turn(means, centres, period), nearest_turn(replicates, centres, period)
         data = None if data is None else nearest_turn(data, np.interp(places, at[order], centres), period)
     levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
-    inner, outer = (np.quantile(draws, levels, axis=0, method="inverted_cdf") for draws in (means, replicates))
+    means, replicates = (np.sort(np.ascontiguousarray(draws.T)) for draws in (means, replicates))
+    inner, outer = _quantiles(means, levels), _quantiles(replicates, levels)
     panels, at = Panels(ax, 1), at[order]
     (axes,), keys = panels.axes, panels.keys
     # Points in no order, or several predictions at one x, do not make a line.
@@ -59,7 +60,7 @@ def curve(
         inner[1, 1:][(tied := np.diff(at) == 0)], inner[1, :-1][tied], atol=0
     )
     if joined and not support.integer:
-        outer = inner[1] + np.array([_steadied(at, replicates - inner[1], level) for level in levels])
+        outer = inner[1] + np.array([_steadied(at, replicates, inner[1], level) for level in levels])
     if data is not None:
         many = len(data) > 300
         (keys["data"],) = axes.plot(
@@ -129,7 +130,7 @@ def _draws_for(observations: int) -> int:
 
 
 def _columns(draws: Array) -> Array:
-    return draws.reshape(draws.shape[0] * draws.shape[1], -1).astype(float)
+    return draws.reshape(draws.shape[0] * draws.shape[1], -1).astype(float, copy=False)
 
 
 def _abscissa(prediction: Prediction, name: str, x: Any) -> tuple[str, Array]:
@@ -168,16 +169,25 @@ def _on_grid(fitted: Prediction, name: str, label: str) -> tuple[Prediction, Arr
     return (fine, at) if same else None
 
 
-def _steadied(at: Array, draws: Array, level: float) -> Array:
-    """Each column's quantile, smoothed along the curve, but never by more than its own Monte Carlo error allows."""
-    from scipy.signal import savgol_filter
+def _quantiles(ordered: Array, levels: Any) -> Array:
+    """`(level, place)`, from the sorted draws `(place, draw)`. NaN where a draw is."""
+    count = ordered.shape[1]
+    ranks = np.clip(np.ceil(np.multiply(levels, count)).astype(int) - 1, 0, count - 1)
+    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
 
-    reach = 3 * np.sqrt(level * (1 - level) / len(draws))
-    low, rough, high = np.quantile(draws, np.clip([level - reach, level, level + reach], 0, 1), axis=0)
+
+def _steadied(at: Array, ordered: Array, centre: Array, level: float) -> Array:
+    """Each place's quantile less `centre`, smoothed along the curve by no more than its Monte Carlo error allows."""
+    reach = 3 * np.sqrt(level * (1 - level) / ordered.shape[1])
+    low, rough, high = _quantiles(ordered, [level - reach, level, level + reach]) - centre
     if len(rough) < 2 * SMOOTHED or not np.isfinite(rough).all():
         return rough
-    even = np.linspace(at[0], at[-1], len(at))
-    return np.clip(np.interp(at, even, savgol_filter(np.interp(even, at, rough), SMOOTHED, 1)), low, high)
+    # A running mean, and a straight line at each end: savgol_filter, which takes longer to import than this to draw.
+    even, steps, half = np.linspace(at[0], at[-1], len(at)), np.arange(SMOOTHED), SMOOTHED // 2
+    spaced = np.interp(even, at, rough)
+    first, last = (np.polyval(np.polyfit(steps, end, 1), steps) for end in (spaced[:SMOOTHED], spaced[-SMOOTHED:]))
+    smooth = np.concatenate([first[:half], np.convolve(spaced, np.ones(SMOOTHED) / SMOOTHED, "valid"), last[-half:]])
+    return np.clip(np.interp(at, even, smooth), low, high)
 
 
 def _edges(data: Array, simulated: Array, whole: bool, count: int) -> Array:
@@ -195,7 +205,8 @@ def _edges(data: Array, simulated: Array, whole: bool, count: int) -> Array:
 def _histograms(axes: Any, keys: dict[str, Any], data: Array, replicates: Array, support: Support, prob: float) -> bool:
     data, replicates = around_data(data, replicates, support)
     edges = _edges(data, replicates, support.integer, int(np.clip(2.5 * len(data) ** 0.4, 8, 40)))
-    counts = np.array([np.histogram(one, edges)[0] for one in replicates])
+    closed = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))  # as the last bin of np.histogram is
+    counts = np.diff([one.searchsorted(closed) for one in np.sort(replicates)])
     low, middle, high = np.quantile(counts, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0, method="inverted_cdf")
     centres = edges[:-1] + np.diff(edges) / 2
     (keys["observed"],) = axes.plot(centres, np.histogram(data, edges)[0], "ko", markersize=4, label="observed")
