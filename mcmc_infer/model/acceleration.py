@@ -1,4 +1,4 @@
-"""Choosing how a target is evaluated: by plain calls, by a trace replayed in NumPy, or by one compiled by JAX.
+"""Choosing how a target is evaluated: by plain calls, by a trace replayed in NumPy, or by a compiled one.
 
 Every choice rests on counts of operations and calls, never on the clock.
 """
@@ -10,13 +10,17 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.model.target import Target
+from mcmc_infer.model.tracing.costs import choose_compiler, compile_seconds, replay_seconds
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
+from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.report import TraceReport, inspect_trace
 from mcmc_infer.model.tracing.user_gradient import user_gradient
 from mcmc_infer.model.tracing.verification import TraceError
 
 MOST_WITHOUT_GRADIENT = 300  # parameters
-TYPICAL_BATCH = 256
+FEW_FOR_JAX = 4
+ALWAYS_BY_DIFFERENCES = 10
+GRADIENT_SEARCH_SECONDS = 0.3
 SEARCH_CALLS_PER_SQUARED_DIMENSION = 30  # by finite differences
 
 
@@ -45,16 +49,9 @@ class Accelerator:
             )
         if not self.refusal:
             self._take("inspect", points)
-        report, search_calls = self.report, SEARCH_CALLS_PER_SQUARED_DIMENSION * target.dimension**2
-        seconds = 1e-3
-        if report is not None and report.traceable:
-            seconds = report.replay_seconds(TYPICAL_BATCH) if report.replayable else report.plain_seconds
-            saving = calls * (seconds - report.compiled_seconds(TYPICAL_BATCH))
-            if report.compilable and saving > report.compile_seconds:
-                self._take("compile", points)
-            if self.evaluator is None and report.replayable:
-                self._take("replay", points)
-        dear_search = search_calls * seconds > (report.compile_seconds if report else 0)
+        dear_search = False
+        if self.report is not None and self.report.obstacle is None:
+            dear_search = self._speed_up(self.report.program, points, calls)
         if needs_gradient or model.gradient is not None or dear_search or target.dimension > MOST_WITHOUT_GRADIENT:
             self.add_gradient(points)
         if target.differentiate is None and needs_gradient:
@@ -64,6 +61,21 @@ class Accelerator:
                 f"The model has {target.dimension:,} parameters. More than {MOST_WITHOUT_GRADIENT} need a gradient, "
                 f"but {self.no_gradient}"
             )
+
+    def _speed_up(self, program: Program | None, points: Array, calls: float) -> bool:
+        """Compile the trace or replay it. Says whether a search without a gradient would cost more than getting one."""
+        if program is None or replay_seconds(program, calls) > compile_seconds(program, "LLVM"):
+            self._take("compile", points)
+        if program is None:
+            return self.target.dimension > FEW_FOR_JAX
+        if self.evaluator is None:
+            self._take("replay", points)
+        if self.target.dimension <= ALWAYS_BY_DIFFERENCES:
+            return False
+        search_calls = SEARCH_CALLS_PER_SQUARED_DIMENSION * self.target.dimension**2
+        return replay_seconds(program, search_calls) > GRADIENT_SEARCH_SECONDS + compile_seconds(
+            program, choose_compiler(program, True)
+        )
 
     @property
     def may_differentiate(self) -> bool:
@@ -95,15 +107,16 @@ class Accelerator:
         return sum(getattr(part, "compile_seconds", 0.0) for part in (self.evaluator, self.differentiator))
 
     def describe(self) -> str:
-        steps = {step for step, *_ in self.history}
         if self.evaluator is None:
             kind = "vectorised" if self.model.vectorized else "plain"
             way = f"{kind} calls, because {self.refusal or 'no trace was needed'}"
         else:
-            way = "a trace of the model, " + ("replayed in NumPy" if "replay" in steps else "compiled by JAX")
+            way = f"a trace of the model, {self.evaluator.way}"
         if self.differentiator is None:
             return way.rstrip(".")
-        return f"{way.rstrip('.')}; gradient {'compiled by JAX' if self.model.gradient is None else 'from the user'}"
+        return (
+            f"{way.rstrip('.')}; gradient {self.differentiator.way if self.model.gradient is None else 'from the user'}"
+        )
 
     def _take(self, step: str, points: Array) -> None:
         target = self.target

@@ -86,7 +86,8 @@ def fingerprint(value: Any) -> str:
 
 def describe_versions(evaluation: str, sampler: str) -> dict[str, str]:
     """What decides the last bits of a run."""
-    used = ["numpy", "scipy", *["jax"] * ("compiled by JAX" in evaluation), *["emcee"] * (sampler == "emcee")]
+    compilers = ["jax"] * ("by JAX" in evaluation) + ["llvmlite"] * ("by LLVM" in evaluation)
+    used = ["numpy", "scipy", *compilers, *["emcee"] * (sampler == "emcee")]
     versions = {"mcmc_infer": __version__, "Python": platform.python_version()}
     versions |= {name: sys.modules[name].__version__ for name in used if name in sys.modules}
     threads = "".join(f", {name}={os.environ[name]}" for name in THREAD_VARIABLES if name in os.environ)

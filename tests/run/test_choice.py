@@ -12,7 +12,7 @@ def hierarchy(groups):
     return mi.Model(priors, likelihood=lambda theta: mi.Normal(theta, 1), data=data)
 
 
-@pytest.mark.parametrize(("groups", "sampler", "evaluation"), [(5, "metropolis", "replayed"), (80, "hmc", "JAX")])
+@pytest.mark.parametrize(("groups", "sampler", "evaluation"), [(5, "metropolis", "replayed"), (80, "hmc", "LLVM")])
 def test_auto_chooses_by_size(groups, sampler, evaluation):
     record = mi.sample(hierarchy(groups), seed=1, ess=400).record
     assert record.sampler["name"] == sampler
@@ -37,8 +37,8 @@ def test_a_function_that_keeps_count_is_really_called():
 def test_a_trace_that_fails_at_the_draws_gives_way_to_plain_calls(monkeypatch):
     verify, seen = TracedEvaluator.verify, []
 
-    def drift_after_the_first_check(self, points, tuning):
-        calls = verify(self, points, tuning)
+    def drift_after_the_first_check(self, points, tuning, **options):
+        calls = verify(self, points, tuning, **options)
         if not seen:
             seen.append(self._terms)
             self._terms = lambda points, tuning: seen[0](points - 1, tuning)

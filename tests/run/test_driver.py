@@ -114,6 +114,6 @@ def test_a_small_model_reaches_its_summary_without_heavy_imports():
 import sys, mcmc_infer as mi
 model = mi.Model({"p": mi.Beta(2, 2)}, likelihood=lambda p: mi.Bernoulli(p), data=[1, 0, 1])
 str(mi.sample(model, seed=1).summary())
-print(*{"arviz", "emcee", "jax", "matplotlib", "pandas", "scipy.optimize", "scipy.stats", "xarray"} & set(sys.modules))
+print(*{"arviz", "emcee", "jax", "matplotlib", "pandas", "scipy", "llvmlite", "xarray"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"

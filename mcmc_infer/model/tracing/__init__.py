@@ -1,4 +1,4 @@
-"""Record one evaluation of a model, then run the record on whole batches: in NumPy, or compiled by JAX."""
+"""Record one evaluation of a model, then run the record on whole batches: in NumPy, or compiled."""
 
 from mcmc_infer.model.tracing import arithmetic, linear_algebra, rearranging  # noqa: F401  (they register themselves)
 

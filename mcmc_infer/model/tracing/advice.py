@@ -32,8 +32,8 @@ CONVERSIONS = {
     "__round__": _INTEGER,
     "__hash__": ("a parameter is used as a key, as in a cache", "compute the result afresh in each call"),
     "__array__": (
-        "a parameter is turned into a plain array, as by np.array, np.asarray, X.dot(b), data[k] or compiled code",
-        "write np.stack([a, b]) for np.array([a, b]) and X @ b for X.dot(b), and leave out np.asarray",
+        "a parameter is turned into a plain array, as by X.dot(b), data[k] or compiled code",
+        "write X @ b for X.dot(b), and np.stack([a, b]) to make an array",
     ),
 }
 # By the name of a library function, or of its module, that the user's line called.
@@ -41,7 +41,7 @@ LIBRARY_MENDS = {
     "scipy.stats": "use this library's distributions, or write the log density in NumPy",
     "scipy.special._logsumexp": "use np.logaddexp.reduce",
     "scipy.linalg": "use np.linalg.cholesky, np.linalg.solve and np.linalg.slogdet",
-    "scipy.integrate": "use np.trapezoid on a fixed grid, or step the equation in NumPy",
+    "scipy.integrate": "use np.trapezoid on a fixed grid, or odeint or solve_ivp imported at the top of the file",
     "scipy.interpolate": "use np.interp",
     "pandas": "take the columns out first, with .to_numpy()",
     "xarray": "take the values out first, with .to_numpy()",
@@ -65,6 +65,14 @@ class Obstacle(NamedTuple):
 
 def unsupported(name: str) -> tuple[str, str]:
     return f"{name} cannot be traced", "write it with arithmetic, ufuncs, np.where and sums"
+
+
+def solver_option(name: str) -> tuple[str, str]:
+    return f"an ODE solver cannot be traced with {name}", "give it only the times wanted, args, rtol and atol"
+
+
+def rates_use(name: str) -> tuple[str, str]:
+    return f"the rates of an ODE use {name}", "write them with arithmetic, np.where, sums, exp, log, powers and sines"
 
 
 def module_of(frame: FrameType) -> str:

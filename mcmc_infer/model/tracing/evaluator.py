@@ -8,16 +8,19 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Evaluation, Tuning, Values
+from mcmc_infer.model.tracing.costs import MOST_JAX_OPERATIONS, Compiler, choose_compiler
 from mcmc_infer.model.tracing.program import record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.report import TraceReport, explain, inspect_trace
-from mcmc_infer.model.tracing.verification import TraceError, Verifier
+from mcmc_infer.model.tracing.verification import SolverVerifier, TraceError, Verifier
 
 CHECKED_POINTS = 16
 
 
 class TracedEvaluator:
     """What the two evaluators share. `setup_calls` counts the likelihood calls made to build and verify one."""
+
+    way = "replayed in NumPy"
 
     def __init__(self, space: Any, report: TraceReport, terms: Callable[[Array, Tuning], Array]) -> None:
         self.space = space
@@ -37,9 +40,10 @@ class TracedEvaluator:
         self._constrain = self._constrain or self._trace_values(points[0], tuning)
         return self._constrain(points, tuning)
 
-    def verify(self, points: Array, tuning: Tuning) -> int:
+    def verify(self, points: Array, tuning: Tuning, at_draws: bool = True) -> int:
         """Raise `TraceError` unless plain calls agree at up to 16 of the points. Returns the plain calls made."""
-        verifier = Verifier(self.space, tuning)
+        program = self.report.program
+        verifier = (SolverVerifier if program and program.tape.approximate else Verifier)(self.space, tuning, at_draws)
         try:
             self._check(verifier, points)
         except TraceError as error:
@@ -86,20 +90,27 @@ class TracedEvaluator:
 
 
 class Compiled(TracedEvaluator):
-    """A trace compiled by JAX, with its gradient. Each of the two compiles when it is first used."""
+    """A compiled trace, with its gradient. Each of the two compiles when it is first used."""
 
-    def __init__(self, space: Any, report: TraceReport, differentiable: bool) -> None:
+    def __init__(self, space: Any, report: TraceReport, compiler: Compiler, differentiable: bool) -> None:
         start = time.perf_counter()
-        from mcmc_infer.model.tracing.compiler import Compilation
+        self._compilation: Any
+        if compiler == "JAX":
+            from mcmc_infer.model.tracing.jax_compiler import JaxCompilation
 
-        self.differentiable = differentiable
-        self._compilation = Compilation(space.trace_terms, report.program)
+            self._compilation = JaxCompilation(space.trace_terms, report.program)
+        else:
+            from mcmc_infer.model.tracing.native.compiler import NativeCompilation
+
+            assert report.program is not None
+            self._compilation = NativeCompilation(report.program)
         self._compilation.seconds += time.perf_counter() - start
         super().__init__(space, report, self._compilation.values)
+        self.differentiable, self.way = differentiable, f"compiled by {self._compilation.name}"
 
     @property
     def compile_seconds(self) -> float:
-        """Wall time spent importing JAX and compiling so far. For reports only."""
+        """Wall time spent importing the compiler and compiling so far. For reports only."""
         return self._compilation.seconds
 
     def gradient(self, points: Array, tuning: Tuning, jacobian: float = 1.0) -> tuple[Evaluation, Array]:
@@ -139,20 +150,33 @@ def replay_space(space: Any, points: Array, tuning: Tuning, report: TraceReport 
     if found.program is None:
         raise TraceError(str(found.obstacle or "a model in jax.numpy can only be compiled."))
     evaluator = TracedEvaluator(space, found, Replay(found.program))
-    evaluator.setup_calls = evaluator.verify(points, tuning) + (0 if report else found.calls)
+    evaluator.setup_calls = evaluator.verify(points, tuning, at_draws=False) + (0 if report else found.calls)
     return evaluator
 
 
 def compile_space(
-    space: Any, points: Array, tuning: Tuning, report: TraceReport | None = None, *, gradient: bool = True
+    space: Any,
+    points: Array,
+    tuning: Tuning,
+    report: TraceReport | None = None,
+    *,
+    gradient: bool = True,
+    compiler: Compiler | None = None,
 ) -> Compiled:
-    """As `replay_space`, but compiled by JAX, and with a verified gradient unless `gradient` is false."""
+    """As `replay_space`, but compiled, and with a verified gradient unless `gradient` is false."""
     found = report or inspect_trace(space, points[0], tuning)
-    if not found.compilable or (gradient and not found.differentiable):
-        raise TraceError(str(found.gradient_obstacle))
+    if obstacle := found.gradient_obstacle if gradient else found.obstacle:
+        raise TraceError(str(obstacle))
+    compiler = compiler or choose_compiler(found.program, gradient)
+    if compiler == "JAX" and found.program and (length := len(found.program.steps)) > MOST_JAX_OPERATIONS:
+        raise TraceError(
+            f"this gradient needs JAX, which compiles at most {MOST_JAX_OPERATIONS:,} operations, and one evaluation "
+            f"takes {length:,}. Replace Python loops by operations on whole arrays, or by jax.lax.scan."
+        )
     try:
-        evaluator = Compiled(space, found, gradient)
+        evaluator = Compiled(space, found, compiler, gradient)
     except ImportError as error:
-        raise TraceError("JAX is not installed: run `pip install jax`.") from error
-    evaluator.setup_calls = evaluator.verify(points, tuning) + (0 if report else found.calls) + found.uses_jax
+        raise TraceError(f"{error.name} is not installed: run `pip install {error.name}`.") from error
+    calls = evaluator.verify(points, tuning, at_draws=False)
+    evaluator.setup_calls = calls + (0 if report else found.calls) + found.uses_jax
     return evaluator

@@ -64,6 +64,7 @@ class Tape:
         self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
         self.alarms: list[Node] = []  # scalars that are NaN where plain NumPy would have raised
         self.recording = True
+        self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
         self._elements = 0
         self._known: dict[Hashable, Node] = {}
 
@@ -160,3 +161,20 @@ def ancestry(outputs: Iterable[Node], within: Callable[[Node], bool] = lambda no
             if within(node):
                 pending.extend((operand, False) for operand in reversed(node.operands))
     return list(ordered)
+
+
+# (tape, node, its operands as rewritten) -> an equal node, or None to keep the operation
+Rule = Callable[[Tape, Node, list[Node]], Node | None]
+
+
+def rewrite(tape: Tape, outputs: Sequence[Node], rule: Rule) -> list[Node]:
+    """The outputs, with `rule` applied to each operation that they are made from."""
+    new: dict[Node, Node] = {}
+    with np.errstate(all="ignore"):
+        for node in ancestry(outputs):
+            operands = [new.get(operand, operand) for operand in node.operands]
+            if operands and (replacement := rule(tape, node, operands)):
+                new[node] = replacement
+            elif tuple(operands) != node.operands:
+                new[node] = tape.apply(node.operation, node.settings, *operands)
+    return [new.get(output, output) for output in outputs]

@@ -73,6 +73,10 @@ class Primitives:
     def search(self, edges: Array, side: str, x: Any) -> Any:
         return self.xp.searchsorted(edges, x, side=side).astype(np.int64)
 
+    def step(self, stepper: Callable[..., Array], *operands: Any) -> Any:
+        """The path of a differential equation. Only NumPy's arrays will do."""
+        return stepper(*operands)
+
     def project(self, matrix: Array, x: Any) -> Any:
         """A constant matrix times the operand's first axis."""
         return (matrix @ x.reshape(x.shape[0], -1)).reshape(len(matrix), *x.shape[1:])

@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +13,14 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import ADOPT_TRACER
 from mcmc_infer.model.functions import STAND_IN
 from mcmc_infer.model.space import LIKELIHOOD, Tuning
-from mcmc_infer.model.tracing.allocation import Rebinder
-from mcmc_infer.model.tracing.graph import Node, Tape, ancestry
+from mcmc_infer.model.tracing.graph import Node, Rule, Tape, ancestry, rewrite
 from mcmc_infer.model.tracing.primitives import Primitives
+from mcmc_infer.model.tracing.stand_ins import Rebinder
 from mcmc_infer.model.tracing.traced import Traced
 
 # (point, tuning) -> some numbers or arrays
 Function = Callable[[Any, Any], Sequence[Any]]
+HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})  # make no NaN of a slope
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
 
@@ -47,10 +48,28 @@ class Program:
 
     @cached_property
     def elements(self) -> int:
-        return sum(map(_work, self.steps))
+        return sum(map(work, self.steps))
+
+    @property
+    def solves_ode(self) -> bool:
+        return any(node.operation == "step" for node in self.steps)
 
     def tuning_values(self, tuning: Tuning) -> dict[Node, Any]:
         return {node: tuning[name][..., None] for name, node in self.tuning.items()}
+
+    def rewritten(self, rule: Rule) -> "Program":
+        return replace(self, results=rewrite(self.tape, self.results, rule))
+
+    def in_branches(self) -> set[Node]:
+        """Elementwise operations whose result only a `where` reads, and may drop for a finite value."""
+        always_read = {self.output}
+        for node in reversed(self.steps):
+            if node in always_read:
+                drops = node.function is np.where and not node.is_check
+                always_read.update(node.operands[:1] if drops else node.operands)
+        numbers = ancestry([self.output], lambda node: node.value.dtype.kind == "f")
+        candidates = (node for node in numbers if node.function and node.value.dtype.kind == "f")
+        return {node for node in candidates if node not in always_read and node.function not in HARMLESS}
 
     def stepped_coordinates(self) -> Array:
         """Those that move the likelihood by jumps alone, so that its gradient says nothing of them."""
@@ -74,8 +93,10 @@ class Program:
         return read
 
 
-def _work(node: Node) -> int:
+def work(node: Node) -> int:
     """Elements touched. Those of a matrix count for less, since BLAS handles many at once."""
+    if node.operation == "step":
+        return node.settings[0].work
     if node.operation == "project":
         return node.size * (1 + node.settings[0].shape[1] // 8)
     if node.operation in ("linalg", "matmul", "substitute"):
@@ -87,11 +108,11 @@ def _work(node: Node) -> int:
 
 
 def record(
-    function: Function, point: Any, tuning: Any, primitives: Primitives | None = None, allocate: bool = False
+    function: Function, point: Any, tuning: Any, primitives: Primitives | None = None, stand_ins: bool = False
 ) -> Program:
     """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
 
-    With `allocate`, the arrays that the user's functions make by `np.empty` and its kin are traced too.
+    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
     """
     if "jax" in sys.modules:  # so that jax.numpy, if the model calls it, knows what it has been given
         importlib.import_module("mcmc_infer.model.tracing.jax_primitives")
@@ -99,7 +120,7 @@ def record(
     start, settings = tape.input(point), {name: tape.input(value) for name, value in tuning.items()}
     traced = Traced(tape, start)
     with np.errstate(all="ignore"):
-        tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if allocate else STAND_IN.get())]
+        tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if stand_ins else STAND_IN.get())]
         try:
             outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in settings.items()})
             results = [traced.lift(output).node for output in outputs]

@@ -5,7 +5,6 @@ A sum of squares of something affine then shrinks, by a QR factorisation, to the
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,18 +17,13 @@ DEEPEST = 24  # of the terms and factors that one sum is split into
 
 
 def simplify(program: Program) -> Program:
-    tape = program.tape
-    new: dict[Node, Node] = {}
-    with np.errstate(all="ignore"):
-        for node in program.steps:
-            operands = [new.get(operand, operand) for operand in node.operands]
-            if _is_total(node) and operands[0].size >= SHORTEST_SUM:
-                new[node] = tape.reshape(Summation(tape).total(operands[0]), node.shape)
-            elif _always_chooses_first(node):
-                new[node] = operands[1]
-            elif tuple(operands) != node.operands:
-                new[node] = tape.apply(node.operation, node.settings, *operands)
-        return replace(program, results=[new.get(result, result) for result in program.results])
+    return program.rewritten(_simplified)
+
+
+def _simplified(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    if _is_total(node) and operands[0].size >= SHORTEST_SUM:
+        return tape.reshape(Summation(tape).total(operands[0]), node.shape)
+    return operands[1] if _always_chooses_first(node) else None
 
 
 def _always_chooses_first(node: Node) -> bool:

@@ -10,6 +10,7 @@ ABSOLUTE, RELATIVE = 1e-6, 1e-9  # agreement asked of a log density
 SLOPE_TOLERANCE = 1e-3
 CHECKED_SLOPES = 4  # points at which a gradient is checked
 STEPS = 10.0 ** -np.array([3, 5, 2, 7, 4, 6, 1, 9, 11])  # of differences, the likeliest to suit first
+SOLVER_ERROR, SOLVER_SHARE = 0.05, 0.02  # agreement asked of another ODE solver: at draws, and at starts
 HOPELESS = -1e30  # densities below this are all zero, whichever overflowed first
 
 
@@ -22,8 +23,9 @@ class TraceError(ModelError):
 class Verifier:
     """The checks. `calls` counts the plain calls that they make."""
 
-    def __init__(self, space: Space, tuning: Tuning) -> None:
+    def __init__(self, space: Space, tuning: Tuning, at_draws: bool = True) -> None:
         self.space = space
+        self.at_draws = at_draws
         self.tuning = tuning
         self.calls = 0
         self.rng = np.random.default_rng(0)  # its own, so that a check never shifts the sampler's stream
@@ -96,6 +98,21 @@ class Verifier:
             half = np.where((np.arange(len(point)) >= low) & (np.arange(len(point)) < middle), direction, 0.0)
             low, high = (middle, high) if self._slope_agrees(point, gradient, half) else (low, middle)
         return low
+
+
+class SolverVerifier(Verifier):
+    """For a trace that solves an ODE more closely than plain calls do, and by another method."""
+
+    def check_terms(self, points: Array, terms: Array, expected: Array) -> None:
+        """At wild starts a solver may be far off, so there only the median counts."""
+        found, wanted = (_comparable(x).sum(axis=1) for x in (terms, expected))
+        excess = np.abs(found - wanted) - SOLVER_ERROR - (0 if self.at_draws else SOLVER_SHARE * np.abs(wanted))
+        if len(excess) and (excess.max() if self.at_draws else np.median(excess)) > 0:
+            row = int(excess.argmax())
+            raise TraceError(
+                f"the trace gives a log density of {found[row]:.6g}, and a plain call {wanted[row]:.6g}, at "
+                f"{self.describe(points[row])}. The ODE solver is probably too rough: lower its rtol and atol."
+            )
 
 
 def _comparable(terms: Array) -> Array:

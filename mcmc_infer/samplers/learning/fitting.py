@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.learning.flow import Flow, fit_bends, fit_warps
 from mcmc_infer.samplers.learning.mixture import StudentMixture, conditioned, log_student, squared_lengths
 from mcmc_infer.samplers.learning.proposal import GUARD_SHARE, GUARD_WIDTH, Proposal, guard_over
 from mcmc_infer.samplers.weights import effective_count, log_sum_exp, resample
+from mcmc_infer.special import digamma
 
 LARGEST_SAMPLE = 3000
 MOST_COMPONENTS = 20

@@ -8,9 +8,9 @@ walls. Both are fitted by regression, and leave the middle of the posterior roug
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.special import normal_levels
 
 MOST_BENDS = 6
 DRIVERS_TRIED = 3
@@ -174,10 +174,10 @@ def fit_warps(flow: Flow, points: Array, weights: Array, worth: float) -> Flow:
     latent = flow.to_latent(points)[0]
     order = np.argsort(latent, axis=0)
     reached = np.cumsum(weights[order], axis=0)
-    rows = np.array([(reached < level).sum(axis=0) for level in ndtr(SCORES)])
+    rows = np.array([(reached < level).sum(axis=0) for level in normal_levels(SCORES)])
     quantiles = np.take_along_axis(latent, np.take_along_axis(order, rows, axis=0), axis=0)
     log_slopes = np.log(np.diff(quantiles, axis=0) / np.diff(SCORES)[:, None])
-    shares, powers = np.diff(ndtr(SCORES)), ((SCORES[1:] + SCORES[:-1]) / 2)[:, None] ** np.arange(3)
+    shares, powers = np.diff(normal_levels(SCORES)), ((SCORES[1:] + SCORES[:-1]) / 2)[:, None] ** np.arange(3)
     fitted = np.linalg.solve((powers.T * shares) @ powers, (powers.T * shares) @ log_slopes)
     shape = powers[:, 1:] @ fitted[1:]
     evidence = worth * shares @ np.square(shape - shares @ shape / shares.sum())  # about χ² on 2 degrees, if normal

@@ -1,11 +1,11 @@
 """A mixture of multivariate Student-t distributions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.weights import log_sum_exp
@@ -138,5 +138,6 @@ def squared_lengths(offsets: Array) -> Array:
 def log_student(radii: Array, degrees: Array | float, dimension: int) -> Array:
     """The log density of a standard multivariate t, from squared distances."""
     power = (degrees + dimension) / 2
-    constant = gammaln(power) - gammaln(degrees / 2) - dimension / 2 * np.log(np.pi * degrees)
+    log_gamma = np.frompyfunc(math.lgamma, 1, 1)
+    constant = np.float64(log_gamma(power) - log_gamma(degrees / 2)) - dimension / 2 * np.log(np.pi * degrees)
     return constant - power * np.log(1 + radii / degrees)

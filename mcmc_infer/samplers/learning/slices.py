@@ -6,13 +6,13 @@ A few hundred weighted draws say little about a tail, and a slice shows it direc
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.learning.flow import KNOTS, accumulate_from_middle
 from mcmc_infer.samplers.learning.proposal import Proposal
+from mcmc_infer.special import normal_levels
 
 STOPS = np.array([1.0, 2.0, 3.2, 5.0, 9.0, 20.0, 60.0])  # standard deviations from the peak
 GRID = np.sinh(np.linspace(-40, 40, 2401))
@@ -62,7 +62,7 @@ def _knots(roots: Array) -> Array:
             wall = np.append(0.0, STOPS)[walled.argmax() : walled.argmax() + 2]
             density[side] *= np.interp(distance, wall * [1, 1 if wall[0] else 0.3], [1, 0])
     mass = np.cumsum(np.append(0.0, (density[1:] + density[:-1]) * np.diff(GRID)))
-    quantiles = np.interp(ndtr(KNOTS[1:-1]), mass / mass[-1], GRID)
+    quantiles = np.interp(normal_levels(KNOTS[1:-1]), mass / mass[-1], GRID)
     half, slopes = len(quantiles) // 2, np.maximum(np.diff(quantiles) / np.diff(KNOTS[1:-1]), 0.03)
     rises = np.concatenate([slopes[:1], slopes, slopes[-1:]]) * np.diff(KNOTS)
     return quantiles[half] + np.array([KNOTS, accumulate_from_middle(rises)])

@@ -10,7 +10,7 @@ import mcmc_infer as mi
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.report import inspect_trace
 from mcmc_infer.model.tracing.verification import TraceError
-from tests.model.tracing.toy import ToySpace, points
+from tests.model.tracing.toy import ToySpace, each_compiler, each_evaluator, points
 
 
 def hierarchy(rows, groups):
@@ -24,7 +24,7 @@ def inspect(space):
     return inspect_trace(space, np.full(len(space.coordinates), 0.1), space.neutral_tuning())
 
 
-@pytest.mark.parametrize("build", [replay_space, compile_space])
+@each_evaluator
 def test_any_batch_and_tuning_agree_with_plain_calls(build):
     space = hierarchy(400, 5)
     tuning, at = space.neutral_tuning(), points(700, 7)
@@ -39,9 +39,10 @@ def test_any_batch_and_tuning_agree_with_plain_calls(build):
             np.testing.assert_allclose(evaluator.constrain(at[:count], setting)[name], value, strict=True)
 
 
-def test_tuning_and_jacobian_weight_do_not_recompile():
+@each_compiler
+def test_tuning_and_jacobian_weight_do_not_recompile(build):
     space, at = ToySpace(lambda x: x[1], 2), points(4, 2)
-    compiled = compile_space(space, at, {"scale": np.ones(2)})
+    compiled = build(space, at, {"scale": np.ones(2)})
     seconds = compiled.compile_seconds
     _, gradient = compiled.gradient(at, {"scale": np.full(2, 2.0)}, 0.0)
     np.testing.assert_allclose(gradient, [0, 2] - 4 * at)
@@ -56,11 +57,11 @@ def test_every_plain_call_is_counted():
 
 def test_a_normal_regression_costs_the_same_for_any_number_of_observations():
     small, large = inspect(hierarchy(500, 5)), inspect(hierarchy(20_000, 5))
-    assert small.elements == large.elements < large.plain_elements / 100
+    assert small.program.elements == large.program.elements < 1000
 
 
 def test_work_is_linear_where_there_are_many_groups():
-    assert inspect(hierarchy(100_000, 5_000)).elements < 10.5 * inspect(hierarchy(10_000, 500)).elements
+    assert inspect(hierarchy(100_000, 5_000)).program.elements < 10.5 * inspect(hierarchy(10_000, 500)).program.elements
 
 
 def test_a_collapsed_sum_keeps_its_digits_with_large_offsets_and_weights():
@@ -70,7 +71,7 @@ def test_a_collapsed_sum_keeps_its_digits_with_large_offsets_and_weights():
     space = ToySpace(lambda x: -0.5 * np.sum(((y - x[0] - x[1] * time) / errors) ** 2), 2)
     at = np.array([5e6, 2]) + points(5, 2) * [1e-4, 1e-10]
     evaluator = replay_space(space, at, {})
-    assert evaluator.report.elements < 100
+    assert evaluator.report.program.elements < 100
     np.testing.assert_allclose(evaluator.evaluate(at, {}).terms[:, 1], space.evaluate(at, {}).terms[:, 1], atol=2e-3)
 
 
@@ -94,7 +95,7 @@ def test_a_model_in_jax_numpy_runs_in_float64_and_changes_no_setting():
     assert jnp.ones(1).dtype == np.float32
 
 
-def test_a_long_loop_is_replayed_but_not_compiled():
+def test_a_long_loop_is_compiled_but_not_by_jax():
     def loop(x):
         state = x[0]
         for _ in range(1_200):
@@ -102,17 +103,17 @@ def test_a_long_loop_is_replayed_but_not_compiled():
         return state
 
     space, at = ToySpace(loop, 2), 0.1 * points(4, 2)
-    np.testing.assert_allclose(replay_space(space, at, {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
-    with pytest.raises(TraceError, match="at most 3,000 compile"):
-        compile_space(space, at, {})
+    np.testing.assert_allclose(compile_space(space, at, {}).gradient(at, {})[0].terms, space.evaluate(at, {}).terms)
+    with pytest.raises(TraceError, match="at most 3,000 operations"):
+        compile_space(space, at, {}, compiler="JAX")
 
 
-def test_replay_never_imports_jax():
+def test_a_numpy_model_gets_its_gradient_without_jax():
     script = (
         "import sys, numpy as np, mcmc_infer as mi\n"
-        "from mcmc_infer.model.tracing.evaluator import replay_space\n"
+        "from mcmc_infer.model.tracing.evaluator import compile_space\n"
         "model = mi.Model({'p': mi.Beta(2, 2)}, likelihood=lambda p: mi.Bernoulli(p), data=[1, 0])\n"
-        "replay_space(model.space, np.zeros((2, 1)), {})\n"
+        "compile_space(model.space, np.zeros((2, 1)), {})\n"
         "sys.exit('jax' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

@@ -1,5 +1,7 @@
 """Every built-in family can be traced, as a prior and as a likelihood, with arguments that are parameters."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import mcmc_infer as mi
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from tests.model.tracing.toy import points
 
+compile_values = partial(compile_space, gradient=False)
 FAMILIES = {
     "truncated Normal": lambda s: mi.Normal(s, s, lower=0.1, upper=3),
     "ordered Normal": lambda s: mi.Normal(0, s, shape=3, ordered=True),
@@ -29,7 +32,7 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("build", [replay_space, pytest.param(compile_space, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("build", [replay_space, compile_values, pytest.param(compile_space, marks=pytest.mark.slow)])
 def test_a_family_traces_to_its_plain_density(build, family):
     make = FAMILIES[family]
     example = make(1.0)

@@ -9,11 +9,10 @@ from scipy import special, stats
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.report import inspect_trace
 from mcmc_infer.model.tracing.verification import TraceError
-from tests.model.tracing.toy import ToySpace, points
+from tests.model.tracing.toy import ToySpace, each_compiler, each_evaluator, points
 
 AT = points(8, 2)
 DATA = np.arange(5.0)
-both = pytest.mark.parametrize("build", [replay_space, compile_space])
 
 
 def assert_same(build, log_likelihood, at=AT):
@@ -33,7 +32,7 @@ def assign(x):
     [
         (lambda x: 0.0 if 0 < x[0] < 1 else -np.inf, "if 0 < x[0]", "np.where"),
         (lambda x: math.exp(x[0]), "math.exp", "np.exp"),
-        (lambda x: np.array([x[0], x[1]]).sum(), "np.array(", "np.stack"),
+        (lambda x: DATA[:2].dot(x), ".dot(x)", "X @ b"),
         (lambda x: stats.norm.logpdf(1, x[0]), "stats.norm", "this library's distributions"),
         (lambda x: special.logsumexp(x), "logsumexp", "np.logaddexp.reduce"),
         (lambda x: x[x > 0].sum(), "x[x > 0]", "np.where"),
@@ -78,7 +77,7 @@ def test_adding_in_place_to_a_plain_array_is_right_or_refused():
         replay_space(ToySpace(lambda x: accumulate(x, True), 2), AT, {})
 
 
-@both
+@each_evaluator
 def test_data_changed_after_tracing_fails_the_next_check(build):
     data = DATA.copy()
     evaluator = build(ToySpace(lambda x: -np.sum((data - x[0]) ** 2), 2), AT, {})
@@ -88,7 +87,7 @@ def test_data_changed_after_tracing_fails_the_next_check(build):
     assert caught.value.calls >= len(AT)
 
 
-@both
+@each_evaluator
 def test_an_index_out_of_range_raises_as_in_numpy(build):
     evaluator = build(ToySpace(lambda x: (x[0] * DATA)[(x[1] * 0.9).astype(int)] + x[1], 2), AT, {})
     with pytest.raises(IndexError):
@@ -96,7 +95,7 @@ def test_an_index_out_of_range_raises_as_in_numpy(build):
     assert "IndexError" in inspect_trace(ToySpace(lambda x: x[np.array([0, 2])].sum(), 2), AT[0], {}).obstacle.reason
 
 
-@both
+@each_evaluator
 def test_a_failed_cholesky_is_left_to_the_plain_call(build):
     def fragile(x):
         return np.nansum(np.linalg.cholesky(np.eye(2) * (x[0] + 5)))
@@ -112,14 +111,16 @@ def test_a_failed_cholesky_is_left_to_the_plain_call(build):
     assert assert_same(build, catching, at)[1] == -7.0
 
 
-def test_the_branch_that_where_drops_leaves_the_gradient_finite():
+@each_compiler
+def test_the_branch_that_where_drops_leaves_the_gradient_finite(build):
     space = ToySpace(lambda x: np.where(x[0] > 0, x[1] * np.sqrt(x[0]), x[1]), 2)
-    _, gradient = compile_space(space, AT, {}).gradient(np.array([[-4.0, 3.0], [4.0, 3.0]]), {}, 0.0)
+    _, gradient = build(space, AT, {}).gradient(np.array([[-4.0, 3.0], [4.0, 3.0]]), {}, 0.0)
     np.testing.assert_allclose(gradient, [[4.0, -2.0], [-3.25, -1.0]])
 
 
-def test_softplus_has_the_right_slope_at_zero():
-    compiled = compile_space(ToySpace(lambda x: np.logaddexp(0, x[0]) + np.logaddexp(x[0], x[1]), 2), AT, {})
+@each_compiler
+def test_softplus_has_the_right_slope_at_zero(build):
+    compiled = build(ToySpace(lambda x: np.logaddexp(0, x[0]) + np.logaddexp(x[0], x[1]), 2), AT, {})
     np.testing.assert_allclose(compiled.gradient(np.zeros((1, 2)), {}, 0.0)[1], [[1.0, 0.5]])
 
 
@@ -141,4 +142,4 @@ def test_a_wrong_traced_gradient_is_refused():
 
 def test_a_wall_is_not_a_staircase():
     walled = ToySpace(lambda x: np.where(x[1] < 5, x[0], -np.inf), 2)
-    assert inspect_trace(walled, AT[0], {}).differentiable
+    assert inspect_trace(walled, AT[0], {}).gradient_obstacle is None

@@ -2,12 +2,20 @@
 
 import sys
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
+import pytest
 
 from mcmc_infer.distributions.arguments import is_failure
 from mcmc_infer.model.space import Coordinate, Evaluation
+from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.support import Support
+
+# Left to choose, compile_space takes LLVM wherever it can.
+COMPILERS = {"chosen": compile_space, "JAX": partial(compile_space, compiler="JAX")}
+each_compiler = pytest.mark.parametrize("build", COMPILERS.values(), ids=COMPILERS)
+each_evaluator = pytest.mark.parametrize("build", [replay_space, *COMPILERS.values()], ids=["replay", *COMPILERS])
 
 
 class ToySpace:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Tuning
-from mcmc_infer.model.tracing.graph import Node, ancestry
+from mcmc_infer.model.tracing.graph import Node
 from mcmc_infer.model.tracing.jax_primitives import JaxPrimitives, without_nan_slope
 from mcmc_infer.model.tracing.program import Function, Program, record
 
@@ -19,11 +19,10 @@ LARGEST_INLINED = 2**12  # larger data are arguments: XLA would spend its time f
 VALUE_WORK, VALUE_BATCHES = 500_000, (4, 16, 64, 256)
 GRADIENT_WORK, GRADIENT_BATCHES = 100_000, (4, 8, 16, 32)
 UNKNOWN_WORK = 10_000  # elements for each point, where only JAX can follow the function
-HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})
 OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # where the processor has it; the default is 256
 
 
-class Compilation:
+class JaxCompilation:
     """A function of one point, as compiled functions of batches.
 
     With a `program`, its operations are compiled. Without one, JAX itself traces `function`, which may then
@@ -33,6 +32,7 @@ class Compilation:
     def __init__(self, function: Function, program: Program | None) -> None:
         self.function = function
         self.program = program
+        self.name = "JAX" if jax.default_backend() == "cpu" else f"JAX for the {jax.default_backend().upper()}"
         self.seconds = 0.0  # spent compiling; for reports only
         self._executables: dict[bool, Callable[..., Any]] = {}
         self._settings: tuple[Any, Any] = (None, None)
@@ -101,7 +101,7 @@ class Compilation:
         passed = dict(zip(self._data_keys, data, strict=True))
         values = {node: passed.get(id(node.value), node.value) for node in self.program.nodes if node.constant}
         values |= self.program.tuning_values(tuning) | {self.program.point: columns}
-        guarded = _in_branches(self.program)
+        guarded = self.program.in_branches()
         for node in self.program.steps:
             operands = [values[operand] for operand in node.operands]
             if node in guarded:
@@ -117,14 +117,3 @@ class Compilation:
 
 def _arrays(node: Node) -> list[Array]:
     return [node.value] if node.constant else [x for x in node.settings if isinstance(x, np.ndarray)]
-
-
-def _in_branches(program: Program) -> set[Node]:
-    """Elementwise operations whose result only a `where` reads, and may drop for a finite value."""
-    always_read = {program.output}
-    for node in reversed(program.steps):
-        if node in always_read:
-            always_read.update(node.operands[:1] if node.function is np.where and not node.is_check else node.operands)
-    numbers = ancestry([program.output], lambda node: node.value.dtype.kind == "f")
-    candidates = (node for node in numbers if node.function and node.value.dtype.kind == "f")
-    return {node for node in candidates if node not in always_read and node.function not in HARMLESS}

@@ -1,12 +1,11 @@
-"""Recursions that fill a new array element by element."""
+"""Arrays that are built from parameters, whole or element by element."""
 
 import numpy as np
 import pytest
 
 import mcmc_infer as mi
-from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.report import inspect_trace
-from tests.model.tracing.toy import points
+from tests.model.tracing.toy import each_evaluator, points
 
 
 def decay(a, b, length):
@@ -27,14 +26,21 @@ def rows(a, b, length):
     return state.sum(axis=1)
 
 
+def listed(a, b, length):
+    pair = np.array([a, 1.0])
+    alias, copy = np.asarray(pair), np.array(pair, dtype=float)
+    alias[1] = b
+    return np.asarray([pair @ copy * t for t in np.array(range(length))])
+
+
 def space_of(fill, length):
     priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
     y = points(1, length)[0]
     return mi.Model(priors, likelihood=lambda b, a, y: mi.Normal(fill(a, b, len(y)), 1), inputs={"y": y}, data=y).space
 
 
-@pytest.mark.parametrize("build", [replay_space, compile_space])
-@pytest.mark.parametrize("fill", [decay, rows])
+@each_evaluator
+@pytest.mark.parametrize("fill", [decay, rows, listed])
 def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
     space, at = space_of(fill, 6), points(20, 2)
     np.testing.assert_allclose(build(space, at[:4], {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
@@ -43,7 +49,7 @@ def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
 
 def test_filling_costs_in_proportion_to_length():
     short, long = (inspect_trace(space_of(decay, length), np.ones(2), {}) for length in (50, 500))
-    assert long.calls == 2 and 0 < long.elements < 11 * short.elements
+    assert long.calls == 2 and 0 < long.program.elements < 11 * short.program.elements
 
 
 def test_the_obstacle_is_the_one_beyond_the_assignment():

@@ -1,0 +1,46 @@
+"""What each way of running a trace costs. The seconds are estimates from counts alone, good to a factor of three."""
+
+import importlib.util
+from typing import Literal
+
+from mcmc_infer.model.tracing.native.expand import expand_products
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.slopes import has_slopes
+
+Compiler = Literal["LLVM", "JAX"]
+
+MOST_JAX_OPERATIONS = 3_000  # XLA's time grows faster than the length of a trace
+GPU_ELEMENTS = 1_000_000  # for each point, from which a GPU wins
+BATCHES = 200  # in a run, most of them small ones of the search
+
+
+def replay_seconds(program: Program, calls: float) -> float:
+    return BATCHES * (15e-6 + 0.6e-6 * len(program.steps)) + 0.35e-9 * calls * program.elements
+
+
+def compile_seconds(program: Program | None, compiler: Compiler) -> float:
+    """To import the compiler and run it."""
+    operations = len(program.steps) if program else 100
+    if compiler == "LLVM":
+        return 0.04 + 30e-6 * operations
+    return 0.55 + 3.5e-3 * operations * (1 + operations / 2_000)
+
+
+def choose_compiler(program: Program | None, gradient: bool) -> Compiler:
+    """LLVM starts ten times sooner and runs faster on a CPU. JAX has more derivatives, and can use a GPU."""
+    if program is None or (gradient and not has_slopes(program.rewritten(expand_products))):
+        return "JAX"
+    return "JAX" if _suits_gpu(program) and _has_gpu() else "LLVM"
+
+
+def _suits_gpu(program: Program) -> bool:
+    steps = program.steps
+    return program.elements >= GPU_ELEMENTS and len(steps) <= MOST_JAX_OPERATIONS and not program.solves_ode
+
+
+def _has_gpu() -> bool:
+    if importlib.util.find_spec("jax_plugins") is None:  # without a plugin there is none, and no need to import JAX
+        return False
+    import jax
+
+    return jax.default_backend() != "cpu"

@@ -1,0 +1,168 @@
+"""Writing LLVM's intermediate language, on vectors that hold one number for each of a few points."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+LANES = 8
+REAL, BITS, MASK = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
+_SUFFIX = f"v{LANES}f64"
+
+
+class Value:
+    """A register, or a literal. Python's operators on it write instructions."""
+
+    def __init__(self, code: "Code", kind: str, name: str) -> None:
+        self.code, self.kind, self.name = code, kind, name
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    def binary(self, instruction: str, other: Any, kind: str = "") -> "Value":
+        other = other if isinstance(other, Value) else self.code.literal(other, self.kind)
+        return self.code.write(kind or self.kind, f"{instruction} {self}, {other.name}")
+
+    def compare(self, condition: str, other: Any) -> "Value":
+        return self.binary(f"fcmp {condition}", other, MASK)
+
+    def convert(self, instruction: str, kind: str) -> "Value":
+        return self.code.write(kind, f"{instruction} {self} to {kind}")
+
+    def real(self) -> "Value":
+        return self.convert("uitofp", REAL) if self.kind == MASK else self
+
+    def mask(self) -> "Value":
+        return self if self.kind == MASK else self.compare("une", 0.0)
+
+    def choose(self, chosen: Any, otherwise: Any) -> "Value":
+        first, second = (x if isinstance(x, Value) else self.code.literal(x) for x in (chosen, otherwise))
+        return self.code.write(first.kind, f"select {self}, {first}, {second}")
+
+    def intrinsic(self, name: str, *others: Any) -> "Value":
+        operands = [x if isinstance(x, Value) else self.code.literal(x) for x in others]
+        return self.code.call(REAL, f"llvm.{name}.{_SUFFIX}", self, *operands)
+
+    def __add__(self, other: Any) -> "Value":
+        return self.binary("fadd" if self.kind == REAL else "add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.binary("fsub" if self.kind == REAL else "sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.binary("fmul" if self.kind == REAL else "mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.binary("fdiv", other)
+
+    def __neg__(self) -> "Value":
+        return self.code.write(REAL, f"fneg {self}")
+
+
+class Code:
+    """The functions of one module, and the arrays whose addresses they hold."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, str] = {}
+        self.arrays: list[Any] = []
+        self._lines: list[str] = []
+        self._block = ""
+        self._count = 0
+
+    def __str__(self) -> str:
+        return "\n".join(self.functions.values())
+
+    def literal(self, number: Any, kind: str = REAL) -> Value:
+        if kind == REAL:
+            return Value(self, kind, f"splat (double 0x{struct.pack('>d', number).hex()})")
+        return Value(self, kind, str(number) if kind == "i64" else f"splat ({kind.split()[-1][:-1]} {number})")
+
+    def address(self, array: Any) -> Value:
+        self.arrays.append(array)
+        return Value(self, "ptr", f"inttoptr (i64 {array.ctypes.data} to ptr)")
+
+    def write(self, kind: str, instruction: str) -> Value:
+        value = self._register(kind)
+        self._lines.append(instruction if kind == "void" else f"{value.name} = {instruction}")
+        return value
+
+    def offset(self, kind: str, pointer: Value, index: Value | int) -> Value:
+        index = index if isinstance(index, Value) else self.literal(index, "i64")
+        return self.write("ptr", f"getelementptr {kind}, {pointer}, {index}")
+
+    def load(self, kind: str, pointer: Value, index: Value | int) -> Value:
+        return self.write(kind, f"load {kind}, {self.offset(kind, pointer, index)}")
+
+    def store(self, value: Value, pointer: Value, index: Value | int) -> None:
+        self.write("void", f"store {value}, {self.offset(value.kind, pointer, index)}")
+
+    def spread(self, number: Value) -> Value:
+        """One number in every lane."""
+        first = self.write(REAL, f"insertelement {REAL} poison, {number}, i64 0")
+        return self.write(REAL, f"shufflevector {first}, {REAL} poison, <{LANES} x i32> zeroinitializer")
+
+    def call(self, kind: str, name: str, *operands: Value) -> Value:
+        if name not in self.functions:
+            self.functions[name] = f"declare {kind} @{name}({', '.join(x.kind for x in operands)})"
+        return self.write(kind, f"call {kind} @{name}({', '.join(map(str, operands))})")
+
+    def define(self, name: str, body: Callable[..., Value | None], *kinds: str) -> None:
+        """A function, which may be written in the middle of another."""
+        outer, self._lines, self._block = (self._lines, self._block), ["entry:"], "entry"
+        arguments = [self._register(kind) for kind in kinds]
+        result = body(*arguments)
+        head = f"define {result.kind if result else 'void'} @{name}({', '.join(map(str, arguments))}) nounwind {{"
+        self.functions[name] = "\n".join([head, *self._lines, f"ret {result or 'void'}", "}"])
+        self._lines, self._block = outer
+
+    def share(self, body: Callable[..., Value | None], *operands: Value, kind: str = REAL) -> Value:
+        """Call `body` as a function that is written once, which is quicker to compile than a copy at each use."""
+        name = f"shared_{body.__name__}"
+        if name not in self.functions:
+            self.define(name, body, *[operand.kind for operand in operands])
+        return self.call(kind, name, *operands)
+
+    @contextmanager
+    def repeat(self, carried: list[Value]) -> Iterator[list[Value]]:
+        """A loop that runs at least once. Its body updates `carried`, then appends the condition for going on."""
+        starts, before, label = list(carried), self._block, self._open()
+        place, carried[:] = len(self._lines), [self._register(start.kind) for start in starts]
+        currents = list(carried)
+        yield carried
+        condition, after = carried.pop(), self._register("label").name[1:]
+        self._lines[place:place] = [
+            f"{current.name} = phi {start.kind} [{start.name}, %{before}], [{last.name}, %{self._block}]"
+            for start, current, last in zip(starts, currents, carried, strict=True)
+        ]
+        self._lines += [f"br {condition}, label %{label}, label %{after}", f"{after}:"]
+        self._block = after
+
+    @contextmanager
+    def count(
+        self, stop: Value | int, carried: Sequence[Value] = (), start: Value | None = None, step: int = 1
+    ) -> Iterator[tuple[Value, list[Value]]]:
+        """A counted loop of at least one turn. Gives the index, and what is carried, for the body to update."""
+        with self.repeat([start or self.literal(0, "i64"), *carried]) as values:
+            inner = values[1:]
+            yield values[0], inner
+            following = values[0] + step
+            values[:] = [following, *inner, following.binary("icmp slt", stop, "i1")]
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """A part that may be skipped, and so can leave its results only in memory."""
+        inside, after = (self._register("label").name[1:] for _ in range(2))
+        self._lines += [f"br {condition}, label %{inside}, label %{after}", f"{inside}:"]
+        self._block = inside
+        yield
+        self._lines += [f"br label %{after}", f"{after}:"]
+        self._block = after
+
+    def _open(self) -> str:
+        self._block = self._register("label").name[1:]
+        self._lines += [f"br label %{self._block}", f"{self._block}:"]
+        return self._block
+
+    def _register(self, kind: str) -> Value:
+        self._count += 1
+        return Value(self, kind, f"%v{self._count}")

@@ -1,0 +1,39 @@
+"""Compile a recorded function, and its gradient, for batches of any size. Importing this module loads LLVM."""
+
+import time
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.model.space import Tuning
+from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products
+from mcmc_infer.model.tracing.native.runner import Runner
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.slopes import WEIGHT, differentiate
+
+
+class NativeCompilation:
+    """Each of the two functions compiles when it is first used."""
+
+    name = "LLVM"
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.seconds = 0.0  # spent compiling; for reports only
+        self._runners: dict[bool, Runner] = {}
+
+    def values(self, points: Array, tuning: Tuning) -> Array:
+        """The `(n, m)` joined results."""
+        return self._runner(False)(points, tuning)
+
+    def gradient(self, points: Array, tuning: Tuning, weight: float) -> Array:
+        """`(n, 3 + d)`: three terms, then the gradient of their sum with the last one weighted."""
+        return self._runner(True)(points, tuning | {WEIGHT: np.array(weight)})
+
+    def _runner(self, with_gradient: bool) -> Runner:
+        if with_gradient not in self._runners:
+            start, program = time.perf_counter(), self.program.rewritten(expand_products)
+            program = differentiate(program) if with_gradient else program
+            self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
+            self.seconds += time.perf_counter() - start
+        return self._runners[with_gradient]

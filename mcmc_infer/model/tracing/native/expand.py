@@ -1,0 +1,61 @@
+"""Spell out products and a few functions in elementwise operations, which fuse with their neighbours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.model.tracing.graph import Node, Tape
+from mcmc_infer.model.tracing.traced import Traced
+
+FEW_COLUMNS = 32
+FEW_PRODUCTS = 2**14  # beyond these, BLAS is worth a break in the kernel
+SPARSE = 0.1
+MANY_QUOTIENTS = 32
+
+
+def _hypot(a: Any, b: Any) -> Any:
+    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    return large * np.sqrt(1 + np.where(small == large, 1.0, small / large) ** 2)
+
+
+# By name, so that scipy.special need not be imported.
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "hypot": _hypot,
+    "reciprocal": lambda x: 1 / x,
+    "expit": lambda x: np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-abs(x))),
+    "log_expit": lambda x: -np.logaddexp(0, -x),
+    "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0.0, x * np.log(y)),
+    "xlog1py": lambda x, y: np.where((x == 0) & (y == y), 0.0, x * np.log1p(y)),
+}
+
+
+def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    """These come after differentiation, since their own slopes are the simpler."""
+    if node.function is None or node.value.dtype.kind != "f":
+        return None
+    first, *others = (Traced(tape, operand) for operand in operands)
+    if node.function is np.divide and node.size >= MANY_QUOTIENTS and others[0].size == 1:
+        return (first * (1 / others[0])).node
+    composed = COMPOSED.get(node.function.__name__)
+    return composed and composed(*[x.astype(float, copy=False) for x in (first, *others)]).node
+
+
+def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    if node.operation == "matmul":
+        a, b = (Traced(tape, operand) for operand in operands)
+        if node.size * a.shape[-1] <= FEW_PRODUCTS or min(a.shape[-2], b.shape[-1]) == 1:
+            return np.sum(a[..., None] * b[..., None, :, :], axis=-2).node
+    if node.operation != "project" or len(node.shape) != 1 or not node.settings[0].size:
+        return None
+    matrix, x = node.settings[0], Traced(tape, operands[0])
+    if matrix.shape[1] <= FEW_COLUMNS and len(matrix) > 4 * matrix.shape[1]:
+        first, *others = (column * x[index] for index, column in enumerate(matrix.T))
+        return sum(others, first).node
+    if 0 < np.count_nonzero(matrix) <= max(FEW_PRODUCTS, SPARSE * matrix.size):
+        rows, columns = np.nonzero(matrix)
+        # By diagonals, so that no sum waits for the one before, in the product or in its gradient.
+        order = np.argsort((rows - columns) % len(matrix), kind="stable")
+        rows, columns = rows[order], columns[order]
+        return tape.apply("scatter", (rows, len(matrix)), (matrix[rows, columns] * x[columns]).node)
+    return None

@@ -1,0 +1,204 @@
+"""SciPy's `odeint` and `solve_ivp` in a trace, as Dormand and Prince's method run on many points at once.
+
+The control of the step is that of Hairer, Nørsett and Wanner (1993, section II.4), with SciPy's constants. So
+`solve_ivp`'s default method is matched to rounding, and any other solver to within its tolerance.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmc_infer.model.tracing import advice
+from mcmc_infer.model.tracing.graph import rewrite
+from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products
+from mcmc_infer.model.tracing.traced import Traced
+
+LOOSEST = 1e-6  # relative tolerance at which we stand in for another method
+# After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
+MOST_TRIES, TRIES_A_TIME = 3_000, 10
+TYPICAL_STEPS = 100
+ODEINT_TOLERANCE = 1.49012e-8
+SOLVED = "Integration successful."
+
+
+class Accuracy(NamedTuple):
+    rtol: Any
+    atol: Any
+    max_step: float = math.inf
+    first_step: float | None = None
+
+    def tightened(self) -> "Accuracy":
+        factor = min(1.0, LOOSEST / max(float(np.max(self.rtol)), LOOSEST))
+        return self._replace(rtol=factor * np.asarray(self.rtol), atol=factor * np.asarray(self.atol))
+
+
+def odeint(
+    traced: Traced,
+    func: Callable[..., Any],
+    y0: Any,
+    t: Any,
+    args: tuple[Any, ...] = (),
+    Dfun: Any = None,
+    *,
+    full_output: Any = False,
+    rtol: Any = None,
+    atol: Any = None,
+    hmax: float = 0.0,
+    mxstep: int = 0,
+    tfirst: bool = False,
+    **others: Any,
+) -> Any:
+    if others:
+        raise traced.tape.refuse(*advice.solver_option(next(iter(others))))
+    rtol, atol = (ODEINT_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
+    accuracy = Accuracy(rtol, atol, hmax or math.inf)
+    times = traced.lift(t).astype(float).ravel()
+    traced.tape.approximate = True
+
+    def rates(time: Any, y: Any) -> Any:
+        return func(time, y, *args) if tfirst else func(y, time, *args)
+
+    path = _solve(rates, traced.lift(y0), times[0], times[-1], times, accuracy.tightened())
+    return (path, {"message": SOLVED}) if full_output else path
+
+
+def solve_ivp(
+    traced: Traced,
+    fun: Callable[..., Any],
+    t_span: Any,
+    y0: Any,
+    method: Any = "RK45",
+    t_eval: Any = None,
+    *,
+    args: Sequence[Any] | None = None,
+    rtol: Any = 1e-3,
+    atol: Any = 1e-6,
+    max_step: float = math.inf,
+    first_step: float | None = None,
+    jac: Any = None,
+    **others: Any,
+) -> Any:
+    if asked := [name for name, value in others.items() if value] + ["t_eval=None"] * (t_eval is None):
+        raise traced.tape.refuse(*advice.solver_option(asked[0]))
+    accuracy = Accuracy(rtol, atol, max_step, first_step)
+    if method != "RK45":
+        accuracy, traced.tape.approximate = accuracy.tightened(), True
+    start, end = (traced.lift(limit).astype(float) for limit in t_span)
+    times = traced.lift(t_eval).astype(float)
+    path = _solve(lambda time, y: fun(time, y, *(args or ())), traced.lift(y0), start, end, times, accuracy)
+    return SimpleNamespace(
+        t=np.array(t_eval) if type(t_eval) is not Traced else times, y=path.T, success=True, status=0
+    )
+
+
+SOLVERS: dict[str, Callable[..., Any]] = {"odeint": odeint, "solve_ivp": solve_ivp}
+
+
+def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: Any, accuracy: Accuracy) -> Any:
+    """The `(times, size)` path."""
+    from mcmc_infer.model.tracing.native.stepper import Stepper
+
+    tape, y0 = y0.tape, y0.astype(float).ravel()
+
+    def rates(time: Any, y: Any) -> Any:
+        slope = y0.lift(function(time, y.copy()))
+        return slope.astype(float).reshape(y0.shape)
+
+    slope = rates(start, y0)
+    step = accuracy.first_step or _first_step(rates, start, y0, slope, end - start, accuracy)
+    first = _State(start, step, 0.0, 0.0, start, 1.0, y0, slope, y0, np.zeros((4, y0.size))).join(y0)
+    state, time = (Traced(tape, tape.input(value.node.value[..., 0])) for value in (first, start))
+    alarms = len(tape.alarms)
+    now = _State.split(state, y0.size)
+    results = [
+        _advance(rates, now, time, end, accuracy, MOST_TRIES + TRIES_A_TIME * len(times)),
+        _interpolate(now, time),
+    ]
+    nodes = rewrite(tape, rewrite(tape, [result.node for result in results], expand_products), expand_functions)
+    if len(tape.alarms) > alarms:
+        raise tape.refuse(*advice.rates_use("an index or a factorisation that may fail"))
+    try:
+        stepper = Stepper(state.node, time.node, nodes[0], nodes[1], len(times), TYPICAL_STEPS)
+    except NotImplementedError as error:
+        (node,) = error.args
+        raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else "that operation")) from None
+    path = Traced(tape, tape.apply("step", (stepper,), first.node, times.node, *stepper.reads))
+    path.alarm_if(np.isnan(path[-1]))
+    path.alarm_if(np.diff(np.concatenate([start[None], times, end[None]])) < 0)
+    return path
+
+
+class _State(NamedTuple):
+    clock: Any
+    step: Any  # to try next
+    rejected: Any
+    tries: Any
+    last_clock: Any  # these two, `last_y` and `curve` describe the last step taken
+    last_step: Any
+    y: Any
+    slope: Any
+    last_y: Any
+    curve: Any  # (4, size) coefficients of the first to fourth powers
+
+    def join(self, like: Traced) -> Any:
+        return like.apply("join", (), *self)
+
+    @classmethod
+    def split(cls, state: Traced, size: int) -> "_State":
+        vectors = state[6:].reshape(7, size)
+        return cls(*state[:6], *vectors[:3], vectors[3:])  # type: ignore[call-arg]
+
+
+def _norm(x: Any) -> Any:
+    return np.sqrt(np.mean(x * x))
+
+
+def _combine(weights: Any, slopes: Sequence[Any]) -> Any:
+    first, *others = (slope * weight for weight, slope in zip(weights, slopes, strict=False) if np.any(weight))
+    return sum(others, first)
+
+
+def _first_step(rates: Callable[..., Any], start: Any, y: Any, slope: Any, span: Any, accuracy: Accuracy) -> Any:
+    scale = accuracy.atol + abs(y) * accuracy.rtol
+    size, speed = _norm(y / scale), _norm(slope / scale)
+    euler = np.minimum(np.where((size < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * size / speed), span)
+    change = np.maximum(speed, _norm((rates(start + euler, y + euler * slope) - slope) / scale) / euler)
+    step = np.where(change <= 1e-15, np.maximum(1e-6, 1e-3 * euler), np.exp(0.2 * np.log(0.01 / change)))
+    return np.minimum(np.minimum(100 * euler, step), span)
+
+
+def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accuracy: Accuracy, most_tries: int) -> Any:
+    """The state after one try at a step."""
+    from scipy.integrate import RK45
+
+    clock = np.minimum(now.clock + np.minimum(now.step, accuracy.max_step), end)
+    step, slopes = clock - now.clock, [now.slope]
+    for weights, share in zip(RK45.A[1:], RK45.C[1:], strict=True):
+        slopes.append(rates(now.clock + share * step, now.y + _combine(weights, slopes) * step))
+    y = now.y + _combine(RK45.B, slopes) * step
+    slopes.append(rates(now.clock + step, y))
+    scale = accuracy.atol + np.maximum(abs(now.y), abs(y)) * accuracy.rtol
+    error = _norm(_combine(RK45.E, slopes) * step / scale)
+    behind = now.clock < time
+    taken = behind & (error < 1)
+    factor = np.minimum(np.fmax(0.9 * np.exp(-0.2 * np.log(error)), 0.2), np.where(now.rejected, 1.0, 10.0))
+    failed = behind & ~((now.tries < most_tries) & (step > 1e-14 * abs(now.clock)))
+    curve = np.stack([_combine(column, slopes) for column in RK45.P.T])
+    kept = (now.last_clock, now.last_step, now.y, now.slope, now.last_y, now.curve)
+    moved = (now.clock, step, y, slopes[-1], now.y, curve)
+    return _State(
+        np.where(failed, np.nan, np.where(taken, clock, now.clock)),
+        np.where(behind, step * factor, now.step),
+        behind & ~taken,
+        now.tries + behind,
+        *[np.where(taken, new, old) for new, old in zip(moved, kept, strict=True)],
+    ).join(time)
+
+
+def _interpolate(now: _State, time: Any) -> Any:
+    share = (time - now.last_clock) / now.last_step
+    y = now.last_y + now.last_step * share * np.polyval(now.curve[::-1], share)
+    return np.where(now.clock >= time, y, np.nan)

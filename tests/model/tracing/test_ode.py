@@ -1,0 +1,99 @@
+"""SciPy's ODE solvers inside a model."""
+
+import numpy as np
+import pytest
+import scipy.integrate
+from scipy import integrate
+from scipy.integrate import odeint, solve_ivp
+
+import mcmc_infer as mi
+from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
+from mcmc_infer.model.tracing.report import inspect_trace
+from mcmc_infer.model.tracing.verification import TraceError
+from tests.agreement import assert_agrees
+from tests.model.tracing.toy import points
+
+TIMES = np.linspace(0, 8, 17)
+MIXING = np.array([[-0.5, 0.2], [0.4, -0.3]])
+
+
+def pendulum(t, y, a, b):
+    return np.array([y[1], -np.exp(a) * np.sin(y[0]) - 0.1 * y[1] + b * np.cos(t)])
+
+
+def filled(y, t, a, b):
+    rates = np.zeros(2)
+    rates[0] = np.where(t < 3, b, 0.0) - y[0] ** 2 * np.exp(a) / (1 + y[0] ** 2)
+    rates[1] = (MIXING @ y)[1]
+    return rates
+
+
+SAME_METHOD = [
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], t_eval=TIMES, args=(a, b)).y[0],
+    lambda a, b: integrate.solve_ivp(lambda t, y: -np.exp(a) * y, [-1, 9], [b], t_eval=TIMES, rtol=1e-8).y[0],
+    lambda a, b: solve_ivp(pendulum, (0, 8), (0.5, 0), "RK45", TIMES, args=(a, b), max_step=0.1, atol=[1, 1e-9]).y[1],
+    lambda a, b: solve_ivp(pendulum, (0, 99), [1, 0], t_eval=TIMES * np.exp(b), args=(a, b), first_step=0.01).y[0],
+]
+OTHER_METHOD = [
+    lambda a, b: odeint(filled, [2, 1], TIMES, (a, b))[:, 1],
+    lambda a, b: scipy.integrate.odeint(pendulum, [b, 0], TIMES, args=(a, b), tfirst=True, full_output=True)[0][:, 0],
+    lambda a, b: odeint(lambda y, t: b - np.exp(a) * y, 1.0, TIMES).ravel(),
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, 0], "LSODA", TIMES, args=(a, b), rtol=1e-9, atol=1e-9).y[0],
+]
+
+
+def space_of(curve):
+    priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
+    return mi.Model(priors, likelihood=lambda a, b: mi.Normal(curve(a, b), 1), data=np.cos(TIMES)).space
+
+
+@pytest.mark.parametrize(
+    ("curve", "tolerance"), [*[(curve, 1e-9) for curve in SAME_METHOD], *[(curve, 1e-4) for curve in OTHER_METHOD]]
+)
+def test_the_trace_follows_scipy(curve, tolerance):
+    space, at = space_of(curve), 0.3 * points(21, 2)
+    evaluator = compile_space(space, at[:2], {}, gradient=False)
+    np.testing.assert_allclose(evaluator._terms(at, {}), space.evaluate(at, {}).terms, rtol=tolerance)
+    assert curve.__globals__["odeint"] is scipy.integrate.odeint
+
+
+def test_a_plain_call_decides_where_the_equation_is_stiff():
+    space = space_of(lambda a, b: odeint(lambda y, t: np.exp(a) * (np.cos(t) - y), b, TIMES)[:, 0])
+    at = np.array([[0.0, 1.0], [16.0, 1.0]])
+    evaluator = replay_space(space, at[:1], {})
+    assert np.isnan(evaluator._terms(at, {})[:, 1]).tolist() == [False, True]
+    np.testing.assert_allclose(evaluator.evaluate(at, {}).terms, space.evaluate(at, {}).terms, rtol=1e-6)
+
+
+def test_a_rough_solver_is_not_stood_in_for():
+    space = space_of(lambda a, b: 30 * odeint(pendulum, [1, b], TIMES, (a, b), tfirst=True, rtol=0.003)[:, 0])
+    at = 0.3 * points(16, 2)
+    with pytest.raises(TraceError, match="lower its rtol"):
+        replay_space(space, at, {}).verify(at, {})
+
+
+@pytest.mark.parametrize(
+    ("curve", "reason"),
+    [
+        (lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b), dense_output=True).sol(TIMES)[0], "dense_out"),
+        (lambda a, b: odeint(lambda y, t: a * scipy.special.erf(y), b, TIMES)[:, 0], "use erf"),
+        (lambda a, b: odeint(lambda y, t: a if t < 1 else b, 0, TIMES)[:, 0], "Python's if"),
+    ],
+)
+def test_what_cannot_be_followed_is_named(curve, reason):
+    obstacle = inspect_trace(space_of(curve), np.ones(2), {}).obstacle
+    assert reason in obstacle.reason and obstacle.file == __file__
+
+
+def test_a_fit_matches_the_closed_form_and_hmc_is_refused():
+    y = 2 * np.exp(-0.5 * TIMES) + 0.1 * points(1, 17)[0]
+    solved = mi.Model(
+        {"start": mi.Flat()},
+        likelihood=lambda start: mi.Normal(odeint(lambda z, t: -0.5 * z, start, TIMES)[:, 0], 0.1),
+        data=y,
+    )
+    fit, decay = mi.sample(solved, seed=1), np.exp(-0.5 * TIMES)
+    assert fit.record.evaluation.startswith("a trace")
+    assert_agrees(fit, "start", decay @ y / (decay @ decay))
+    with pytest.raises(mi.ModelError, match="ODE solver gives no gradient"):
+        mi.sample(solved, "hmc", seed=1)
