@@ -48,7 +48,7 @@ class Model:
         vectorized: bool = False,
         gradient: Function | None = None,
     ) -> None:
-        self._definition = {name: value for name, value in locals().items() if name != "self"}
+        self.definition = {name: value for name, value in locals().items() if name != "self"}
         check_names(priors=priors, inputs=inputs or {}, derived=derived or {})
         self.priors, self.vectorized, self.gradient = dict(priors), vectorized, gradient
         self.initial: Array | None = None  # of a log density, which has no prior to start from
@@ -56,8 +56,8 @@ class Model:
         self.data = {name: data_set.values for name, data_set in sets.items()}
         self.observed = {name: data_set.observed for name, data_set in sets.items()}
         self.inputs, several = read_inputs(inputs or {}, sets, likelihood is None), isinstance(data, Mapping)
-        self._definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(sets, several)}
-        self.likelihood = read_likelihood(self._definition, sets, several)
+        self.definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(sets, several)}
+        self.likelihood = read_likelihood(self.definition, sets, several)
         self.log_prior = None
         if log_prior is not None:
             self.log_prior = LogTerms(UserFunction(log_prior, "log_prior", priors, self.inputs, vectorized))
@@ -104,7 +104,7 @@ class Model:
         model.likelihood = LogDensity(log_density, list(priors), args, kwargs, vectorized)
         if gradient is not None:
             model.gradient = lambda theta: gradient(theta, *args, **kwargs)
-        model._definition["log_likelihood"] = [log_density, args, kwargs]
+        model.definition["log_likelihood"] = [log_density, args, kwargs]
         model.initial, model.space = start, ModelSpace(model)
         return model
 
@@ -114,7 +114,7 @@ class Model:
 
     def functions(self) -> list[Any]:
         """The user's own functions that the density calls, and what they are given."""
-        parts = [self._definition[name] for name in ("likelihood", "log_likelihood", "log_prior")]
+        parts = [self.definition[name] for name in ("likelihood", "log_likelihood", "log_prior")]
         return [*parts, *self.priors.values(), *self.inputs.values()]
 
     def log_density(self, /, **values: Any) -> float:
@@ -187,7 +187,7 @@ class Model:
                 return likelihood.distributions(values)
             given = {find_name(name, self.inputs, "inputs sets"): value for name, value in inputs.items()}
             given = {name: read_input(value, f"inputs[{name!r}]", False) for name, value in given.items()}
-            function = observer(self._definition["likelihood"], self.priors, self.inputs | given, self.vectorized)
+            function = observer(self.definition["likelihood"], self.priors, self.inputs | given, self.vectorized)
             first = one_distribution(function, take(values, slice(1)), likelihood.read)
             shapes = {name: one.value_shape() or likelihood.shapes[name] for name, one in first.items()}
             return Observations(function, likelihood.data, likelihood.several).distributions(values, shapes)
@@ -228,4 +228,4 @@ class Model:
     def _changed(self, **changes: Any) -> "Model":
         if self.initial is not None:
             raise ModelError("A log density holds its own data and prior. Call from_log_density again with other args.")
-        return Model(**(self._definition | changes))
+        return Model(**(self.definition | changes))

@@ -46,7 +46,12 @@ class Parameter:
             raise ModelError(f"The prior of {name}: {error}") from None
         if example.family in ("Multinomial", "Censored") or (example.ordered and not self.shape):
             raise ModelError(f"{example!r} cannot be the prior of {name}: use a family of the parameter's own shape.")
-        seen = [align(other, self.shape) for other in seen]
+        self._settle_support([align(other, self.shape) for other in seen], simplex)
+        self.size = math.prod(self.transform.free_shape)
+
+    def _settle_support(self, seen: list[Distribution], simplex: bool) -> None:
+        """A bound that differs among those `seen` is set by other parameters, so the family's limit stands in."""
+        example = self.example
         bounds = np.array([[np.broadcast_to(bound, self.shape) for bound in other.support()] for other in seen])
         self.unbounded = np.isinf(bounds[: EXAMPLES // 2]).any(axis=0)  # far out, a bound may merely overflow
         for other in seen if self.function else ():
@@ -59,7 +64,6 @@ class Parameter:
             Support(low, high, example.periodic, example.discrete)
             for low, high in zip(lower.ravel().tolist(), upper.ravel().tolist(), strict=True)
         ]
-        self.size = math.prod(self.transform.free_shape)
 
     @property
     def parents(self) -> list[str]:

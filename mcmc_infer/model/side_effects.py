@@ -49,12 +49,17 @@ def _reachable(item: Any) -> list[Any]:
     own = list(vars(item).values()) if hasattr(item, "__dict__") else []
     if not isinstance(item, types.FunctionType):
         return own
-    return [*own, *_cells(item), *(item.__defaults__ or ()), *map(item.__globals__.get, item.__code__.co_names)]
+    return [
+        *own,
+        *closed_over(item).values(),
+        *(item.__defaults__ or ()),
+        *map(item.__globals__.get, item.__code__.co_names),
+    ]
 
 
-def _cells(function: types.FunctionType) -> list[Any]:
-    contents = []
-    for cell in function.__closure__ or ():
+def closed_over(function: types.FunctionType) -> dict[str, Any]:
+    contents = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # a variable that is not yet assigned
-            contents.append(cell.cell_contents)
+            contents[name] = cell.cell_contents
     return contents

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.side_effects import closed_over
 from mcmc_infer.version import __version__
 
 SHOWN_IN_FULL = 200  # numbers of a start, or of a prior's argument
@@ -26,7 +27,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 def describe_model(model: Model) -> dict[str, dict[str, str]]:
     """The "priors", the other "functions", and fingerprints of the "data", each by name."""
-    definition = model._definition
+    definition = model.definition
     functions: dict[str, Any] = {}
     given = {f"data {name}": value for name, value in model.data.items()}
     given |= {f"input {name}": value for name, value in model.inputs.items()}
@@ -114,12 +115,7 @@ def _variables_read(function: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(function, FunctionType):
         return
     scope = {name: function.__globals__.get(name) for name in _globals_named(function.__code__)}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            scope[name] = cell.cell_contents
-        except ValueError:  # not yet assigned
-            continue
-    for name, value in scope.items():
+    for name, value in (scope | closed_over(function)).items():
         if isinstance(value, int | float | list | tuple) or hasattr(type(value), "__array__"):
             yield name, value
 
@@ -145,19 +141,27 @@ def _source(code: CodeType) -> str | None:
     spans = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
     found = [
         node
-        for node in _functions_in("".join(linecache.getlines(code.co_filename)))
+        for node in _functions_at(_parse("".join(linecache.getlines(code.co_filename))), code.co_firstlineno)
         if getattr(node, "name", "<lambda>") == code.co_name
-        and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) == code.co_firstlineno
         and all((node.lineno, node.col_offset) <= span <= (node.end_lineno, node.end_col_offset) for span in spans[-2:])
     ]
     return ast.unparse(found[-1]) if found else None
 
 
+def _functions_at(parent: ast.AST, line: int) -> Iterator[Any]:
+    """Those that begin on a line, outermost first."""
+    for node in ast.iter_child_nodes(parent):
+        first = min(getattr(part, "lineno", line) for part in [node, *getattr(node, "decorator_list", [])])
+        if first <= line <= getattr(node, "end_lineno", line):
+            if first == line and isinstance(node, ast.Lambda | ast.FunctionDef):
+                yield node
+            yield from _functions_at(node, line)
+
+
 @functools.lru_cache(maxsize=4)
-def _functions_in(source: str) -> list[Any]:
+def _parse(source: str) -> ast.AST:
     try:
         with warnings.catch_warnings(action="ignore"):  # Python has already warned of the file's bad escapes
-            tree = ast.parse(source)
-        return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda | ast.FunctionDef)]
+            return ast.parse(source)
     except (SyntaxError, ValueError):  # the file has changed since it was run
-        return []
+        return ast.Module([], [])

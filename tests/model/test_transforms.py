@@ -159,3 +159,11 @@ def test_compound_and_multivariate_likelihoods_agree_however_evaluated(likelihoo
     for space in (plain, vectorised):
         assert_allclose(space.evaluate(points, {}).terms[:, 1], expected)
         assert_replay_agrees(space, points, {})
+
+
+def test_an_ordered_vector_maps_alike_whole_and_element_by_element():
+    whole, looped = (mi.Model({"x": mi.Flat(lower, shape=5, ordered=True)}).space for lower in (-2, np.full(5, -2)))
+    points = np.random.default_rng(0).normal(0, 3, (50, 5))
+    assert whole.constrain(points, {})["x"] == pytest.approx(looped.constrain(points, {})["x"], rel=1e-14)
+    assert whole.evaluate(points, {}).terms == pytest.approx(looped.evaluate(points, {}).terms)
+    assert (np.diff(whole.constrain(100 * np.minimum(points, 1), {})["x"]) > 0).all()

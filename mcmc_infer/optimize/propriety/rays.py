@@ -103,8 +103,8 @@ def conditional_widths(peak: Mode) -> Array:
     """The standard deviation along each axis with all others held."""
     if peak.frame.ndim == 1:
         return peak.frame
-    _, singular, _ = parts = np.linalg.svd(peak.frame / peak.widths[:, None])
-    return peak.widths / np.linalg.norm(parts[0] / np.maximum(singular, 1e-16), axis=1)
+    left, singular, _ = np.linalg.svd(peak.frame / peak.widths[:, None])
+    return peak.widths / np.linalg.norm(left / np.maximum(singular, 1e-16), axis=1)
 
 
 def _regression(peak: Mode, axis: int) -> Array:
