@@ -145,6 +145,7 @@ def rendered(draw, *arguments, **options):
         plt.gcf().savefig(io.BytesIO(), format="png", dpi=100)
         plt.close("all")
 
+    job.draws_a_figure = True
     return job
 
 
@@ -297,7 +298,8 @@ def interrupt(deadline, *_):
 def cell(jobs: list[Job], cap: float) -> str:
     times = []
     for job in jobs:
-        gc.collect()  # or one job would pay for clearing away another's figure
+        if getattr(job, "draws_a_figure", False):
+            gc.collect()  # or it would pay for clearing away the figure before it
         began = time.process_time()
         # A timer on CPU time would coarsen the CPU clock to the kernel's tick.
         signal.signal(signal.SIGALRM, bind(interrupt, began + cap))

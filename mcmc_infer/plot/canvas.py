@@ -1,7 +1,5 @@
 """What all figures share: panels, labels that stay text, and tick labels that need no offset."""
 
-import functools
-import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -136,29 +134,14 @@ def number_axis(axis: Any, ticks: int = 5, integer: bool = False) -> None:
     """Every tick is the whole number: an offset in a corner or a label is too easily lost. Set the limits first."""
     from matplotlib import ticker
 
+    from mcmc_infer.plot.ticks import WholeValues, power_of_ten
+
     if axis.get_scale() == "log":
         axis.set_major_locator(ticker.LogLocator(numticks=ticks))
         axis.set_minor_locator(ticker.NullLocator())
         return
     low, high = axis.get_view_interval()
-    long = max(abs(low), abs(high)) > 1e3 * abs(high - low) or _power(low, high)
+    long = max(abs(low), abs(high)) > 1e3 * abs(high - low) or power_of_ten(low, high)
     count = min(ticks, 3) if long else ticks
     axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 4, 5, 10], integer=integer, min_n_ticks=2 - integer))
-    axis.set_major_formatter(ticker.FuncFormatter(functools.partial(_tick_text, axis)))
-
-
-def _power(low: float, high: float) -> int:
-    """The power of ten to write ticks in, or 0 where plain digits are no longer."""
-    leading = math.floor(math.log10(max(abs(low), abs(high))))
-    return leading if leading < -3 or (leading > 4 and abs(high - low) > 1e5) else 0
-
-
-def _tick_text(axis: Any, value: float, position: int | None) -> str:
-    low, high = axis.get_view_interval()
-    power, ticks = _power(low, high), axis.get_majorticklocs()
-    step = abs(ticks[1] - ticks[0]) if len(ticks) > 1 else abs(high - low)
-    decimals = max(power - math.floor(math.log10(step * 1.01)), 0)
-    digits = f"{round(value / 10.0**power, decimals) + 0.0:.{decimals}f}"
-    if not power:
-        return digits.replace("-", "\N{MINUS SIGN}")
-    return rf"${digits}{{\times}}10^{{{power}}}$" if float(digits) else "0"
+    axis.set_major_formatter(WholeValues())
