@@ -91,7 +91,8 @@ def _condense(sample: Sample, rng: np.random.Generator) -> Sample:
         weights = np.bincount(resample(weights, largest, rng), minlength=len(weights))
         kept = np.flatnonzero(weights)
     weights = weights[kept] / weights[kept].sum()
-    return Sample(sample.points[kept], sample.log_density[kept], weights, min(sample.worth, effective_count(weights)))
+    points = np.asfortranarray(sample.points[kept])
+    return Sample(points, sample.log_density[kept], weights, min(sample.worth, effective_count(weights)))
 
 
 def _within(guard: StudentMixture) -> StudentMixture:
@@ -114,19 +115,19 @@ def _fit(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
     worth_ratio = sample.worth / effective_count(sample.weights)
     for _ in range(3 if len(shares) == 1 else 8):
         terms = (np.log(shares) - log_volumes)[:, None] + log_student(radii, degrees, dimension)
-        claims = np.exp(terms - log_sum_exp(terms)) * sample.weights + 1e-300
+        claims = _responsibilities(terms) * sample.weights + 1e-300
         shares = claims.sum(axis=1)
         claims /= shares[:, None]
         worth = np.minimum(worth_ratio / np.square(claims).sum(axis=1), shares * sample.worth * 2 + 1e-9)
         pulls = claims / (degrees + radii)
         pulls /= pulls.sum(axis=1, keepdims=True)
-        means = (pulls[:, None] @ offsets)[:, 0]
-        centred = offsets - means[:, None]
-        covariances = (centred * pulls[:, :, None]).transpose(0, 2, 1) @ centred
+        means = (offsets @ pulls[:, :, None])[:, :, 0]
+        centred = offsets - means[:, :, None]
+        covariances = (centred * pulls[:, None]) @ centred.mT
         if not np.isfinite(covariances).all():
             return np.inf, proposal
         means, roots, fitted = _shrink(means, covariances, worth)
-        radii = squared_lengths((offsets - means[:, None]) @ np.linalg.inv(roots).transpose(0, 2, 1))
+        radii = squared_lengths(np.linalg.inv(roots) @ (offsets - means[:, :, None]))
         log_volumes = start.log_volumes + np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
     if not np.isfinite(shares).all():
         return np.inf, proposal
@@ -141,6 +142,14 @@ def _fit(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
     follows = len(proposal.guard.weights) == 1 and not proposal.flow.size
     guard = guard_over(body.merged()) if follows else proposal.guard
     return _tune_tails(Proposal(proposal.flow, body, guard, float(fitted[kept].sum()) + proposal.flow.size), sample)
+
+
+def _responsibilities(terms: Array) -> Array:
+    """Each component's share of each point, from `(k, n)` log terms."""
+    if len(terms) == 1:
+        return np.ones_like(terms)
+    shares = np.exp(terms - terms.max(axis=0))
+    return shares / shares.sum(axis=0)
 
 
 def _shrink(means: Array, covariances: Array, worth: Array) -> tuple[Array, Array, Array]:
@@ -172,8 +181,7 @@ def _tune_tails(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
     body, dimension = proposal.body, sample.points.shape[1]
     latent, log_slope = proposal.flow.to_latent(sample.points)
     radii, log_guard = squared_lengths(body.standardise(latent)), proposal.guard.log_density(sample.points)
-    terms = body.component_terms(radii)
-    typical = float((np.exp(terms - log_sum_exp(terms)) * np.log(radii + 1e-300)).sum(axis=0) @ sample.weights)
+    typical = float((_responsibilities(body.component_terms(radii)) * np.log(radii + 1e-300)).sum(axis=0) @ sample.weights)
     peaks = (np.log(body.weights) - body.log_volumes)[:, None]
 
     def option(degrees: float, margin: float) -> tuple[float, float, float]:

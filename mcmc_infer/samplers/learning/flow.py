@@ -17,6 +17,7 @@ DRIVERS_TRIED = 3
 BEND_RANGE = 7.0  # standard deviations of the driving axis, beyond which a bend grows no more
 SCORES = np.linspace(-2.1, 2.1, 7)  # the normal scores of the quantiles that a warp is fitted to
 FITTED_RANGE = 2.6  # beyond it a warp may go on widening a tail, but narrows it no further
+HANKEL = np.add.outer(range(3), range(3))  # where each moment stands in the normal equations of a quadratic
 KNOTS = np.concatenate([[-1e15], np.linspace(-4.5, 4.5, 31), [1e15]])
 
 
@@ -47,39 +48,46 @@ class Flow:
     def to_latent(self, points: Array) -> tuple[Array, Array | float]:
         """The latent points, and the log Jacobian of the map back."""
         log_slope: Array | float = 0.0
-        for driver, (whiten, colour), shape in zip(self.drivers, self.frames, self.shapes, strict=True):
-            white = (points - shape[0]) @ whiten
-            ridge, log_scale = _bend_at(white[:, driver], shape)
-            points = shape[0] + ((white - ridge) * np.exp(-log_scale)) @ colour
-            log_slope = log_slope + log_scale.sum(axis=1)
-        points = points.copy() if len(self.warped) else points
+        values = self._own_columns(points)
+        for driver, (whiten, colour), shape in zip(self.drivers, self.frames, self.shapes[..., None], strict=True):
+            white = whiten.T @ (values - shape[0])
+            lead = np.clip(white[driver], -BEND_RANGE, BEND_RANGE)
+            white -= _ridge(lead, shape)
+            for axis in np.flatnonzero(shape[4]):
+                white[axis] *= np.exp(-shape[4, axis] * lead)
+            values, log_slope = shape[0] + colour.T @ white, log_slope + shape[4].sum() * lead
         for axis, (inner, outer) in zip(self.warped, self.knots, strict=True):
-            points[:, axis], log_slopes = _piecewise(points[:, axis], outer, inner)
+            values[axis], log_slopes = _piecewise(values[axis], outer, inner)
             log_slope = log_slope - log_slopes
-        return points, log_slope
+        return values.T, log_slope
 
     def from_latent(self, points: Array) -> Array:
-        points = points.copy() if len(self.warped) else points
+        values = self._own_columns(points)
         for axis, (inner, outer) in zip(self.warped, self.knots, strict=True):
-            points[:, axis] = _piecewise(points[:, axis], inner, outer)[0]
-        for driver, (whiten, colour), shape in zip(
-            self.drivers[::-1], self.frames[::-1], self.shapes[::-1], strict=True
-        ):
-            white = (points - shape[0]) @ whiten
-            ridge, log_scale = _bend_at(white[:, driver], shape)
-            points = shape[0] + (white * np.exp(log_scale) + ridge) @ colour
-        return points
+            values[axis] = _piecewise(values[axis], inner, outer)[0]
+        bends = zip(self.drivers, self.frames, self.shapes[..., None], strict=True)
+        for driver, (whiten, colour), shape in reversed(list(bends)):
+            white = whiten.T @ (values - shape[0])
+            lead = np.clip(white[driver], -BEND_RANGE, BEND_RANGE)
+            for axis in np.flatnonzero(shape[4]):
+                white[axis] *= np.exp(shape[4, axis] * lead)
+            values = shape[0] + colour.T @ (white + _ridge(lead, shape))
+        return values.T
+
+    def _own_columns(self, points: Array) -> Array:
+        """`(d, n)`, and a copy if a warp may write to it."""
+        return np.array(points.T, order="C", copy=True if len(self.warped) else None)
 
 
-def _bend_at(lead: Array, shape: Array) -> tuple[Array, Array]:
-    lead = np.clip(lead, -BEND_RANGE, BEND_RANGE)[:, None]
-    return shape[1] + lead * (shape[2] + lead * shape[3]), lead * shape[4]
+def _ridge(lead: Array, shape: Array) -> Array:
+    return shape[1:4, :, 0].T @ np.array([np.ones_like(lead), lead, lead * lead])
 
 
 def _piecewise(values: Array, source: Array, image: Array) -> tuple[Array, Array]:
     """A piecewise linear map and its log slope. The outermost knots only set the slopes of the tails."""
-    piece = np.searchsorted(source[1:-1], values)
-    slopes, anchor = np.diff(image) / np.diff(source), np.maximum(piece, 1)
+    # Counting beats a binary search, whose branches the processor cannot foresee.
+    piece = (source[1:-1, None] < values).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    slopes, anchor = (image[1:] - image[:-1]) / (source[1:] - source[:-1]), np.maximum(piece, 1)
     return image[anchor] + slopes[piece] * (values - source[anchor]), np.log(slopes)[piece]
 
 
@@ -123,7 +131,7 @@ def _inverse_root(matrix: Array) -> Array:
 def _likely_drivers(standard: Array, weights: Array, correlation: Array) -> Array:
     """The axes whose square foretells the position of the others, or whose value foretells their spread."""
     root = _inverse_root(correlation)
-    white, own = standard @ root, correlation @ root
+    white, own = (root.T @ standard.T).T, correlation @ root
     lead = np.clip(standard, -3, 3).T
     curved = ((lead**2 - 1) * weights) @ white
     curved -= (curved * own).sum(axis=1, keepdims=True) * own
@@ -141,43 +149,39 @@ def _fit_bend(
     regress = np.eye(dimension)
     regress[driver, others] = -along[others]
     whiten = regress @ _inverse_root(correlation - np.outer(along, along) + np.diag(~others))
-    white, lead = standard @ whiten, np.clip(standard[:, driver], -BEND_RANGE, BEND_RANGE)
-    powers = np.vander(lead, 5, increasing=True)
-    flare, trust = np.zeros(dimension), np.broadcast_to(weights[:, None], white.shape)
+    white, lead = whiten.T @ standard.T, np.clip(standard[:, driver], -BEND_RANGE, BEND_RANGE)
+    powers = np.array([np.ones_like(lead), lead, squares := lead * lead, squares * lead, squares * squares])
+    flare, narrowing = np.zeros(dimension), np.ones((dimension, 1))
     for _ in range(3):
-        normal = (trust.T @ powers)[:, np.add.outer(range(3), range(3))] + 1e-12 * np.eye(3)
-        inverse = np.linalg.inv(normal)
-        coefficients = (inverse @ ((trust * white).T @ powers[:, :3])[:, :, None])[:, :, 0]
-        residual = (white - powers[:, :3] @ coefficients.T) * np.exp(-flare * lead[:, None])
-        variance = weights @ residual**2
+        trust = weights * narrowing**2
+        inverse = np.linalg.inv((trust @ powers.T)[:, HANKEL] + 1e-12 * np.eye(3))
+        coefficients = (inverse @ ((trust * white) @ powers[:3].T)[:, :, None])[:, :, 0]
+        residuals = ((white - coefficients @ powers[:3]) * narrowing) ** 2
+        variance = residuals @ weights
         # A regression of log squares, which no outlier can sway.
-        flare = (
-            flare + (weights * lead) @ np.log(residual**2 + 1e-3 * np.exp(weights @ np.log(residual**2 + 1e-300))) / 2
-        )
+        floor = 1e-3 * np.exp(np.log(residuals + 1e-300) @ weights)
+        flare = flare + np.log(residuals + floor[:, None]) @ (weights * lead) / 2
         flare = np.where(others, np.clip(flare, -3, 3), 0.0)
-        trust = weights[:, None] * np.exp(-2 * flare * lead[:, None])
+        narrowing = np.exp(-flare[:, None] * lead)
     curved = worth * coefficients[:, 2] ** 2 > 6 * variance * inverse[:, 2, 2]
     flared = worth * flare**2 > 6
     # Where the curve is dropped, the line is the one that fits best without it.
     coefficients -= ~curved[:, None] * inverse[:, :, 2] * (coefficients[:, 2] / inverse[:, 2, 2])[:, None]
     coefficients[~curved, 2] = 0.0
     shape = np.array([np.zeros(dimension), *coefficients.T, flare * flared]) * (others & (curved | flared))
-    ridge, log_scale = _bend_at(lead, shape)
-    straight = (white - ridge) * np.exp(-log_scale)
-    straight -= weights @ straight
-    gain = -0.5 * worth * np.linalg.slogdet((straight.T * weights) @ straight)[1] - 4 - 3 * np.count_nonzero(shape[3:])
+    straight = (white - shape[1:4].T @ powers[:3]) * np.exp(-shape[4, :, None] * lead)
+    straight -= (straight @ weights)[:, None]
+    gain = -0.5 * worth * np.linalg.slogdet((straight * weights) @ straight.T)[1] - 4 - 3 * np.count_nonzero(shape[3:])
     return (gain if np.isfinite(gain) else -np.inf), driver, whiten, shape
 
 
 def fit_warps(flow: Flow, points: Array, weights: Array, worth: float) -> Flow:
     """Warp each axis whose quantiles are plainly not a normal's. Its log slope is a quadratic in the normal score."""
-    latent = flow.to_latent(points)[0]
-    order = np.argsort(latent, axis=0)
-    reached = np.cumsum(weights[order], axis=0)
-    rows = np.array([(reached < level).sum(axis=0) for level in normal_levels(SCORES)])
-    quantiles = np.take_along_axis(latent, np.take_along_axis(order, rows, axis=0), axis=0)
+    latent, levels = flow.to_latent(points)[0].T, normal_levels(SCORES)
+    ranked = zip(latent, np.argsort(latent), strict=True)
+    quantiles = np.transpose([axis[order[np.cumsum(weights[order]).searchsorted(levels)]] for axis, order in ranked])
     log_slopes = np.log(np.diff(quantiles, axis=0) / np.diff(SCORES)[:, None])
-    shares, powers = np.diff(normal_levels(SCORES)), ((SCORES[1:] + SCORES[:-1]) / 2)[:, None] ** np.arange(3)
+    shares, powers = np.diff(levels), ((SCORES[1:] + SCORES[:-1]) / 2)[:, None] ** np.arange(3)
     fitted = np.linalg.solve((powers.T * shares) @ powers, (powers.T * shares) @ log_slopes)
     shape = powers[:, 1:] @ fitted[1:]
     evidence = worth * shares @ np.square(shape - shares @ shape / shares.sum())  # about χ² on 2 degrees, if normal

@@ -1,4 +1,7 @@
-"""A mixture of multivariate Student-t distributions."""
+"""A mixture of multivariate Student-t distributions.
+
+Batches are `(n, d)`, but lie in memory axis by axis: NumPy is several times slower along rows of a few numbers.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +14,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.weights import log_sum_exp
 
 FEW_DIMENSIONS = 20  # up to which whitening by every component at once beats a loop
+CACHED_ELEMENTS = 2**15
 FARTHEST_KIN = 1e6  # squared distance within which expanding a square loses no digit that matters
 
 
@@ -30,8 +34,8 @@ class StudentMixture:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         component = np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
         degrees = self.degrees[component]
-        offsets = rng.standard_normal((count, self.means.shape[1]))
-        offsets *= np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-100))[:, None]
+        offsets = rng.standard_normal((self.means.shape[1], count))
+        offsets *= np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-100))
         return self._place(component, offsets)
 
     def log_density(self, points: Array) -> Array:
@@ -48,10 +52,10 @@ class StudentMixture:
         offsets = self.standardise(points)
         radii = squared_lengths(offsets)
         component = (self.component_terms(radii) + rng.gumbel(size=radii.shape)).argmax(axis=0)
-        own, degrees = (component, np.arange(count)), self.degrees[component]
-        spread = reach * np.sqrt((degrees + radii[own]) / rng.chisquare(degrees + dimension))
-        noise = rng.standard_normal((count, dimension))
-        return self._place(component, np.sqrt(1 - reach**2)[:, None] * offsets[own] + spread[:, None] * noise)
+        rows, degrees = np.arange(count), self.degrees[component]
+        spread = reach * np.sqrt((degrees + radii[component, rows]) / rng.chisquare(degrees + dimension))
+        noise = rng.standard_normal((dimension, count))
+        return self._place(component, np.sqrt(1 - reach**2) * offsets[component, :, rows].T + spread * noise)
 
     def seeded_at(self, points: Array) -> "StudentMixture":
         """Equal components on `points`, each shaped like the most responsible one, and wider if far from it."""
@@ -66,29 +70,31 @@ class StudentMixture:
     def merged(self) -> "StudentMixture":
         """One component over them all."""
         centre = self.weights @ self.means
-        columns = np.concatenate([self.factors, (self.means - centre)[:, :, None]], axis=2)
-        stacked = np.concatenate(columns * np.sqrt(self.weights)[:, None, None], axis=1)
+        spans = np.concatenate([self.factors, (self.means - centre)[:, :, None]], axis=2)
+        stacked = np.concatenate(spans * np.sqrt(self.weights)[:, None, None], axis=1)
         return StudentMixture(
             np.ones(1), centre[None], np.transpose(np.linalg.qr(stacked.T, mode="r"))[None], self.degrees[:1]
         )
 
     def standardise(self, points: Array) -> Array:
-        """`(k, n, d)` offsets in each component's own frame."""
-        return (points - self.means[:, None]) @ self._inverse_transposes
+        """`(k, d, n)` offsets in each component's own frame."""
+        return self._inverses @ (columns(points) - self.means[:, :, None])
 
     def component_terms(self, radii: Array) -> Array:
         """Log weight times density of each component, from `(k, n)` squared distances."""
-        peaks = np.log(self.weights) - self.log_volumes
-        return peaks[:, None] + log_student(radii, self.degrees[:, None], self.means.shape[1])
+        degrees = self.degrees[:, None]
+        return self._log_peaks - (degrees + self.means.shape[1]) / 2 * np.log(1 + radii / degrees)
 
     def _radii(self, points: Array) -> Array:
         """`(k, n)` squared distances. Components of one shape, as outposts are, share the work of whitening."""
         if points.shape[1] <= FEW_DIMENSIONS:
-            return squared_lengths(self.standardise(points))
+            size = max(CACHED_ELEMENTS // self.means.size, 256)
+            parts = [squared_lengths(self.standardise(points[at : at + size])) for at in range(0, len(points) or 1, size)]
+            return np.concatenate(parts, axis=1)
         radii = np.empty((len(self.weights), len(points)))
         for kin, centres in self._families:
-            offsets = (points - self.means[kin[0]]) @ self._inverse_transposes[kin[0]]
-            radii[kin] = squared_lengths(offsets) - 2 * centres @ offsets.T + squared_lengths(centres)[:, None]
+            offsets = self._inverses[kin[0]] @ (points - self.means[kin[0]]).T
+            radii[kin] = squared_lengths(offsets) - 2 * centres.T @ offsets + squared_lengths(centres)[:, None]
         return np.abs(radii)
 
     @cached_property
@@ -96,27 +102,36 @@ class StudentMixture:
         """The indices of nearby components with equal factors, and their means in the frame of the first."""
         families, left = [], np.arange(len(self.weights))
         while len(left):
-            centres = (self.means[left] - self.means[left[0]]) @ self._inverse_transposes[left[0]]
+            centres = self._inverses[left[0]] @ (self.means[left] - self.means[left[0]]).T
             kin = (self.factors[left] == self.factors[left[0]]).all(axis=(1, 2))
             kin &= squared_lengths(centres) < FARTHEST_KIN
             kin[0] = True
-            families.append((left[kin], centres[kin]))
+            families.append((left[kin], centres[:, kin]))
             left = left[~kin]
         return families
 
     def _place(self, component: Array, offsets: Array) -> Array:
+        """The points at `(d, n)` offsets from their components."""
         if len(self.weights) == 1:
-            return self.means[0] + offsets @ self.factors[0].T
-        points = np.empty_like(offsets)
-        for index in np.flatnonzero(np.bincount(component)):
-            chosen = component == index
-            points[chosen] = self.means[index] + offsets[chosen] @ self.factors[index].T
-        return points
+            return (self.means.T + self.factors[0] @ offsets).T
+        # Most belong to the heaviest, and placing all there costs less than picking them out.
+        heaviest = int(self.weights.argmax())
+        points = self.means[heaviest, :, None] + self.factors[heaviest] @ offsets
+        for index in np.flatnonzero(np.bincount(component, minlength=1)):
+            if index != heaviest:
+                chosen = np.flatnonzero(component == index)
+                points[:, chosen] = self.means[index, :, None] + self.factors[index] @ offsets[:, chosen]
+        return points.T
 
     @cached_property
-    def _inverse_transposes(self) -> Array:
+    def _inverses(self) -> Array:
         rows = np.abs(self.factors).max(axis=2)[:, :, None]  # axes may differ in scale by more than a float's digits
-        return np.linalg.inv(self.factors / rows).transpose(0, 2, 1) / rows
+        return np.linalg.inv(self.factors / rows) / rows.mT
+
+    @cached_property
+    def _log_peaks(self) -> Array:
+        heights = [_log_student_peak(degrees, self.means.shape[1]) for degrees in self.degrees.tolist()]
+        return (np.log(self.weights) - self.log_volumes + heights)[:, None]
 
     @cached_property
     def log_volumes(self) -> Array:
@@ -131,13 +146,20 @@ def conditioned(factors: Array) -> Array:
     return factors if widths.min() > 1e-13 else rows * left * np.maximum(widths, 1e-13)[:, None]
 
 
+def columns(points: Array) -> Array:
+    return np.ascontiguousarray(points.T)
+
+
 def squared_lengths(offsets: Array) -> Array:
-    return np.einsum("...i,...i->...", offsets, offsets)
+    """Of the columns."""
+    return np.einsum("...in,...in->...n", offsets, offsets)
 
 
-def log_student(radii: Array, degrees: Array | float, dimension: int) -> Array:
+def log_student(radii: Array, degrees: float, dimension: int) -> Array:
     """The log density of a standard multivariate t, from squared distances."""
-    power = (degrees + dimension) / 2
-    log_gamma = np.frompyfunc(math.lgamma, 1, 1)
-    constant = np.float64(log_gamma(power) - log_gamma(degrees / 2)) - dimension / 2 * np.log(np.pi * degrees)
-    return constant - power * np.log(1 + radii / degrees)
+    return _log_student_peak(degrees, dimension) - (degrees + dimension) / 2 * np.log(1 + radii / degrees)
+
+
+def _log_student_peak(degrees: float, dimension: int) -> float:
+    gammas = math.lgamma((degrees + dimension) / 2) - math.lgamma(degrees / 2)
+    return gammas - dimension / 2 * math.log(math.pi * degrees)

@@ -53,11 +53,12 @@ class Proposal:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         points = self.flow.from_latent(self.body.draw(count, rng))
-        guarded = rng.random(count) < self.guard_share
-        points[guarded] = self.guard.draw(int(guarded.sum()), rng)
+        guarded = np.flatnonzero(rng.random(count) < self.guard_share)
+        points[guarded] = self.guard.draw(len(guarded), rng)
         return points
 
     def log_density(self, points: Array) -> Array:
+        points = np.asfortranarray(points)
         return self.with_guard(self.log_body(points), self.guard.log_density(points))
 
     def with_guard(self, log_body: Array, log_guard: Array) -> Array:
