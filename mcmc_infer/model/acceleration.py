@@ -10,7 +10,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.model.target import Target
-from mcmc_infer.model.tracing.costs import choose_compiler, compile_seconds, replay_seconds
+from mcmc_infer.model.tracing.costs import call_seconds, choose_compiler, compile_seconds, replay_seconds
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.report import TraceReport, inspect_trace
@@ -147,3 +147,5 @@ class Accelerator:
             self.differentiator, target.differentiate = built, built.gradient
         else:
             self.evaluator = target.evaluator = built
+            if self.report and self.report.program:
+                target.call_seconds = call_seconds(self.report.program, compiled=step == "compile")

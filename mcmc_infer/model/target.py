@@ -36,6 +36,7 @@ class Target:
         self.tuning = space.neutral_tuning()
         self.dimension = len(space.coordinates)
         self.integer = np.array([coordinate.support.integer for coordinate in space.coordinates], dtype=bool)
+        self.call_seconds = np.inf  # estimated from a trace's counts; a plain call may cost anything
         self.max_calls = max_calls
         self.calls = 0
         self.failures = 0

@@ -14,8 +14,13 @@ GPU_ELEMENTS = 1_000_000  # for each point, from which a GPU wins
 BATCHES = 200  # in a run, most of them small ones of the search
 
 
+def call_seconds(program: Program, compiled: bool) -> float:
+    """For each point of a large batch."""
+    return (0.1e-9 if compiled else 0.35e-9) * program.elements
+
+
 def replay_seconds(program: Program, calls: float) -> float:
-    return BATCHES * (15e-6 + 0.6e-6 * len(program.steps)) + 0.35e-9 * calls * program.elements
+    return BATCHES * (15e-6 + 0.6e-6 * len(program.steps)) + calls * call_seconds(program, compiled=False)
 
 
 def compile_seconds(program: Program | None, compiler: Compiler) -> float:

@@ -13,6 +13,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.special import normal_levels
 
 MOST_BENDS = 6
+STRONG_CURVE = 0.3
 DRIVERS_TRIED = 3
 BEND_RANGE = 7.0  # standard deviations of the driving axis, beyond which a bend grows no more
 SCORES = np.linspace(-2.1, 2.1, 7)  # the normal scores of the quantiles that a warp is fitted to
@@ -44,6 +45,12 @@ class Flow:
     def size(self) -> int:
         """How many numbers were fitted."""
         return int(np.count_nonzero(self.shapes[:, 3:]) + 2 * len(self.warped))
+
+    @property
+    def curving_axis(self) -> int | None:
+        """The driver of a bend that explains much of another axis's variance: the mark of a thin, curved ridge."""
+        curvatures = np.linalg.norm(self.shapes[:, 3], axis=1)
+        return int(self.drivers[curvatures.argmax()]) if curvatures.max(initial=0) > STRONG_CURVE else None
 
     def to_latent(self, points: Array) -> tuple[Array, Array | float]:
         """The latent points, and the log Jacobian of the map back."""
