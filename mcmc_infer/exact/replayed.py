@@ -11,7 +11,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.model.side_effects import has_side_effects
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.simplify import simplify
 from mcmc_infer.model.tracing.verification import HOPELESS

@@ -3,6 +3,7 @@
 Every choice rests on counts of operations and calls, never on the clock.
 """
 
+import time
 from typing import Any
 
 from mcmc_infer.arrays import Array
@@ -32,6 +33,7 @@ class Accelerator:
         self.refusal = refusal  # why there is to be no trace
         self.no_gradient = refusal
         self.report: TraceReport | None = None
+        self.tracing_seconds = 0.0
         self.evaluator: Any = None
         self.differentiator: Any = None
         self.history: list[list[Any]] = []  # each step taken, with its points and tuning, so it can be taken again
@@ -79,6 +81,8 @@ class Accelerator:
 
     @property
     def may_differentiate(self) -> bool:
+        if self.report and not self.no_gradient:
+            self.no_gradient = str(self.report.gradient_obstacle or "")
         return not self.target.integer.any() and (self.model.gradient is not None or not self.no_gradient)
 
     def add_gradient(self, points: Array) -> bool:
@@ -104,7 +108,9 @@ class Accelerator:
 
     @property
     def compile_seconds(self) -> float:
-        return sum(getattr(part, "compile_seconds", 0.0) for part in (self.evaluator, self.differentiator))
+        """Wall time spent tracing and compiling. For reports only."""
+        parts = (self.evaluator, self.differentiator)
+        return self.tracing_seconds + sum(getattr(part, "compile_seconds", 0.0) for part in parts)
 
     def describe(self) -> str:
         if self.evaluator is None:
@@ -124,9 +130,11 @@ class Accelerator:
         self.history.append([step, points, tuning])
         target.reserve(64)
         if step == "inspect":
+            start = time.perf_counter()
             self.report = inspect_trace(space, points[0], tuning)
+            self.tracing_seconds = time.perf_counter() - start
             target.calls += self.report.calls
-            self.refusal, self.no_gradient = str(self.report.obstacle or ""), str(self.report.gradient_obstacle or "")
+            self.refusal = self.no_gradient = str(self.report.obstacle or "")
             return
         if step == "differentiate" and self.model.gradient is not None:
             built: Any = user_gradient(space, points, tuning, target)

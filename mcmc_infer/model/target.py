@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Evaluation, Evaluator, Gradient, Space, Tuning, Values, describe_values
+from mcmc_infer.threads import users_blas_threads
 
 KEPT_FAILURES = 256
+HEAVY_CALL = 1e-5  # seconds, from which a call may hold matrices that are worth several threads
 
 Task = Callable[[Any, Values], Evaluation]  # importable by name, so that a worker can run it
 Share = Callable[[Task, Values], Evaluation]
@@ -51,11 +54,12 @@ class Target:
         """The `(n, 3)` terms at `(n, d)` points. NaN or +inf is a counted failure, and comes back as -inf."""
         self.reserve(len(points))
         evaluator, tuning = self.evaluator, self.tuning
-        if evaluator is self.plain_calls:
-            terms = self._record(points, evaluator.evaluate(points, tuning))
-            self.on_plain_terms(points, terms, tuning)
-            return terms
-        (evaluation,) = self.recall(lambda: (evaluator.evaluate(points, tuning),), points, *tuning.values())
+        with self._threads():
+            if evaluator is self.plain_calls:
+                terms = self._record(points, evaluator.evaluate(points, tuning))
+                self.on_plain_terms(points, terms, tuning)
+                return terms
+            (evaluation,) = self.recall(lambda: (evaluator.evaluate(points, tuning),), points, *tuning.values())
         return self._record(points, evaluation)
 
     def log_density(self, points: Array) -> Array:
@@ -66,11 +70,13 @@ class Target:
         assert self.differentiate is not None
         self.reserve(len(points))
         compute = partial(self.differentiate, points, self.tuning, jacobian)
-        evaluation, gradient = self.recall(compute, points, *self.tuning.values(), jacobian)
+        with self._threads():
+            evaluation, gradient = self.recall(compute, points, *self.tuning.values(), jacobian)
         return self._record(points, evaluation), gradient
 
     def constrain(self, points: Array) -> Values:
-        return self.evaluator.constrain(points, self.tuning)
+        with self._threads():
+            return self.evaluator.constrain(points, self.tuning)
 
     def unconstrain(self, values: Values) -> Array:
         return self.space.unconstrain(values, self.tuning)
@@ -99,6 +105,9 @@ class Target:
         """Raise `CallLimitError` unless that many more calls are allowed."""
         if self.max_calls is not None and self.calls + calls > self.max_calls:
             raise CallLimitError
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return users_blas_threads() if self.call_seconds > HEAVY_CALL else nullcontext()
 
     def _record(self, points: Array, evaluation: Evaluation) -> Array:
         self.calls += evaluation.calls

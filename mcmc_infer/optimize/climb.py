@@ -12,7 +12,6 @@ from mcmc_infer.optimize.gradient import LARGEST_DENSE_FRAME, ascend_by_gradient
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort, ascend
-from mcmc_infer.threads import one_blas_thread
 
 HOPS = np.array([1, 2, 3, 5, 8, 16, 32, 64, 256, 1024, 16384])
 NARROWEST_INTEGER = 0.4  # a little over the standard deviation of a unit cell
@@ -29,9 +28,10 @@ class Objective:
     def __call__(self, points: Array) -> Array:
         return self._sum(self.target.evaluate(points))
 
-    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+    def with_gradient(self, points: Array) -> Array:
+        """`(n, 1 + d)`: the value, then its gradient."""
         terms, gradient = self.target.gradient(points, float(self.jacobian))
-        return self._sum(terms), gradient
+        return np.concatenate([self._sum(terms)[:, None], gradient], axis=1)
 
     def unscaled(self, point: Array, value: float) -> Mode:
         """A start about whose scales nothing is known."""
@@ -48,8 +48,8 @@ class Objective:
 def climb(objective: Objective, starts: Sequence[Mode], effort: Effort = Effort()) -> list[Mode]:  # noqa: B008
     """The peak above each start. A start's frame is a first guess at the scales."""
     if objective.differentiable:
-        with np.errstate(all="ignore"), one_blas_thread():
-            return [ascend_by_gradient(objective.with_gradient, start, effort) for start in starts]
+        tasks = (ascend_by_gradient(start, effort) for start in starts)
+        return run(together(tasks), objective.with_gradient, (1 + objective.target.dimension,))
     integer = objective.target.integer
     tasks = (_ascend_mixed(start, integer, effort) if integer.any() else ascend(start, effort) for start in starts)
     return run(together(tasks), objective)

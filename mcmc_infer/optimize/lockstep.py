@@ -38,14 +38,17 @@ def together(tasks: Iterable[Task[Result]]) -> Task[list[Result]]:
             start += len(points)
 
 
-def run(task: Task[Result], function: Callable[[Array], Array]) -> Result:
-    """Drive a task to its end. Points that have run off to infinity are -inf, unevaluated."""
+def run(task: Task[Result], function: Callable[[Array], Array], shape: tuple[int, ...] = ()) -> Result:
+    """Drive a task to its end, with values of that `shape`. Points off at infinity are -inf, unevaluated."""
     with np.errstate(all="ignore"):
         try:
             points = next(task)
             while True:
+                if len(points) and np.abs(points).max() < LARGEST_COORDINATE:
+                    points = task.send(function(points))
+                    continue
                 usable = (np.abs(points) < LARGEST_COORDINATE).all(axis=1)
-                values = np.full(len(points), -np.inf)
+                values = np.full((len(points), *shape), -np.inf)
                 if usable.any():
                     values[usable] = function(points[usable])
                 points = task.send(values)

@@ -15,6 +15,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
 from mcmc_infer.optimize.search import find_modes
 from mcmc_infer.optimize.summit import CLOSELY, Edges, Status, classify, rounding
+from mcmc_infer.threads import one_blas_thread
 
 NEARLY = Effort(tolerance=1e-3)
 MOST_CANDIDATES = 8
@@ -35,6 +36,7 @@ class MapEstimate:
     derived: dict[str, Any] = field(default_factory=dict)
 
 
+@one_blas_thread()
 def find_map(model: Model, initial: Any = None) -> MapEstimate:
     """The joint maximum of prior times likelihood, in the model's own parameters. `initial` adds a start."""
     target, rng = Target(model.space), np.random.default_rng(0)

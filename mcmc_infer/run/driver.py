@@ -32,6 +32,7 @@ from mcmc_infer.run.storage.journal import JournalledCalls
 from mcmc_infer.run.storage.packing import as_path
 from mcmc_infer.run.store import Columns, lay_out, with_derived
 from mcmc_infer.samplers.base import Block, Sampler, State
+from mcmc_infer.threads import one_blas_thread
 
 FIRST_CHECK = 1.25  # draws per effective draw wanted
 ENOUGH_FOR_FIXED_LENGTH = 400  # effective draws under which a run of fixed length is called unconverged
@@ -134,6 +135,7 @@ class Run:
             raise ConvergenceError(f"The run did not converge: {shortfall}. Its draws are in this error's .fit.", fit)
         return fit
 
+    @one_blas_thread()
     def _attempt(self, initial: Any) -> str:
         if not self.state:
             self._prepare(initial)

@@ -1,5 +1,7 @@
 """When a run is long enough, and when it never will be."""
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,14 +10,14 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.run.store import Columns
 from mcmc_infer.summary.circular import unwrap
-from mcmc_infer.summary.diagnostics import diagnose
+from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.support import Support, element_names
 
 LARGEST_RHAT = 1.01
 WATCHED = 8
 MOST_DRAWS_PER_EFFECTIVE = 500
 MOST_VALUES = 2**28  # 2 GiB of draws
-VALUES_AT_ONCE = 2**22
+VALUES_AT_ONCE = 2**19
 
 
 class Precision(NamedTuple):
@@ -41,7 +43,7 @@ class Gauge:
         self.supports = [support for name in shapes for support in supports[name]]
         sizes = [len(supports[name]) for name in shapes]
         self.offsets = dict(zip(shapes, np.cumsum([0, *sizes]), strict=False))
-        self.owners = np.repeat(list(shapes), sizes)
+        self.owners = [name for name in shapes for _ in supports[name]]
         # Until a full pass says better: scalars, which in a hierarchy mix worst, then the first of each array.
         rank = np.concatenate([np.arange(size) + (size > 1) for size in sizes])
         self.watched = np.sort(np.argsort(rank, kind="stable")[:WATCHED])
@@ -50,7 +52,7 @@ class Gauge:
         figures = np.empty((2, len(self.labels)))
         figures[:, self.watched] = self._figures(values, chains, draws, self.watched)
         precision = self._worst(figures, self.watched)
-        rest = np.setdiff1d(np.arange(len(self.labels)), self.watched)
+        rest = np.delete(np.arange(len(self.labels)), self.watched)
         if not len(rest) or (draws is None and not precision.reaches(goal)):
             return precision
         figures[:, rest] = self._figures(values, chains, draws, rest)
@@ -59,31 +61,27 @@ class Gauge:
         return self._worst(figures, np.arange(len(self.labels)))
 
     def _figures(self, values: Columns, chains: int, draws: int | None, elements: Array) -> Array:
-        walkers = next(iter(values.blocks.values()))[0].shape[1]
-        parts = []
-        for part in np.array_split(
-            elements, min(len(elements), 1 + len(elements) * values.steps * walkers // VALUES_AT_ONCE)
-        ):
-            owners = self.owners[part]
-            stacked = np.concatenate(
-                [
-                    np.moveaxis(values.by_chain(name, chains, part[owners == name] - self.offsets[name]), 2, 0)
-                    for name in dict.fromkeys(owners)
-                ],
-                dtype=float,
-            )[:, :, :draws]
-            for row, element in enumerate(part):
-                stacked[row] = unwrap(stacked[row], self.supports[element])
-            found = diagnose(stacked)
-            # NaN marks a constant: an integer that the data pin down, or a real parameter that is stuck.
-            pinned = np.array([self.supports[element].integer for element in part])
-            ess = np.where(np.isnan(found.rhat), pinned * stacked[0].size, np.minimum(found.ess_bulk, found.ess_tail))
-            parts.append([np.maximum(ess, 1e-3), np.where(np.isnan(found.rhat), 1.0, found.rhat)])
-        return np.concatenate(parts, axis=1)
+        """The ESS and R-hat of each of the sorted `elements`."""
+        length = values.steps * next(iter(values.blocks.values()))[0].shape[1]
+        size = max(VALUES_AT_ONCE // length, 8)
+        figures: list[tuple[float, float]] = []
+        for name, owned in itertools.groupby(elements.tolist(), self.owners.__getitem__):
+            members = np.array(list(owned))
+            for part in np.split(members, range(size, len(members), size)):
+                series = values.by_element(name, chains, part - self.offsets[name])[:, :, :draws]
+                figures += map(_judge, series, [self.supports[element] for element in part])
+        return np.transpose(figures)
 
     def _worst(self, figures: Array, elements: Array) -> Precision:
         fewest, widest = elements[figures[0, elements].argmin()], elements[figures[1, elements].argmax()]
         return Precision(float(figures[0, fewest]), self.labels[fewest], float(figures[1, widest]), self.labels[widest])
+
+
+def _judge(chains: Array, support: Support) -> tuple[float, float]:
+    bulk, tail, rhat = diagnose_one(np.ascontiguousarray(unwrap(chains, support)))
+    if math.isnan(rhat):  # a constant: an integer that the data pin down, or a real parameter that is stuck
+        return (chains.size if support.integer else 1e-3), 1.0
+    return max(min(bulk, tail), 1e-3), rhat
 
 
 def next_length(length: int, precision: Precision, goal: float) -> int:

@@ -43,18 +43,24 @@ class Columns:
             passed += steps
         return thin
 
-    def by_chain(self, name: str, chains: int, elements: Array | None = None) -> Array:
-        """`(chain, draw, *shape)`, or `(chain, draw, element)`, with each chain's walkers laid end to end.
+    def by_chain(self, name: str, chains: int) -> Array:
+        """`(chain, draw, *shape)`, with each chain's walkers laid end to end.
 
         A walker's draws stay in order and together, so that ESS and R-hat read them as they would one long chain.
         """
         blocks = self.blocks[name]
-        if elements is not None:
-            blocks = [block.reshape(*block.shape[:2], -1)[:, :, elements] for block in blocks]
         _, walkers, *shape = blocks[0].shape
         laid = np.empty((walkers, self.steps, *shape), dtype=blocks[0].dtype)
         np.concatenate([block.swapaxes(0, 1) for block in blocks], axis=1, out=laid)
         return laid.reshape(chains, -1, *shape)
+
+    def by_element(self, name: str, chains: int, elements: Array) -> Array:
+        """As `by_chain`, but floats `(element, chain, draw)`."""
+        laid, step = np.empty((len(elements), self.blocks[name][0].shape[1], self.steps)), 0
+        for block in self.blocks[name]:
+            laid[:, :, step : step + len(block)] = block.reshape(*block.shape[:2], -1).T[elements]
+            step += len(block)
+        return laid.reshape(len(elements), chains, -1)
 
     def drain(self, chains: int, draws: int | None) -> dict[str, Array]:
         """Everything by chain. Each quantity's blocks are let go as soon as they are copied."""

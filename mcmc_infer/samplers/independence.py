@@ -7,14 +7,15 @@ wherever the proposal is too thin; the local moves let a walker creep out of suc
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
+from mcmc_infer.model.target import Target, total
 from mcmc_infer.samplers.base import STEPS_PER_BLOCK, Block, Plan, State
 from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
 from mcmc_infer.samplers.learning.population import Learned, population_size, settle
 from mcmc_infer.samplers.learning.proposal import Proposal
-from mcmc_infer.samplers.learning.walkers import Walkers, accept, draw_reach, walk
+from mcmc_infer.samplers.learning.walkers import Walkers, draw_reach
 
 MOST_ALARMS = 6
+MOST_VALUES = 2**22  # offered in one block
 MEMORY = 4000  # recent draws kept, to fit again from
 
 
@@ -42,56 +43,67 @@ def advance(target: Target, state: State, steps: int, plan: Plan, rng: np.random
         state, restarted = _review(target, state, plan, rng)
         if restarted:
             return Block(state, np.empty((0, *state["points"].shape)), np.empty((0, count, 3)), {}, restarted=True)
-    moves = min(steps, STEPS_PER_BLOCK) * int(state["thin"])
-    local = np.diff(np.floor((state["moves"] + np.arange(moves + 1)) * state["local_share"])) > 0
-    kernel = _Kernel(target, state, local, rng)
-    block = walk(state, steps, kernel.step)
-    update = {"moves": state["moves"] + moves} | _remember(state, block, rng)
-    if kernel.is_stuck(state["moves"] + moves) and state.get("alarms", 0) < MOST_ALARMS:
+    thin = int(state["thin"])
+    steps = min(steps, STEPS_PER_BLOCK, max(MOST_VALUES // (thin * state["points"].size), 1))
+    moves = state["moves"] + np.arange(steps * thin + 1)
+    kernel = _Kernel(target, state, np.diff(np.floor(moves * state["local_share"])) > 0, rng)
+    places = kernel.run()
+    kept = kernel.offers.take(places[thin::thin])
+    acceptance = (places[1:] != places[:-1]).reshape(steps, thin, count).mean(axis=1)
+    block = Block(state, kept.points, kept.terms, {"acceptance_rate": acceptance})
+    update = {"moves": np.array(moves[-1]), "points": kept.points[-1], "terms": kept.terms[-1]} | _remember(
+        state, block, rng
+    )
+    if _is_stuck(kernel.log_weights[places[-1]], moves[-1]) and state.get("alarms", 0) < MOST_ALARMS:
         update |= {"review_at": np.array(0.0), "alarms": np.array(state.get("alarms", 0) + 1)}
-    return block._replace(state=block.state | update)
+    return block._replace(state=state | update)
 
 
 class _Kernel:
-    """The moves of one block."""
+    """The moves of one block. A walker is an index into a table of its start and of every point offered."""
 
     def __init__(self, target: Target, state: State, local: Array, rng: np.random.Generator) -> None:
-        self.target, self.rng, self.reach = target, rng, float(state["reach"])
-        self.proposal = Proposal.from_state(state)
-        self.log_weights = self._weigh(Walkers(state["points"], state["terms"]))
-        self.schedule = iter(local)
-        count, fresh = len(self.log_weights), int(np.sum(~local))
-        self.offers, self.offer_weights = self._offer(self.proposal.draw(count * max(fresh, 1), rng))
-        self.used = 0
+        self.target, self.local, self.rng, self.reach = target, local, rng, float(state["reach"])
+        self.proposal, (self.count, dimension) = Proposal.from_state(state), state["points"].shape
+        size = self.count * (len(local) + 1)
+        self.offers, self.log_weights = Walkers(np.empty((size, dimension)), np.empty((size, 3))), np.empty(size)
+        self.filled = 0
+        self._enter(state["points"], state["terms"])
+        if fresh := self.count * int(np.sum(~local)):
+            points = self.proposal.draw(fresh, rng)
+            self._enter(points, target.evaluate(points))
 
-    def step(self, walkers: Walkers) -> tuple[Walkers, Array]:
-        count = len(walkers.points)
-        if next(self.schedule):
-            reach = draw_reach(self.reach, count, self.rng)
-            points, hastings = self.proposal.nudge(walkers.points, reach, self.rng)
-            proposed, log_weights = self._offer(points)
-            log_ratio = proposed.log_density - walkers.log_density + hastings
-        else:
-            batch, self.used = slice(self.used, self.used + count), self.used + count
-            proposed = Walkers(self.offers.points[batch], self.offers.terms[batch])
-            log_weights = self.offer_weights[batch]
-            log_ratio = log_weights - self.log_weights
-        walkers, moved = accept(walkers, proposed, log_ratio, self.rng)
-        self.log_weights = np.where(moved, log_weights, self.log_weights)
-        return walkers, moved
+    def run(self) -> Array:
+        """The `(moves + 1, walkers)` indices at which they stand. A NaN ratio is a rejection."""
+        places = [np.arange(self.count)]
+        fresh = iter(np.arange(self.count, self.filled).reshape(-1, self.count))
+        for local, luck in zip(self.local, self.rng.standard_exponential((len(self.local), self.count)), strict=True):
+            if local:
+                offered, log_ratio = self._nudge(places[-1])
+            else:
+                offered = next(fresh)
+                log_ratio = self.log_weights[offered] - self.log_weights[places[-1]]
+            places.append(np.where(log_ratio > -luck, offered, places[-1]))
+        return np.array(places)
 
-    def is_stuck(self, moves: Array) -> bool:
-        """Whether a walker has found mass that the proposal all but misses: it would wait there for many runs."""
-        excess = self.log_weights.max() - np.median(self.log_weights)
-        spread = np.median(self.log_weights) - np.quantile(self.log_weights, 0.2)
-        return bool(excess > np.log(2 * moves + 200) + 3 * spread)
+    def _nudge(self, places: Array) -> tuple[Array, Array]:
+        current = self.offers.take(places)
+        points, hastings = self.proposal.nudge(current.points, draw_reach(self.reach, self.count, self.rng), self.rng)
+        terms = self.target.evaluate(points)
+        self._enter(points, terms)
+        return np.arange(self.filled - self.count, self.filled), total(terms) - current.log_density + hastings
 
-    def _offer(self, points: Array) -> tuple[Walkers, Array]:
-        proposed = Walkers(points, self.target.evaluate(points))
-        return proposed, self._weigh(proposed)
+    def _enter(self, points: Array, terms: Array) -> None:
+        rows = slice(self.filled, self.filled + len(points))
+        self.offers.points[rows], self.offers.terms[rows] = points, terms
+        self.log_weights[rows], self.filled = total(terms) - self.proposal.log_density(points), rows.stop
 
-    def _weigh(self, walkers: Walkers) -> Array:
-        return walkers.log_density - self.proposal.log_density(walkers.points)
+
+def _is_stuck(log_weights: Array, moves: int) -> bool:
+    """Whether a walker has found mass that the proposal all but misses: it would wait there for many runs."""
+    ranked = np.sort(log_weights)
+    low, middle = ranked[len(ranked) // 5], ranked[len(ranked) // 2]
+    return bool(ranked[-1] - middle > np.log(2 * moves + 200) + 3 * (middle - low))
 
 
 def _remember(state: State, block: Block, rng: np.random.Generator) -> State:

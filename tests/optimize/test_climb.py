@@ -36,10 +36,10 @@ def test_a_gradient_gives_the_same_peak(seed, dimension):
 
     def function(points):
         offsets = (points - centre) @ inverse.T
-        return -0.5 * np.square(offsets).sum(axis=1), -offsets @ inverse
+        return np.column_stack([-0.5 * np.square(offsets).sum(axis=1), -offsets @ inverse])
 
-    start = Mode(np.zeros(dimension), function(np.zeros((1, dimension)))[0][0], np.ones(dimension))
-    top = ascend_by_gradient(function, start, Effort(tolerance=1e-8))
+    start = Mode(np.zeros(dimension), function(np.zeros((1, dimension)))[0, 0], np.ones(dimension))
+    top = run(ascend_by_gradient(start, Effort(tolerance=1e-8)), function, (1 + dimension,))
     assert np.abs(inverse @ (top.point - centre)).max() < 1e-3
     assert np.linalg.svd(inverse @ top.frame)[1] == pytest.approx(1, abs=0.01)
 

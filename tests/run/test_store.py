@@ -10,4 +10,4 @@ def test_thinning_takes_no_notice_of_blocks(lengths, stride):
     steps, columns = np.arange(2.0 * sum(lengths)).reshape(-1, 2), Columns()
     for block in np.split(steps, np.cumsum(lengths)[:-1]):
         columns.append({"x": block})
-    np.testing.assert_array_equal(columns.thinned(stride).by_chain("x", 2, np.array([0]))[..., 0], steps[::stride].T)
+    np.testing.assert_array_equal(columns.thinned(stride).by_element("x", 2, np.array([0]))[0], steps[::stride].T)

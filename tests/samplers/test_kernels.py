@@ -7,7 +7,6 @@ from scipy import stats
 import mcmc_infer as mi
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers import independence
 from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.learning.proposal import Proposal
 
@@ -48,5 +47,5 @@ def test_a_missing_hastings_term_is_caught():
 
 
 def test_ignoring_the_proposal_density_is_caught(monkeypatch):
-    monkeypatch.setattr(independence._Kernel, "_weigh", lambda self, walkers: walkers.log_density)
+    monkeypatch.setattr(Proposal, "log_density", lambda self, points: 0.0)
     assert worst_p_value(mi.Metropolis()) < 1e-8

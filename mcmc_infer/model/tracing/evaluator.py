@@ -9,12 +9,14 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Evaluation, Tuning, Values
 from mcmc_infer.model.tracing.costs import MOST_JAX_OPERATIONS, Compiler, choose_compiler
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.report import TraceReport, explain, inspect_trace
 from mcmc_infer.model.tracing.verification import SolverVerifier, TraceError, Verifier
 
 CHECKED_POINTS = 16
+COMPILED_VALUES = 8  # parameters, from which their transforms are worth compiling too
 
 
 class TracedEvaluator:
@@ -27,6 +29,7 @@ class TracedEvaluator:
         self.report = report
         self.setup_calls = 0
         self._terms = terms
+        self._solves_ode = report.program is not None and report.program.solves_ode
         self._constrain: Callable[[Array, Tuning], Values] | None = None
 
     def evaluate(self, points: Array, tuning: Tuning) -> Evaluation:
@@ -34,7 +37,7 @@ class TracedEvaluator:
         return self._settle(points, tuning, self._terms(points, tuning))
 
     def constrain(self, points: Array, tuning: Tuning) -> Values:
-        """The user's parameters. The likelihood plays no part, so this is replayed whatever evaluates that."""
+        """The user's parameters. The likelihood plays no part, so this is traced whatever evaluates that."""
         if len(points) < 16:
             return self.space.constrain(points, tuning)
         self._constrain = self._constrain or self._trace_values(points[0], tuning)
@@ -67,9 +70,14 @@ class TracedEvaluator:
         if np.isfinite(terms).all():
             return Evaluation(terms, len(points))
         failed = _failed(terms) & np.isfinite(points).all(axis=1)
+        if self._solves_ode:  # a plain call is dear at wild points, so only an alarm, which spoils every term, gets one
+            failed &= np.isnan(terms).all(axis=1)
         if failed.any():
             terms[failed] = self.space.evaluate(points[failed], tuning).terms
         return Evaluation(terms, len(points))
+
+    def _runner(self, program: Program) -> Callable[[Array, Tuning], Array]:
+        return Replay(program)
 
     def _trace_values(self, point: Array, tuning: Tuning) -> Callable[[Array, Tuning], Values]:
         examples = self.space.constrain(point[None], tuning)
@@ -77,7 +85,7 @@ class TracedEvaluator:
             program = record(lambda *args: [*map(self.space.trace_values(*args).get, examples)], point, tuning)
         except Exception:  # priors in jax.numpy
             return self.space.constrain
-        replay, ends = Replay(program), np.cumsum([value.size for value in examples.values()])
+        replay, ends = self._runner(program), np.cumsum([value.size for value in examples.values()])
 
         def constrain(points: Array, tuning: Tuning) -> Values:
             joined = replay(points, tuning)
@@ -95,6 +103,7 @@ class Compiled(TracedEvaluator):
     def __init__(self, space: Any, report: TraceReport, compiler: Compiler, differentiable: bool) -> None:
         start = time.perf_counter()
         self._compilation: Any
+        self._values: Any = None
         if compiler == "JAX":
             from mcmc_infer.model.tracing.jax_compiler import JaxCompilation
 
@@ -111,13 +120,19 @@ class Compiled(TracedEvaluator):
     @property
     def compile_seconds(self) -> float:
         """Wall time spent importing the compiler and compiling so far. For reports only."""
-        return self._compilation.seconds
+        return self._compilation.seconds + (self._values.seconds if self._values else 0.0)
 
     def gradient(self, points: Array, tuning: Tuning, jacobian: float = 1.0) -> tuple[Evaluation, Array]:
         """The terms, and the `(n, d)` gradient of their sum, in which the Jacobian has the weight given."""
         assert self.differentiable
         joined = self._compilation.gradient(points, tuning, jacobian)
         return self._settle(points, tuning, joined[:, :3]), joined[:, 3:]
+
+    def _runner(self, program: Program) -> Callable[[Array, Tuning], Array]:
+        if self._compilation.name != "LLVM" or program.point.size < COMPILED_VALUES:
+            return Replay(program)
+        self._values = type(self._compilation)(program)
+        return self._values.values
 
     def _check(self, verifier: Verifier, points: Array) -> None:
         try:

@@ -27,7 +27,7 @@ class UntraceableError(TypeError):
         # Noted now: C code that catches this error and raises its own leaves it no traceback.
         stack = traceback.walk_stack(sys._getframe())
         self.frames = list(
-            takewhile(lambda item: not item[0].f_globals.get("__name__", "").endswith("tracing.program"), stack)
+            takewhile(lambda item: not item[0].f_globals.get("__name__", "").endswith("tracing.recording"), stack)
         )[::-1]
 
 
@@ -63,6 +63,7 @@ class Tape:
         self.primitives = primitives
         self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
         self.alarms: list[Node] = []  # scalars that are NaN where plain NumPy would have raised
+        self.solutions: list[Node] = []  # of ODEs, at their last times
         self.recording = True
         self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
         self._elements = 0

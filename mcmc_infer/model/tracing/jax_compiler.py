@@ -12,7 +12,8 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Tuning
 from mcmc_infer.model.tracing.graph import Node
 from mcmc_infer.model.tracing.jax_primitives import JaxPrimitives, without_nan_slope
-from mcmc_infer.model.tracing.program import Function, Program, record
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.recording import Function, record
 
 LARGEST_INLINED = 2**12  # larger data are arguments: XLA would spend its time folding them as constants
 # Each function is compiled for one batch size: about that at which the work outweighs the cost of the call.

@@ -126,13 +126,16 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
         (node,) = error.args
         raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else "that operation")) from None
     path = Traced(tape, tape.apply("step", (stepper,), first.node, times.node, *stepper.reads))
-    path.alarm_if(np.isnan(path[-1]))
-    path.alarm_if(np.diff(np.concatenate([start[None], times, end[None]])) < 0)
+    tape.solutions.append(path[-1].node)
+    disorder: Any = np.diff(np.concatenate([start[None], times, end[None]])) < 0
+    if disorder.node.value.any():
+        raise tape.refuse("an ODE is solved at times out of order", "sort them, or change the sign of time")
+    path.alarm_if(disorder)
     return path
 
 
 class _State(NamedTuple):
-    clock: Any
+    clock: Any  # NaN where the solution has blown up, and infinite where the tries have run out
     step: Any  # to try next
     rejected: Any
     tries: Any
@@ -185,12 +188,13 @@ def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accura
     behind = now.clock < time
     taken = behind & (error < 1)
     factor = np.minimum(np.fmax(0.9 * np.exp(-0.2 * np.log(error)), 0.2), np.where(now.rejected, 1.0, 10.0))
-    failed = behind & ~((now.tries < most_tries) & (step > 1e-14 * abs(now.clock)))
+    clock = np.where(taken, clock, now.clock)
+    clock = np.where(behind & ~(step > 1e-14 * abs(now.clock)), np.nan, clock)
     curve = np.stack([_combine(column, slopes) for column in RK45.P.T])
     kept = (now.last_clock, now.last_step, now.y, now.slope, now.last_y, now.curve)
     moved = (now.clock, step, y, slopes[-1], now.y, curve)
     return _State(
-        np.where(failed, np.nan, np.where(taken, clock, now.clock)),
+        np.where(behind & (now.tries > most_tries), np.inf, clock),
         np.where(behind, step * factor, now.step),
         behind & ~taken,
         now.tries + behind,
@@ -201,4 +205,4 @@ def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accura
 def _interpolate(now: _State, time: Any) -> Any:
     share = (time - now.last_clock) / now.last_step
     y = now.last_y + now.last_step * share * np.polyval(now.curve[::-1], share)
-    return np.where(now.clock >= time, y, np.nan)
+    return np.where(np.isfinite(now.clock), y, now.clock)

@@ -65,6 +65,10 @@ class Primitives:
         np.add.at(totals, positions, x)
         return totals
 
+    def products(self, count: int, x: Any) -> Any:
+        """Of every `count`-th element, from each of the first `count` on."""
+        return self.xp.stack([flat(x)[start::count].prod(axis=0) for start in range(count)])
+
     def lookup(self, table: Any, positions: Any) -> Any:
         """Elements of a flat table, at positions that depend on the parameters and are known to be in range."""
         found = self.xp.take_along_axis(table, flat(positions), axis=0)

@@ -1,8 +1,6 @@
-"""Run a function of one point on traced values, and keep what it did."""
+"""A recorded function, and what can be read off it."""
 
-import importlib
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +8,10 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import ADOPT_TRACER
-from mcmc_infer.model.functions import STAND_IN
 from mcmc_infer.model.space import LIKELIHOOD, Tuning
 from mcmc_infer.model.tracing.graph import Node, Rule, Tape, ancestry, rewrite
 from mcmc_infer.model.tracing.primitives import Primitives
-from mcmc_infer.model.tracing.stand_ins import Rebinder
-from mcmc_infer.model.tracing.traced import Traced
 
-# (point, tuning) -> some numbers or arrays
-Function = Callable[[Any, Any], Sequence[Any]]
 HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})  # make no NaN of a slope
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
@@ -105,31 +97,3 @@ def work(node: Node) -> int:
         return 0
     special = node.function is not None and not hasattr(np, node.function.__name__)
     return max(node.size, node.operands[0].size) * (20 if special else 1)
-
-
-def record(
-    function: Function, point: Any, tuning: Any, primitives: Primitives | None = None, stand_ins: bool = False
-) -> Program:
-    """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
-
-    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
-    """
-    if "jax" in sys.modules:  # so that jax.numpy, if the model calls it, knows what it has been given
-        importlib.import_module("mcmc_infer.model.tracing.jax_primitives")
-    tape = Tape(primitives or Primitives())
-    start, settings = tape.input(point), {name: tape.input(value) for name, value in tuning.items()}
-    traced = Traced(tape, start)
-    with np.errstate(all="ignore"):
-        tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if stand_ins else STAND_IN.get())]
-        try:
-            outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in settings.items()})
-            results = [traced.lift(output).node for output in outputs]
-        finally:
-            for token in tokens:
-                token.var.reset(token)
-            if tape.refusal is not None:
-                raise tape.refusal
-        tape.recording = False
-        for alarm in dict.fromkeys(tape.alarms):
-            results = [tape.map(np.add, result, alarm) for result in results]
-    return Program(tape, start, settings, results)

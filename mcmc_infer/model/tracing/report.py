@@ -1,7 +1,9 @@
 """Whether a model can be traced and differentiated, from one recorded call and without importing JAX."""
 
 import traceback
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from types import FrameType
 from typing import Any
 
@@ -10,7 +12,8 @@ from mcmc_infer.model.space import Tuning
 from mcmc_infer.model.tracing import advice, stand_ins
 from mcmc_infer.model.tracing.advice import Obstacle
 from mcmc_infer.model.tracing.graph import UntraceableError
-from mcmc_infer.model.tracing.program import Program, record
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.simplify import simplify
 
 
@@ -19,13 +22,28 @@ class TraceReport:
     """A model in jax.numpy is traceable, but has no program: only JAX can follow it."""
 
     obstacle: Obstacle | None = None  # why the model cannot be traced
-    gradient_obstacle: Obstacle | None = None  # why it has no usable gradient, traced or not
     calls: int = 1  # of the likelihood, made to find this out
-    program: Program | None = field(default=None, repr=False, compare=False)
+    program: Program | None = None
+    labels: Sequence[str] = ()  # of the coordinates
 
     @property
     def uses_jax(self) -> bool:
         return self.obstacle is None and self.program is None
+
+    @cached_property
+    def gradient_obstacle(self) -> Obstacle | None:
+        """Why it has no usable gradient, traced or not."""
+        if self.program is None:
+            return self.obstacle
+        if self.program.solves_ode:
+            return Obstacle("an ODE solver gives no gradient", "take steps of a fixed size in a Python loop")
+        if len(stepped := self.program.stepped_coordinates()):
+            return Obstacle(
+                f"the likelihood depends on {self.labels[stepped[0]]} only through steps, such as np.floor, "
+                "an integer or a comparison, so its gradient is zero",
+                "use a smooth function, such as scipy.special.expit",
+            )
+        return None
 
 
 def inspect_trace(space: Any, point: Array, tuning: Tuning) -> TraceReport:
@@ -41,20 +59,8 @@ def inspect_trace(space: Any, point: Array, tuning: Tuning) -> TraceReport:
             recorded = record(space.trace_terms, point, tuning, stand_ins=True)
     except Exception as error:
         obstacle = explain(error)
-        if obstacle.reason == advice.JAX[0]:
-            return TraceReport(calls=calls)
-        return TraceReport(obstacle, obstacle, calls=calls)
-    program = simplify(recorded)
-    gradient_obstacle = None
-    if len(stepped := recorded.stepped_coordinates()):
-        gradient_obstacle = Obstacle(
-            f"the likelihood depends on {space.coordinates[stepped[0]].label} only through steps, such as np.floor, "
-            "an integer or a comparison, so its gradient is zero",
-            "use a smooth function, such as scipy.special.expit",
-        )
-    elif program.solves_ode:
-        gradient_obstacle = Obstacle("an ODE solver gives no gradient", "take steps of a fixed size in a Python loop")
-    return TraceReport(None, gradient_obstacle, calls, program)
+        return TraceReport(None if obstacle.reason == advice.JAX[0] else obstacle, calls)
+    return TraceReport(None, calls, simplify(recorded), [coordinate.label for coordinate in space.coordinates])
 
 
 def _may_need_stand_ins(frame: FrameType) -> bool:

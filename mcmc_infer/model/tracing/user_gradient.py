@@ -14,7 +14,7 @@ from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Tuning, Values
 from mcmc_infer.model.target import Target
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.verification import TraceError, Verifier
 
 # Up to here, differences of the priors in one NumPy batch cost less than importing JAX would.

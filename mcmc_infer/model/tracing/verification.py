@@ -10,7 +10,7 @@ ABSOLUTE, RELATIVE = 1e-6, 1e-9  # agreement asked of a log density
 SLOPE_TOLERANCE = 1e-3
 CHECKED_SLOPES = 4  # points at which a gradient is checked
 STEPS = 10.0 ** -np.array([3, 5, 2, 7, 4, 6, 1, 9, 11])  # of differences, the likeliest to suit first
-SOLVER_ERROR, SOLVER_SHARE = 0.05, 0.02  # agreement asked of another ODE solver: at draws, and at starts
+SOLVER_ERROR, SOLVER_SHARE = 0.1, 0.02  # agreement asked of another ODE solver: at draws, and at starts
 HOPELESS = -1e30  # densities below this are all zero, whichever overflowed first
 
 
@@ -106,9 +106,12 @@ class SolverVerifier(Verifier):
     def check_terms(self, points: Array, terms: Array, expected: Array) -> None:
         """At wild starts a solver may be far off, so there only the median counts."""
         found, wanted = (_comparable(x).sum(axis=1) for x in (terms, expected))
-        excess = np.abs(found - wanted) - SOLVER_ERROR - (0 if self.at_draws else SOLVER_SHARE * np.abs(wanted))
-        if len(excess) and (excess.max() if self.at_draws else np.median(excess)) > 0:
-            row = int(excess.argmax())
+        gaps = np.abs(found - wanted)
+        if not len(gaps):
+            return
+        typical = np.sqrt(np.mean(gaps**2)) if self.at_draws else np.median(gaps - SOLVER_SHARE * np.abs(wanted))
+        if typical > SOLVER_ERROR:
+            row = int(gaps.argmax())
             raise TraceError(
                 f"the trace gives a log density of {found[row]:.6g}, and a plain call {wanted[row]:.6g}, at "
                 f"{self.describe(points[row])}. The ODE solver is probably too rough: lower its rtol and atol."

@@ -49,12 +49,12 @@ class Chart(Objective):
         terms[[value in PENALTIES for value in terms[:, LIKELIHOOD].tolist()]] = -np.inf
         return terms
 
-    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+    def with_gradient(self, points: Array) -> Array:
         outer, stretch, slope = self._map(points)
         terms, gradient = self.target.gradient(outer)
         gradient = np.array(gradient)
         gradient[:, self.walled] = gradient[:, self.walled] * np.exp(stretch) + slope
-        return total(terms) + stretch.sum(axis=1), gradient
+        return np.column_stack([total(terms) + stretch.sum(axis=1), gradient])
 
     def outward(self, points: Array) -> Array:
         """The target's coordinates of `(n, d)` points."""

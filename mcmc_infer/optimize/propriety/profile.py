@@ -8,7 +8,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.optimize.differences import fit_steps
 from mcmc_infer.optimize.gradient import ascend_by_gradient
-from mcmc_infer.optimize.lockstep import Task
+from mcmc_infer.optimize.lockstep import Task, run
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort, ascend
 from mcmc_infer.optimize.propriety.chart import MARGIN, Chart
@@ -230,13 +230,14 @@ class _Section:
             points[:, self.free] = inner
             return points, (inner - start.point) / slack
 
-        def with_gradient(inner: Array) -> tuple[Array, Array]:
+        def with_gradient(inner: Array) -> Array:
             points, offsets = embed(inner)
-            values, gradients = self.chart.with_gradient(points)
-            return values - 0.5 * np.square(offsets).sum(axis=1), gradients[:, self.free] - offsets / slack
+            found = self.chart.with_gradient(points)
+            values = found[:, 0] - 0.5 * np.square(offsets).sum(axis=1)
+            return np.column_stack([values, found[:, 1:][:, self.free] - offsets / slack])
 
         if self.by_gradient:
-            return ascend_by_gradient(with_gradient, start, EFFORT)
+            return run(ascend_by_gradient(start, EFFORT), with_gradient, (1 + len(start.point),))
         task = _ascend_and_span(start)
         try:
             inner = next(task)

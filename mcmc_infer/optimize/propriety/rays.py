@@ -273,7 +273,7 @@ def _is_recoverable(
         steps = peak.frame.T * free
     else:
         slope = (
-            chart.with_gradient(point[None])[1][0] * free if chart.differentiable else rng.standard_normal(len(point))
+            chart.with_gradient(point[None])[0, 1:] * free if chart.differentiable else rng.standard_normal(len(point))
         )
         whitened = slope * peak.frame if peak.frame.ndim == 1 else slope @ peak.frame if chart.differentiable else slope
         pull = _regression(peak, axis) * free

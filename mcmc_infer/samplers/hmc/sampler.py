@@ -18,7 +18,6 @@ from mcmc_infer.samplers.hmc.length import draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions, jump
 from mcmc_infer.samplers.hmc.trajectory import Position
-from mcmc_infer.threads import one_blas_thread
 
 NEGLIGIBLE = 20.0  # a mode this far below the heaviest, in log mass, gets no walkers and no jumps
 DOOMED = 10  # divergences after which the run has failed anyway, and dear refinements are no longer tried
@@ -82,12 +81,11 @@ class HMC:
     @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """One window of warm-up, or up to `steps` draws of every walker."""
-        with one_blas_thread():
-            if state["stage"] == warmup.LEARNING:
-                return _no_draws(warmup.learn(target, state, plan, self.target_accept, self.max_steps, rng))
-            if state["stage"] == warmup.FINISHING:
-                return _no_draws(warmup.finish(target, state, self.target_accept, self.max_steps, rng))
-            return self._draw(target, state, steps, rng)
+        if state["stage"] == warmup.LEARNING:
+            return _no_draws(warmup.learn(target, state, plan, self.target_accept, self.max_steps, rng))
+        if state["stage"] == warmup.FINISHING:
+            return _no_draws(warmup.finish(target, state, self.target_accept, self.max_steps, rng))
+        return self._draw(target, state, steps, rng)
 
     def _draw(self, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
         regions = Regions.from_state(state)

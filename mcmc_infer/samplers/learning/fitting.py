@@ -30,8 +30,8 @@ class Sample(NamedTuple):
     worth: float  # in independent draws
 
 
-def refit(previous: Proposal, sample: Sample, rng: np.random.Generator) -> Proposal:
-    """The best of a few candidates: the same shape with other tails, a new fit, new flows, a larger mixture."""
+def refit(previous: Proposal, sample: Sample, rng: np.random.Generator, *rivals: Proposal) -> Proposal:
+    """The best of a few candidates: each start with other tails and fitted anew, new flows, a larger mixture."""
     sample = _condense(sample, rng)
     dimension = sample.points.shape[1]
     previous = replace(previous, guard_share=GUARD_SHARE)
@@ -40,13 +40,15 @@ def refit(previous: Proposal, sample: Sample, rng: np.random.Generator) -> Propo
     ):  # the guard lies outside the flow, so it is fitted without it
         plain = _fit(Proposal(Flow.identity(dimension), _within(previous.guard), previous.guard), sample)
         previous = replace(previous, guard=plain[1].guard)
-    scored = [_tune_tails(previous, sample), _fit(previous, sample)]
+    starts = [previous, *(replace(rival, guard=previous.guard, guard_share=GUARD_SHARE) for rival in rivals)]
+    scored = [improve(start, sample) for start in starts for improve in (_tune_tails, _fit)]
 
     def best() -> Proposal:
         return min(scored, key=lambda candidate: candidate[0])[1]
 
     log_ratios = sample.log_density - best().log_density(sample.points)
-    if sample.weights @ np.square(log_ratios - sample.weights @ log_ratios) < CLOSE_FIT:
+    close = CLOSE_FIT * min(len(best().body.weights), 5)  # a larger mixture is dearer to improve, and gains less
+    if sample.weights @ np.square(log_ratios - sample.weights @ log_ratios) < close:
         return best()
     if len(best().body.weights) > MOST_COMPONENTS:  # a traced ridge, which no flow from one component would beat
         return best()
@@ -181,7 +183,9 @@ def _tune_tails(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
     body, dimension = proposal.body, sample.points.shape[1]
     latent, log_slope = proposal.flow.to_latent(sample.points)
     radii, log_guard = squared_lengths(body.standardise(latent)), proposal.guard.log_density(sample.points)
-    typical = float((_responsibilities(body.component_terms(radii)) * np.log(radii + 1e-300)).sum(axis=0) @ sample.weights)
+    typical = float(
+        (_responsibilities(body.component_terms(radii)) * np.log(radii + 1e-300)).sum(axis=0) @ sample.weights
+    )
     peaks = (np.log(body.weights) - body.log_volumes)[:, None]
 
     def option(degrees: float, margin: float) -> tuple[float, float, float]:

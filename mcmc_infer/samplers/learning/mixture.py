@@ -89,7 +89,9 @@ class StudentMixture:
         """`(k, n)` squared distances. Components of one shape, as outposts are, share the work of whitening."""
         if points.shape[1] <= FEW_DIMENSIONS:
             size = max(CACHED_ELEMENTS // self.means.size, 256)
-            parts = [squared_lengths(self.standardise(points[at : at + size])) for at in range(0, len(points) or 1, size)]
+            parts = [
+                squared_lengths(self.standardise(points[at : at + size])) for at in range(0, len(points) or 1, size)
+            ]
             return np.concatenate(parts, axis=1)
         radii = np.empty((len(self.weights), len(points)))
         for kin, centres in self._families:

@@ -11,7 +11,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.learning.fitting import LONGEST_WAIT, divergence, refit
+from mcmc_infer.samplers.learning.fitting import LONGEST_WAIT, refit
 from mcmc_infer.samplers.learning.flow import Flow
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.pool import Pool
@@ -116,8 +116,7 @@ class Rounds:
 
     def _refit(self, starts: list[Proposal]) -> None:
         (sample, tempered), weights = self.pool.sample(), self.pool.weights
-        fits = [refit(start, sample, self.rng) for start in starts]
-        self.proposal = fits[0] if len(fits) == 1 else min(fits, key=lambda fit: divergence(fit, sample))
+        self.proposal = refit(starts[0], sample, self.rng, *starts[1:])
         log_ratios, worth = self.pool.log_ratios(self.proposal), effective_count(weights)
         self.cost = calls_per_draw(weights, np.minimum(log_ratios, LONGEST_WAIT)) * np.exp(
             min(self.proposal.fitted / worth, 10)

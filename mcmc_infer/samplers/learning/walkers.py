@@ -19,7 +19,7 @@ class Walkers(NamedTuple):
         return total(self.terms)
 
     def take(self, indices: Array) -> "Walkers":
-        return Walkers(self.points[indices], self.terms[indices])
+        return Walkers(self.points.take(indices, axis=0), self.terms.take(indices, axis=0))
 
 
 def accept(current: Walkers, proposed: Walkers, log_ratio: Array, rng: np.random.Generator) -> tuple[Walkers, Array]:

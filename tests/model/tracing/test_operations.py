@@ -10,7 +10,7 @@ from scipy import special as sp
 
 from mcmc_infer.model.tracing.costs import choose_compiler
 from mcmc_infer.model.tracing.evaluator import compile_space
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.report import inspect_trace
 from mcmc_infer.model.tracing.slopes import RULES

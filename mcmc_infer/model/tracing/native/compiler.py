@@ -8,6 +8,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Tuning
 from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products
 from mcmc_infer.model.tracing.native.runner import Runner
+from mcmc_infer.model.tracing.native.softplus import multiply_softplus
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.slopes import WEIGHT, differentiate
 
@@ -34,6 +35,6 @@ class NativeCompilation:
         if with_gradient not in self._runners:
             start, program = time.perf_counter(), self.program.rewritten(expand_products)
             program = differentiate(program) if with_gradient else program
-            self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
+            self._runners[with_gradient] = Runner(multiply_softplus(program).rewritten(expand_functions))
             self.seconds += time.perf_counter() - start
         return self._runners[with_gradient]

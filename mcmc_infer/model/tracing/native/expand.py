@@ -11,7 +11,7 @@ from mcmc_infer.model.tracing.traced import Traced
 FEW_COLUMNS = 32
 FEW_PRODUCTS = 2**14  # beyond these, BLAS is worth a break in the kernel
 SPARSE = 0.1
-MANY_QUOTIENTS = 32
+MANY = 32
 
 
 def _hypot(a: Any, b: Any) -> Any:
@@ -35,13 +35,21 @@ def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | Non
     if node.function is None or node.value.dtype.kind != "f":
         return None
     first, *others = (Traced(tape, operand) for operand in operands)
-    if node.function is np.divide and node.size >= MANY_QUOTIENTS and others[0].size == 1:
+    if node.function is np.divide and node.size >= MANY and others[0].size == 1:
         return (first * (1 / others[0])).node
     composed = COMPOSED.get(node.function.__name__)
     return composed and composed(*[x.astype(float, copy=False) for x in (first, *others)]).node
 
 
+def _is_few_reals(node: Node) -> bool:
+    return 0 < node.size <= MANY and node.value.dtype.kind == "f"
+
+
 def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    if node.operation == "along" and node.settings[0] == "cumsum" and _is_few_reals(node):
+        lines = np.moveaxis(node.positions, node.settings[1], -1)
+        sums, terms = (lines[..., indices].ravel() for indices in np.tril_indices(lines.shape[-1]))
+        return tape.reshape(tape.apply("scatter", (sums, node.size), tape.take(operands[0], terms)), node.shape)
     if node.operation == "matmul":
         a, b = (Traced(tape, operand) for operand in operands)
         if node.size * a.shape[-1] <= FEW_PRODUCTS or min(a.shape[-2], b.shape[-1]) == 1:

@@ -66,7 +66,7 @@ def is_native(node: Node, by_lane: bool) -> bool:
         return node.settings[0] in FOLDS
     if node.operation == "map":
         return has_instructions(node.function, node.value.dtype, by_lane)
-    return node.operation in ("cast", "join", "scatter")
+    return node.operation in ("cast", "join", "scatter", "products")
 
 
 def source(node: Node) -> Node:
@@ -99,6 +99,8 @@ def _statements(node: Node) -> list[Statement]:
         return [Statement(node, [read], None, part) for read, part in zip(reads, targets, strict=True)]
     if node.operation == "scatter":
         return [Statement(node, reads, np.add, node.settings[0])]
+    if node.operation == "products":
+        return [Statement(node, reads, np.multiply, np.arange(node.operands[0].size) % node.size, 1.0)]
     name, axes = node.settings
     if node.size == node.operands[0].size and name not in ("all", "any"):
         return [Statement(node, reads, np.positive)]

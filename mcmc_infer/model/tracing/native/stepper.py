@@ -16,7 +16,7 @@ from mcmc_infer.model.tracing.program import work
 class Stepper:
     """`following` and `sample` are functions of the inputs `state`, whose first element is the clock, and `time`.
 
-    A point that has arrived must be left as it is by `following`, and one that fails must set its clock to NaN.
+    A point that has arrived must be left as it is by `following`, and one that fails must set its clock to NaN or inf.
     It is called with the first state, the times, and then the values of `reads`. Raises `NotImplementedError`
     with any node that has no instructions.
     """

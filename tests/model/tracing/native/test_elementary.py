@@ -6,7 +6,7 @@ from scipy import special
 
 from mcmc_infer.model.tracing.native import elementary
 from mcmc_infer.model.tracing.native.compiler import NativeCompilation
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.recording import record
 
 EDGES = np.array([0, 5e-324, 1e-310, 2.3e-308, 1e-17, 0.5, 1, 1 + 2e-16, 2.5, 708.5, 709.7, 709.9, 745, 746, 1.7e308])
 EDGES = np.concatenate([EDGES, -EDGES, [np.inf, -np.inf, np.nan]])

@@ -8,7 +8,7 @@ from scipy import special
 
 from mcmc_infer.model.tracing.native import kernel
 from mcmc_infer.model.tracing.native.compiler import NativeCompilation
-from mcmc_infer.model.tracing.program import record
+from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.replay import Replay
 from tests.model.tracing.toy import points
 
@@ -48,6 +48,17 @@ def test_any_program_has_the_values_of_its_replay_and_their_slopes(steps):
     np.testing.assert_allclose(found[:, :3], replay(at, {}), rtol=1e-10, atol=1e-10)
     rise = (replay(at + step, {}) - replay(at - step, {})) @ [1, 1, 0.5] / 2
     np.testing.assert_allclose(np.vecdot(found[:, 3:], step), rise, rtol=1e-4, atol=1e-11)
+
+
+@pytest.mark.parametrize("length", [40, 1000, 1001, 5000])
+def test_a_long_sum_of_softplus_terms_neither_overflows_nor_loses_digits(length):
+    data, at = points(1, length)[0], np.array([[0.0], [1e-9], [1.0], [800.0], [np.inf], [np.nan]])
+    program = record(lambda x, _: [np.sum(np.log1p(np.exp(-abs(x * data))))], at[2], {})
+    np.testing.assert_allclose(
+        NativeCompilation(program).values(at, {}), Replay(program)(at, {}), rtol=1e-12, atol=1e-12
+    )
+    program = record(lambda x, _: [np.log(np.sum(np.log1p(np.exp(-abs(x + data)))))], at[2], {})
+    np.testing.assert_allclose(NativeCompilation(program).values(60 * at, {}), Replay(program)(60 * at, {}), rtol=1e-12)
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 9, 100])

@@ -1,0 +1,57 @@
+"""Run a function of one point on traced values, and keep what it did."""
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.distributions.arguments import ADOPT_TRACER
+from mcmc_infer.model.functions import STAND_IN
+from mcmc_infer.model.space import LIKELIHOOD
+from mcmc_infer.model.tracing.graph import Tape
+from mcmc_infer.model.tracing.primitives import Primitives
+from mcmc_infer.model.tracing.program import Program
+from mcmc_infer.model.tracing.stand_ins import Rebinder
+from mcmc_infer.model.tracing.traced import Traced
+
+# (point, tuning) -> some numbers or arrays
+Function = Callable[[Any, Any], Sequence[Any]]
+HOPELESS_PRIOR = -1e4
+
+
+def record(
+    function: Function, point: Any, tuning: Any, primitives: Primitives | None = None, stand_ins: bool = False
+) -> Program:
+    """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
+
+    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
+    """
+    if "jax" in sys.modules:  # so that jax.numpy, if the model calls it, knows what it has been given
+        importlib.import_module("mcmc_infer.model.tracing.jax_primitives")
+    tape = Tape(primitives or Primitives())
+    start, settings = tape.input(point), {name: tape.input(value) for name, value in tuning.items()}
+    traced = Traced(tape, start)
+    with np.errstate(all="ignore"):
+        tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if stand_ins else STAND_IN.get())]
+        try:
+            outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in settings.items()})
+            results = [traced.lift(output).node for output in outputs]
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+            if tape.refusal is not None:
+                raise tape.refusal
+        tape.recording = False
+        for solution in tape.solutions:
+            results[LIKELIHOOD] = _unless_failed(*(Traced(tape, x) for x in (solution, *results[:2]))).node
+        for alarm in dict.fromkeys(tape.alarms):
+            results = [tape.map(np.add, result, alarm) for result in results]
+    return Program(tape, start, settings, results)
+
+
+def _unless_failed(solution: Any, prior: Any, likelihood: Any) -> Any:
+    """NaN where an ODE was not solved. Where it was only stiff, a plain call decides, if the prior leaves any hope."""
+    solution.alarm_if(np.isinf(solution) & (prior > HOPELESS_PRIOR))
+    return np.where(np.all(np.isfinite(solution)), likelihood, np.nan)
