@@ -47,5 +47,5 @@ def test_a_missing_hastings_term_is_caught():
 
 
 def test_ignoring_the_proposal_density_is_caught(monkeypatch):
-    monkeypatch.setattr(Proposal, "log_density", lambda self, points: 0.0)
+    monkeypatch.setattr(Proposal, "log_density", lambda self, points: np.zeros(len(points)))
     assert worst_p_value(mi.Metropolis()) < 1e-8
