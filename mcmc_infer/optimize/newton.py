@@ -62,6 +62,8 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         frame, gradient = frame @ rotation, gradient @ rotation
         if exact and free.all() and gradient @ gradient < 2 * effort.tolerance:
             break
+        if not np.isfinite(frame @ gradient).all():  # at a pole
+            break
         length, reached = yield from _line_search(point, value, frame @ gradient)
         gain = reached - value
         point, value, secant = point + length * (frame @ gradient), reached, (length * gradient, gradient)

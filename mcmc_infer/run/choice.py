@@ -12,11 +12,13 @@ from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers import HMC, Metropolis
+from mcmc_infer.samplers import HMC, Metropolis, poles
 from mcmc_infer.samplers.base import Plan, Sampler, State
+from mcmc_infer.samplers.metropolis import Trial
 
 SAMPLERS: dict[str, Any] = {kind.name: kind for kind in (getattr(samplers, name) for name in samplers.__all__)}
-ALWAYS_LEARNED = 20  # parameters up to which the learned proposal is kept however hard the posterior
+ALWAYS_LEARNED = 10  # parameters up to which the learned proposal is kept however hard the posterior
+PATIENTLY_LEARNED = 20  # up to which it is kept if importance weighting works at all
 NEVER_LEARNED = 50  # and above which it is not tried, if there is a gradient
 CALLS_PER_DRAW = 3
 CALLS_BEFORE_SAMPLING = 3000
@@ -54,14 +56,17 @@ class Choice:
         self.evaluation = self.accelerator.describe()
 
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
-        accelerator = self.accelerator
-        if self.automatic and accelerator and target.dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
-            if target.dimension <= NEVER_LEARNED and (state := Metropolis().start_if_easy(target, modes, plan, rng)):
+        accelerator, dimension = self.accelerator, target.dimension
+        if self.automatic and accelerator and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
+            patient = dimension <= PATIENTLY_LEARNED
+            if dimension <= NEVER_LEARNED and (state := poles.start(Trial(patient=patient), target, modes, plan, rng)):
                 return state
-            if accelerator.add_gradient(modes[0].spread(0.3 * rng.standard_normal((8, target.dimension)))):
+            if accelerator.add_gradient(modes[0].spread(0.3 * rng.standard_normal((8, dimension)))):
                 self.sampler = HMC()
             self.evaluation = accelerator.describe()
-        return self.sampler.start(target, modes, plan, rng)
+        if isinstance(self.sampler, HMC):
+            return self.sampler.start(target, modes, plan, rng)
+        return poles.start(self.sampler, target, modes, plan, rng)
 
     def verify(self, points: Array) -> None:
         if self.accelerator:

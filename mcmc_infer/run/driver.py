@@ -31,6 +31,7 @@ from mcmc_infer.run.storage.checkpoint import Checkpoint
 from mcmc_infer.run.storage.journal import JournalledCalls
 from mcmc_infer.run.storage.packing import as_path
 from mcmc_infer.run.store import Columns, lay_out, with_derived
+from mcmc_infer.samplers import poles
 from mcmc_infer.samplers.base import Block, Sampler, State
 from mcmc_infer.threads import one_blas_thread
 
@@ -174,7 +175,7 @@ class Run:
             steps = -(-(self.length if settings.draws is None else settings.draws * chains) // walkers)
             if self.values.steps < steps:
                 steps -= self.values.steps
-                self._keep(self.choice.sampler.advance(self.target, self.state, steps, settings.plan, self.rng))
+                self._keep(poles.advance(self.choice.sampler, self.target, self.state, steps, settings.plan, self.rng))
                 self.progress.done = max(self.progress.done, self.values.steps * walkers / self.foreseen_length)
                 self.keeper.mark()
                 continue

@@ -12,6 +12,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers import independence, random_walk
 from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Plan, State, require_count
 from mcmc_infer.samplers.learning.population import Learned
+from mcmc_infer.samplers.learning.rounds import WORKABLE_COST
 from mcmc_infer.samplers.learning.warmup import EASY_COST, learn, learn_by_weighting
 from mcmc_infer.samplers.user_proposal import UserProposal, advance_by_user_proposal
 
@@ -42,11 +43,6 @@ class Metropolis:
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
         return self._first_state(target, learn(target, modes, plan.ess, self._walkers(plan), rng), plan, rng)
 
-    def start_if_easy(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
-        """As `start`, but gives up early, with an empty state, unless importance weighting soon finds a good fit."""
-        learned = learn_by_weighting(target, modes, plan.ess, self._walkers(plan), rng, patient=False)
-        return self._first_state(target, learned, plan, rng) if learned.independent_cost <= EASY_COST else {}
-
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         with np.errstate(all="ignore"):
             if callable(self.proposal):
@@ -67,3 +63,15 @@ class Metropolis:
         if self.proposal == "random_walk":
             return state | random_walk.adapt(target, learned, rng)
         return state
+
+
+@dataclass(frozen=True)
+class Trial(Metropolis):
+    """Gives up, with an empty state, unless importance weighting finds a good fit soon or, if `patient`, any fit."""
+
+    patient: bool = False
+
+    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
+        learned = learn_by_weighting(target, modes, plan.ess, self._walkers(plan), rng, self.patient)
+        good = learned.independent_cost <= (WORKABLE_COST if self.patient else EASY_COST)
+        return self._first_state(target, learned, plan, rng) if good else {}

@@ -60,6 +60,9 @@ class Chart(Objective):
         """The target's coordinates of `(n, d)` points."""
         return self._map(points)[0]
 
+    def log_stretch(self, points: Array) -> Array:
+        return self._map(points)[1].sum(axis=1)
+
     def inward(self, point: Array) -> Array:
         inner = point.copy()
         for axis in self.walled:
