@@ -127,14 +127,19 @@ class Tape:
         """Elements by their flat positions, in the cheapest operation that gives them."""
         if node.operation == "slice":
             return self.take(node.operands[0], positions + node.settings[0])
+        if node.operation == "reshape":
+            return self.take(node.operands[0], positions)
         if node.constant:
             return Node("constant", (), (), node.value.reshape(-1)[positions][..., None])
         flat = positions.ravel()
         start = int(flat[0]) if flat.size else 0
-        if flat.size > 1 and (flat[-1] != start + flat.size - 1 or (flat[1:] != flat[:-1] + 1).any()):
-            return self.apply("take", (positions.copy(),), node)
-        if flat.size == node.size:
+        in_order = flat.size <= 1 or (flat[-1] == start + flat.size - 1 and (flat[1:] == flat[:-1] + 1).all())
+        if in_order and flat.size == node.size:
             return self.reshape(node, positions.shape)
+        if node.operation == "take":  # so that a loop of rearrangements leaves no chain
+            return self.take(node.operands[0], np.asarray(node.settings[0].ravel()[positions]))
+        if not in_order:
+            return self.apply("take", (positions.copy(),), node)
         return self.apply("slice", (start, positions.shape), node)
 
     def total(self, node: Node) -> Node:
@@ -162,6 +167,15 @@ def ancestry(outputs: Iterable[Node], within: Callable[[Node], bool] = lambda no
             if within(node):
                 pending.extend((operand, False) for operand in reversed(node.operands))
     return list(ordered)
+
+
+def descendants(inputs: Iterable[Node], outputs: Iterable[Node]) -> dict[Node, None]:
+    """The inputs, and the operations between them and the outputs, operands first."""
+    moved = dict.fromkeys(inputs)
+    for node in ancestry(outputs):
+        if any(operand in moved for operand in node.operands):
+            moved[node] = None
+    return moved
 
 
 # (tape, node, its operands as rewritten) -> an equal node, or None to keep the operation

@@ -6,15 +6,14 @@ The control of the step is that of Hairer, Nørsett and Wanner (1993, section II
 
 import math
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.model.tracing import advice
-from mcmc_infer.model.tracing.graph import rewrite
-from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products
-from mcmc_infer.model.tracing.traced import Traced
+from mcmc_infer.model.tracing.graph import Node, Rule, descendants, rewrite
+from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products, expand_tables
+from mcmc_infer.model.tracing.traced import Traced, find_traced
 
 LOOSEST = 1e-6  # relative tolerance at which we stand in for another method
 # After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
@@ -22,6 +21,8 @@ MOST_TRIES, TRIES_A_TIME = 3_000, 10
 TYPICAL_STEPS = 100
 ODEINT_TOLERANCE = 1.49012e-8
 SOLVED = "Integration successful."
+REACHED = "The solver successfully reached the end of the integration interval."
+OTHER = "a long table, a sort or a factorisation"
 
 
 class Accuracy(NamedTuple):
@@ -72,6 +73,7 @@ def solve_ivp(
     y0: Any,
     method: Any = "RK45",
     t_eval: Any = None,
+    dense_output: bool = False,
     *,
     args: Sequence[Any] | None = None,
     rtol: Any = 1e-3,
@@ -81,17 +83,28 @@ def solve_ivp(
     jac: Any = None,
     **others: Any,
 ) -> Any:
-    if asked := [name for name, value in others.items() if value] + ["t_eval=None"] * (t_eval is None):
+    from scipy.optimize import OptimizeResult
+
+    if asked := [name for name, value in others.items() if value]:
         raise traced.tape.refuse(*advice.solver_option(asked[0]))
     accuracy = Accuracy(rtol, atol, max_step, first_step)
     if method != "RK45":
         accuracy, traced.tape.approximate = accuracy.tightened(), True
     start, end = (traced.lift(limit).astype(float) for limit in t_span)
-    times = traced.lift(t_eval).astype(float)
-    path = _solve(lambda time, y: fun(time, y, *(args or ())), traced.lift(y0), start, end, times, accuracy)
-    return SimpleNamespace(
-        t=np.array(t_eval) if type(t_eval) is not Traced else times, y=path.T, success=True, status=0
-    )
+    first = traced.lift(y0).copy()
+
+    def solution(t: Any) -> Any:
+        times = traced.lift(t).astype(float)
+        path = _solve(lambda time, y: fun(time, y, *(args or ())), first, start, end, times.ravel(), accuracy)
+        return path.T.reshape(first.size, *times.shape)
+
+    result = OptimizeResult(success=True, status=0, message=REACHED, sol=solution if dense_output else None)
+    if t_eval is not None:
+        result.update(t=np.array(t_eval, float) if find_traced(t_eval) is None else traced.lift(t_eval).copy())
+        result.update(y=solution(t_eval))
+    elif not dense_output:
+        raise traced.tape.refuse(*advice.solver_option("t_eval=None"))
+    return result
 
 
 SOLVERS: dict[str, Callable[..., Any]] = {"odeint": odeint, "solve_ivp": solve_ivp}
@@ -104,27 +117,29 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
     tape, y0 = y0.tape, y0.astype(float).ravel()
 
     def rates(time: Any, y: Any) -> Any:
-        slope = y0.lift(function(time, y.copy()))
-        return slope.astype(float).reshape(y0.shape)
+        alarms = len(tape.alarms)
+        slope = y0.lift(function(time, y.copy())).astype(float).reshape(y0.shape)
+        while len(tape.alarms) > alarms:  # an index out of range fails the step
+            slope = slope + Traced(tape, tape.alarms.pop())
+        return slope
 
     slope = rates(start, y0)
     step = accuracy.first_step or _first_step(rates, start, y0, slope, end - start, accuracy)
     first = _State(start, step, 0.0, 0.0, start, 1.0, y0, slope, y0, np.zeros((4, y0.size))).join(y0)
     state, time = (Traced(tape, tape.input(value.node.value[..., 0])) for value in (first, start))
-    alarms = len(tape.alarms)
     now = _State.split(state, y0.size)
     results = [
         _advance(rates, now, time, end, accuracy, MOST_TRIES + TRIES_A_TIME * len(times)),
         _interpolate(now, time),
     ]
-    nodes = rewrite(tape, rewrite(tape, [result.node for result in results], expand_products), expand_functions)
-    if len(tape.alarms) > alarms:
-        raise tape.refuse(*advice.rates_use("an index or a factorisation that may fail"))
+    nodes = [result.node for result in results]
+    for rule in (expand_tables, expand_products, expand_functions):
+        nodes = rewrite(tape, nodes, _within(descendants([state.node, time.node], nodes), rule))
     try:
         stepper = Stepper(state.node, time.node, nodes[0], nodes[1], len(times), TYPICAL_STEPS)
     except NotImplementedError as error:
         (node,) = error.args
-        raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else "that operation")) from None
+        raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else OTHER)) from None
     path = Traced(tape, tape.apply("step", (stepper,), first.node, times.node, *stepper.reads))
     tape.solutions.append(path[-1].node)
     disorder: Any = np.diff(np.concatenate([start[None], times, end[None]])) < 0
@@ -132,6 +147,10 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
         raise tape.refuse("an ODE is solved at times out of order", "sort them, or change the sign of time")
     path.alarm_if(disorder)
     return path
+
+
+def _within(nodes: dict[Node, None], rule: Rule) -> Rule:
+    return lambda tape, node, operands: rule(tape, node, operands) if node in nodes else None
 
 
 class _State(NamedTuple):
@@ -189,7 +208,7 @@ def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accura
     taken = behind & (error < 1)
     factor = np.minimum(np.fmax(0.9 * np.exp(-0.2 * np.log(error)), 0.2), np.where(now.rejected, 1.0, 10.0))
     clock = np.where(taken, clock, now.clock)
-    clock = np.where(behind & ~(step > 1e-14 * abs(now.clock)), np.nan, clock)
+    clock = np.where(behind & ~(now.step > 1e-14 * abs(now.clock)), np.nan, clock)
     curve = np.stack([_combine(column, slopes) for column in RK45.P.T])
     kept = (now.last_clock, now.last_step, now.y, now.slope, now.last_y, now.curve)
     moved = (now.clock, step, y, slopes[-1], now.y, curve)

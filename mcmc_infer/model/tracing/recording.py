@@ -10,7 +10,7 @@ import numpy as np
 from mcmc_infer.distributions.arguments import ADOPT_TRACER
 from mcmc_infer.model.functions import STAND_IN
 from mcmc_infer.model.space import LIKELIHOOD
-from mcmc_infer.model.tracing.graph import Tape
+from mcmc_infer.model.tracing.graph import Tape, ancestry
 from mcmc_infer.model.tracing.primitives import Primitives
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.stand_ins import Rebinder
@@ -48,6 +48,8 @@ def record(
             results[LIKELIHOOD] = _unless_failed(*(Traced(tape, x) for x in (solution, *results[:2]))).node
         for alarm in dict.fromkeys(tape.alarms):
             results = [tape.map(np.add, result, alarm) for result in results]
+    if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *settings.values()}:
+        raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
     return Program(tape, start, settings, results)
 
 

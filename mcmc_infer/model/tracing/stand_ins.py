@@ -4,10 +4,11 @@ The trace calls a private copy of the user's function, whose names for them lead
 original function are untouched.
 """
 
+import builtins
 import contextlib
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -24,6 +25,21 @@ def _allocate(name: str, traced: Traced, *args: Any, **options: Any) -> Any:
     return traced.lift(array) if type(array) is np.ndarray and array.dtype == np.float64 else array
 
 
+def _full(traced: Traced, shape: Any, fill_value: Any, *args: Any, **options: Any) -> Any:
+    if find_traced(fill_value) is None:
+        return _allocate("full", traced, shape, fill_value, *args, **options)
+    like: Any = traced.lift(fill_value)
+    return np.full_like(like, like, *args, **options | {"shape": shape})
+
+
+def _extreme(name: str, *args: Any, **options: Any) -> Any:
+    """Python's `max` or `min`, which keeps the first of two unless the second beats it."""
+    items = list(args[0]) if len(args) == 1 else args
+    if options or find_traced(items) is None:
+        return getattr(builtins, name)(items, **options)
+    return reduce(lambda a, b: np.where(b > a if name == "max" else b < a, b, a), items)
+
+
 def _convert(name: str, traced: Traced, items: Any, dtype: Any = None, **options: Any) -> Any:
     if options or find_traced(items) is None:
         return getattr(np, name)(items, dtype, **options)
@@ -34,11 +50,13 @@ def _convert(name: str, traced: Traced, items: Any, dtype: Any = None, **options
 ALLOCATORS = [name + ending for name in ("empty", "zeros", "ones", "full") for ending in ("", "_like")]
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
     "numpy": {name: partial(_allocate, name) for name in ALLOCATORS}
-    | {name: partial(_convert, name) for name in ("array", "asarray")},
+    | {name: partial(_convert, name) for name in ("array", "asarray")}
+    | {"full": _full},
     "scipy": {},  # on the way to its integrate
     "scipy.integrate": SOLVERS,
 }
-NAMES = frozenset(name for functions in STAND_INS.values() for name in functions)
+BUILTINS = {name: partial(_extreme, name) for name in ("max", "min")}
+NAMES = frozenset(BUILTINS).union(*STAND_INS.values())
 
 
 class _Module:
@@ -58,6 +76,7 @@ class Rebinder:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
         self.copies: dict[FunctionType, Callable[..., Any]] = {}
+        self.twins: dict[int, Any] = {}
 
     def __call__(self, item: Any) -> Any:
         if type(item) is ModuleType:
@@ -69,14 +88,22 @@ class Rebinder:
         if type(item) is partial:
             return partial(self(item.func), *map(self, item.args), **item.keywords)
         if type(item) is MethodType:
-            return MethodType(self(item.__func__), item.__self__)
-        return (self.copies.get(item) or self._copy(item)) if type(item) is FunctionType else item
+            return MethodType(self(item.__func__), self._twin(item.__self__))
+        return (self.copies.get(item) or self._copy(item)) if type(item) is FunctionType else self._twin(item)
+
+    def _twin(self, item: Any) -> Any:
+        """A plain object of the user's, with the same attributes and copies of its methods."""
+        if id(item) not in self.twins and (methods := _methods(type(item))):
+            twin = self.twins[id(item)] = object.__new__(type(item))
+            vars(twin).update({name: MethodType(self(method), twin) for name, method in methods.items()} | vars(item))
+        return self.twins.get(id(item), item)
 
     def _copy(self, function: FunctionType) -> Callable[..., Any]:
         self.copies[function] = function  # for a function that calls itself
         own = not is_library(str(function.__globals__.get("__name__")))
         names = _names(function.__code__) & function.__globals__.keys() if own else ()
-        scope = function.__globals__ | {name: self(function.__globals__[name]) for name in names}
+        scope = (BUILTINS if own else {}) | function.__globals__
+        scope.update({name: self(scope[name]) for name in names})
         cells = tuple(map(self._cell, function.__closure__ or ()))
         copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
         copy.__kwdefaults__ = function.__kwdefaults__
@@ -88,6 +115,17 @@ class Rebinder:
             if (copy := self(cell.cell_contents)) is not cell.cell_contents:
                 return CellType(copy)
         return cell
+
+
+def _methods(kind: Any) -> dict[str, FunctionType]:
+    """Those of a class that may need stand-ins, unless its objects are more than their dictionaries."""
+    if is_library(str(kind.__module__)) or kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
+        return {}
+    if any(vars(base).get("__slots__") for base in kind.__mro__) or not kind.__dictoffset__:
+        return {}
+    members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+    methods = {name: member for name, member in members.items() if type(member) is FunctionType}
+    return methods if any(NAMES & _names(method.__code__) for method in methods.values()) else {}
 
 
 def _names(code: CodeType) -> set[str]:

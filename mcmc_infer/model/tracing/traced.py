@@ -10,6 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import is_jax_tracer
 from mcmc_infer.model.tracing import advice
+from mcmc_infer.model.tracing.contents import Contents
 from mcmc_infer.model.tracing.graph import Node, Tape
 
 Move = Callable[[Array], Any]
@@ -34,26 +35,30 @@ class Traced(NDArrayOperatorsMixin):
 
     __pandas_priority__ = 10_000  # so that a Series on the left leaves the operation to us
 
-    def __init__(self, tape: Tape, node: Node, view_of: tuple["Traced", Move] | None = None) -> None:
+    def __init__(self, tape: Tape, node: Node, view: tuple[Contents, Array] | None = None) -> None:
         self.tape = tape
         self.shape = node.shape
         self.ndim = len(node.shape)
         self.size = node.size
         self._node = node
-        self._written: dict[int, Node] = {}  # single elements by position, held apart so that a loop costs O(n)
-        self._view_of = view_of
-        self._viewed = view_of and view_of[0].node
+        self._contents = view[0] if view else Contents(tape, node)
+        self._view = view[1] if view else None
+        self._writes = self._contents.writes  # those that `_node` has seen
 
     @property
     def node(self) -> Node:
-        if self._view_of and self._view_of[0].node is not self._viewed:
-            base, move = self._view_of
-            self._viewed = base.node
-            self._node = self.tape.take(base.node, move(base.node.positions))
-        if self._written:
-            written, self._written = self._written, {}
-            self._replace(list(written), self.tape.apply("join", (), *written.values()))
+        contents = self._contents
+        if self._writes != contents.writes:
+            self._node = contents.read(self._positions)
+            if self._view is None:
+                contents.replace(self._node)
+            self._writes = contents.writes
         return self._node
+
+    @property
+    def _positions(self) -> Array:
+        """Of its elements in the contents."""
+        return self._node.positions if self._view is None else self._view
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -86,12 +91,12 @@ class Traced(NDArrayOperatorsMixin):
 
     def rearrange(self, move: Move) -> Any:
         """Apply a function that only moves elements about."""
-        source = self.node.positions
-        positions = move(source)
-        if isinstance(positions, list | tuple):
-            return [self.rearrange(lambda x, i=i: move(x)[i]) for i in range(len(positions))]  # type: ignore[misc]
-        is_view = isinstance(positions, np.ndarray) and np.may_share_memory(positions, source)
-        return Traced(self.tape, self.tape.take(self.node, np.asarray(positions)), (self, move) if is_view else None)
+        moved = move(self._positions)
+        return [self._at(part) for part in moved] if isinstance(moved, list | tuple) else self._at(moved)
+
+    def _at(self, positions: Any) -> "Traced":
+        is_view = isinstance(positions, np.ndarray) and np.may_share_memory(positions, self._positions)
+        return Traced(self.tape, self._contents.read(positions), (self._contents, positions) if is_view else None)
 
     def alarm_if(self, failed: Any) -> None:
         """Plain NumPy raises where this holds. The evaluation fails there, whatever becomes of the result."""
@@ -109,9 +114,9 @@ class Traced(NDArrayOperatorsMixin):
         if mask is not True:
             result = np.where(mask, result, 0.0 if out is None else out)
         # `total += parameter` on a plain array can only rebind the name. Verification finds an alias left behind.
-        if type(out) is not Traced or not (out.ndim or out._view_of):
+        if type(out) is not Traced or (not out.ndim and out._view is None):
             return result
-        out._write(np.broadcast_to(result, out.shape).astype(out.dtype).node)  # type: ignore[attr-defined]
+        out[...] = np.broadcast_to(result, out.shape)
         return out
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -128,32 +133,12 @@ class Traced(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         if find_traced(key) is not None:
             return IMPLEMENTATIONS["index"](self, key)
-        if not self._view_of and isinstance(position := self._node.positions[key], np.integer):
-            return Traced(
-                self.tape, self._written.get(int(position)) or self.tape.take(self._node, np.asarray(position))
-            )
         return self.rearrange(lambda positions: positions[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if find_traced(key) is not None:
             raise self.tape.refuse(*advice.MASK)
-        targets, new = self._node.positions[key], self.lift(value).astype(self.dtype).node
-        if not self._view_of and isinstance(targets, np.integer) and not new.shape:
-            self._written[int(targets)] = new
-        else:
-            self._replace(targets, new)
-
-    def _replace(self, targets: Any, new: Node) -> None:
-        positions = self.node.positions.flatten()
-        positions[targets] = new.positions + self.size
-        self._write(self.tape.take(self.tape.apply("join", (), self.node, new), positions.reshape(self.shape)))
-
-    def _write(self, node: Node) -> None:
-        if self._view_of:
-            base, move = self._view_of
-            base._replace(move(base.node.positions), node)
-        else:
-            self._node, self._written = node, {}
+        self._contents.write(self._positions[key], self.lift(value).astype(self.dtype).node)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:

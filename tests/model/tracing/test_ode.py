@@ -28,18 +28,45 @@ def filled(y, t, a, b):
     return rates
 
 
+def forced(t, y, a, b):
+    return [np.interp(t, TIMES[2:], np.sin(TIMES[2:])) * b - max(y[0], 0.5) * np.exp(a) + (t % 3.3) + t // 5.1]
+
+
+def checked(a, b):
+    solution = solve_ivp(pendulum, (0, 8), [1, b], t_eval=TIMES, args=(a, b))
+    return solution["y"][0] + solution.t if solution.success and "success" in solution.message else None
+
+
+def in_two_parts(a, b, kept=False):
+    rates = np.zeros(2)
+
+    def fill(y, t):
+        rates[0], rates[1] = y[1], -np.exp(a) * y[0]
+        return rates
+
+    first = odeint(fill, [1, b], TIMES[:9])
+    return np.append(first[:, 0], odeint(fill, first[-1], TIMES[8:])[1:, 0]) + (rates[0] if kept else 0)
+
+
 SAME_METHOD = [
+    checked,
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b), dense_output=True).sol(TIMES)[0],
+    # Ten steps of 0.1 fall short of the end by one rounding.
+    lambda a, b: solve_ivp(lambda t, y: a * y, (0, 1), [b], t_eval=TIMES / 8, max_step=0.1, first_step=0.1).y[0],
     lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], t_eval=TIMES, args=(a, b)).y[0],
     lambda a, b: integrate.solve_ivp(lambda t, y: -np.exp(a) * y, [-1, 9], [b], t_eval=TIMES, rtol=1e-8).y[0],
     lambda a, b: solve_ivp(pendulum, (0, 8), (0.5, 0), "RK45", TIMES, args=(a, b), max_step=0.1, atol=[1, 1e-9]).y[1],
     lambda a, b: solve_ivp(pendulum, (0, 99), [1, 0], t_eval=TIMES * np.exp(b), args=(a, b), first_step=0.01).y[0],
 ]
 OTHER_METHOD = [
+    in_two_parts,
     lambda a, b: odeint(filled, [2, 1], TIMES, (a, b))[:, 1],
     lambda a, b: scipy.integrate.odeint(pendulum, [b, 0], TIMES, args=(a, b), tfirst=True, full_output=True)[0][:, 0],
     lambda a, b: odeint(lambda y, t: b - np.exp(a) * y, 1.0, TIMES).ravel(),
     lambda a, b: solve_ivp(pendulum, (0, 8), [1, 0], "LSODA", TIMES, args=(a, b), rtol=1e-9, atol=1e-9).y[0],
 ]
+# Jumps in the rates magnify rounding.
+JUMPING = (lambda a, b: solve_ivp(forced, (0, 8), [1], t_eval=TIMES, args=(a, b)).y[0], 1e-7)
 
 
 def space_of(curve):
@@ -48,7 +75,8 @@ def space_of(curve):
 
 
 @pytest.mark.parametrize(
-    ("curve", "tolerance"), [*[(curve, 1e-9) for curve in SAME_METHOD], *[(curve, 1e-4) for curve in OTHER_METHOD]]
+    ("curve", "tolerance"),
+    [*[(curve, 1e-9) for curve in SAME_METHOD], *[(curve, 1e-4) for curve in OTHER_METHOD], JUMPING],
 )
 def test_the_trace_follows_scipy(curve, tolerance):
     space, at = space_of(curve), 0.3 * points(21, 2)
@@ -75,7 +103,7 @@ def test_a_rough_solver_is_not_stood_in_for():
 @pytest.mark.parametrize(
     ("curve", "reason"),
     [
-        (lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b), dense_output=True).sol(TIMES)[0], "dense_out"),
+        (lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b)).y[0, -1], "t_eval=None"),
         (lambda a, b: odeint(lambda y, t: a * scipy.special.erf(y), b, TIMES)[:, 0], "use erf"),
         (lambda a, b: odeint(lambda y, t: a if t < 1 else b, 0, TIMES)[:, 0], "Python's if"),
     ],
@@ -83,6 +111,11 @@ def test_a_rough_solver_is_not_stood_in_for():
 def test_what_cannot_be_followed_is_named(curve, reason):
     obstacle = inspect_trace(space_of(curve), np.ones(2), {}).obstacle
     assert reason in obstacle.reason and obstacle.file == __file__
+
+
+def test_a_value_left_behind_by_the_rates_is_refused():
+    obstacle = inspect_trace(space_of(lambda a, b: in_two_parts(a, b, kept=True)), np.ones(2), {}).obstacle
+    assert "leave a value behind" in obstacle.reason
 
 
 def test_a_fit_matches_the_closed_form_and_hmc_is_refused():

@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mcmc_infer as mi
+from mcmc_infer.model.tracing.evaluator import compile_space
+from mcmc_infer.model.tracing.recording import record
+from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.report import inspect_trace
 from tests.model.tracing.toy import each_evaluator, points
 
@@ -33,6 +38,38 @@ def listed(a, b, length):
     return np.asarray([pair @ copy * t for t in np.array(range(length))])
 
 
+def viewed(a, b, length):
+    grid = np.full((2, 3), a)
+    column, flipped, copied = grid[:, 1], grid[::-1].T, grid.T.reshape(-1)
+    flipped[1:][0] = b, a * b
+    grid[[0, -1], [2, 0]] += column
+    copied[0] = 7.0
+    column *= 2
+    return grid.ravel() + copied + flipped.ravel()
+
+
+def clipped(a, b, length):
+    return np.array([max(a, 0.1 * t, b) + min(x * t for x in (a, b)) + max([1, -t], key=abs) for t in range(length)])
+
+
+class Growth:
+    def __init__(self, start):
+        self.start = start
+
+    def pair(self, a, b):
+        return np.array([a + self.start, b])
+
+    def curve(self, a, b, length):
+        return np.tile(self.pair(a, b), length // 2)
+
+
+GROWTH = Growth(0.5)
+
+
+def held(a, b, length):
+    return GROWTH.curve(a, b, length)
+
+
 def space_of(fill, length):
     priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
     y = points(1, length)[0]
@@ -40,16 +77,52 @@ def space_of(fill, length):
 
 
 @each_evaluator
-@pytest.mark.parametrize("fill", [decay, rows, listed])
+@pytest.mark.parametrize("fill", [decay, rows, listed, viewed, clipped, held, GROWTH.curve])
 def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
     space, at = space_of(fill, 6), points(20, 2)
     np.testing.assert_allclose(build(space, at[:4], {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
     assert fill.__globals__["np"] is np and type(fill(0.1, 0.2, 3)) is np.ndarray
 
 
-def test_filling_costs_in_proportion_to_length():
-    short, long = (inspect_trace(space_of(decay, length), np.ones(2), {}) for length in (50, 500))
+@pytest.mark.parametrize("fill", [decay, rows])
+def test_filling_costs_in_proportion_to_length(fill):
+    short, long = (inspect_trace(space_of(fill, length), np.ones(2), {}) for length in (50, 500))
     assert long.calls == 2 and 0 < long.program.elements < 11 * short.program.elements
+
+
+KEYS = [0, -1, np.s_[1:], np.s_[::-1], np.s_[..., 0], np.s_[..., ::2], [0, 0, -1], None, np.s_[:0]]
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(KEYS), st.integers(0, 5)), max_size=12))
+def test_writes_reach_the_same_views_as_in_numpy(steps):
+    def shuffle(x, _=None):
+        arrays = [x.reshape(3, 4) * 2]
+        for number, (which, key, action) in enumerate(steps):
+            array = arrays[which % len(arrays)]
+            if not array.ndim or not array.size:
+                continue
+            if action < 3:
+                arrays.append([array[key], array.T, array.reshape(-1)][action])
+            elif action == 3:
+                array[key] = x[number]
+            else:
+                array[key] += x[number] if action == 4 else np.sum(array)
+        return [np.concatenate([np.ravel(array) for array in arrays])]
+
+    at = points(2, 12)
+    np.testing.assert_allclose(Replay(record(shuffle, at[0], {}))(at, {})[1], shuffle(at[1])[0])
+
+
+def test_a_long_chain_of_rearrangements_is_compiled():
+    def rolled(a, b, length):
+        x = np.array([a, b, a * b])
+        for _ in range(1201):
+            x = np.roll(x, 1)
+        return x
+
+    space, at = space_of(rolled, 3), points(2, 2)
+    np.testing.assert_allclose(compile_space(space, at, {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
 
 
 def test_the_obstacle_is_the_one_beyond_the_assignment():

@@ -12,6 +12,7 @@ FEW_COLUMNS = 32
 FEW_PRODUCTS = 2**14  # beyond these, BLAS is worth a break in the kernel
 SPARSE = 0.1
 MANY = 32
+LONGEST_TABLE = 1_000  # that is read whole to find one element
 
 
 def _hypot(a: Any, b: Any) -> Any:
@@ -39,6 +40,21 @@ def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | Non
         return (first * (1 / others[0])).node
     composed = COMPOSED.get(node.function.__name__)
     return composed and composed(*[x.astype(float, copy=False) for x in (first, *others)]).node
+
+
+def expand_tables(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    """What NumPy does better, for an ODE's rates, where it cannot be called."""
+    first, *others = (Traced(tape, operand) for operand in operands)
+    if node.operation == "search" and len(edges := node.settings[0]) <= LONGEST_TABLE:
+        x = first[..., None]
+        return np.sum(~(x <= edges if node.settings[1] == "left" else x < edges), -1).node
+    if node.operation == "lookup" and first.size <= LONGEST_TABLE:
+        found: Any = np.sum(np.where(others[0][..., None] == np.arange(first.size), first, 0), -1)
+        return found.astype(first.dtype).node
+    if node.function in (np.floor_divide, np.remainder):
+        whole: Any = np.floor(first / others[0])
+        return (whole if node.function is np.floor_divide else first - whole * others[0]).astype(node.value.dtype).node
+    return None
 
 
 def _is_few_reals(node: Node) -> bool:

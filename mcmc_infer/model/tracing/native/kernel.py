@@ -1,9 +1,10 @@
 """A function of NumPy batches in machine code. Importing this module loads LLVM."""
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -17,6 +18,7 @@ from mcmc_infer.threads import allowed_threads
 
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 SHARED_WORK = 2**21  # elements for each thread, from which waking it pays
+MOST_SCRATCH = 2**24  # vectors of all threads together: a gigabyte
 
 
 class Kernel:
@@ -36,7 +38,7 @@ class Kernel:
     ) -> None:
         self.code, self.inputs, self.outputs, self.work, self._size = code, inputs, outputs, work, scratch.size
         self.name = f"kernel{len(code.functions)}"
-        self._scratches: dict[int, tuple[Array, int]] = {}
+        self._own = threading.local()  # each thread's scratch array
 
         def blocks(layouts: Value, memory: Value, start: Value, stop: Value) -> None:
             def copy(mover: Callable[..., None], nodes: Sequence[Node], first: int) -> None:
@@ -58,29 +60,35 @@ class Kernel:
 
     def __call__(self, operands: Sequence[Array], count: int) -> list[Array]:
         """Operands have a last axis of length `count` or one. Results have theirs outermost in memory."""
+        if not all(x.shape[-1] in (1, count) for x in operands):
+            raise ValueError(f"A kernel was given operands that are not of {count} points.")
         results = [np.empty((count, node.size)).T for node in self.outputs]
-        arrays = [np.asarray(x, dtype=float).reshape(-1, x.shape[-1]) for x in operands] + results
+        arrays = [
+            np.asarray(x, dtype=float).reshape(node.size, x.shape[-1])
+            for node, x in zip(self.inputs, operands, strict=True)
+        ] + results
         layouts = (ctypes.c_int64 * (3 * len(arrays)))(
             *[n for x in arrays for n in (x.ctypes.data, x.strides[0], x.strides[1] * (x.shape[1] > 1))]
         )
-        threads = min(count * self.work // SHARED_WORK, count // LANES)
+        threads = min(count * self.work // SHARED_WORK, count // LANES, MOST_SCRATCH // self._size)
         share = count if threads < 2 else LANES * -(-count // (LANES * min(threads, self._threads)))
-        others = [self._pool.submit(self._run, layouts, at, share, count) for at in range(share, count, share)]
-        try:
-            self._run(layouts, 0, share, count)
-        finally:  # the arrays must outlive the threads that write to them
-            for other in others:
-                other.result()
-        return [
-            result.reshape(*node.shape, count).astype(node.value.dtype, copy=False)
-            for node, result in zip(self.outputs, results, strict=True)
-        ]
+        run = partial(self._run, arrays, layouts, share, count)  # with the arrays, which must outlive an interrupt
+        others = [self._pool.submit(run, start) for start in range(share, count, share)]
+        run(0)
+        for other in others:
+            other.result()
+        with np.errstate(invalid="ignore"):  # NaN as an integer
+            return [
+                result.reshape(*node.shape, count).astype(node.value.dtype, copy=False)
+                for node, result in zip(self.outputs, results, strict=True)
+            ]
 
-    def _run(self, layouts: Any, start: int, share: int, count: int) -> None:
-        if (part := start // share) not in self._scratches:
-            scratch = np.empty((self._size + 1) * LANES)
-            self._scratches[part] = scratch, scratch.ctypes.data + -scratch.ctypes.data % (8 * LANES)
-        self._function(layouts, self._scratches[part][1], start, min(start + share, count))
+    def _run(self, arrays: list[Array], layouts: Any, share: int, count: int, start: int) -> None:
+        own = self._own
+        if not hasattr(own, "address"):
+            own.scratch = np.empty((self._size + 1) * LANES)
+            own.address = own.scratch.ctypes.data + -own.scratch.ctypes.data % (8 * LANES)
+        self._function(layouts, own.address, start, min(start + share, count))
 
     @cached_property
     def _threads(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.tracing.graph import Node, ancestry
+from mcmc_infer.model.tracing.graph import Node, descendants
 from mcmc_infer.model.tracing.native.body import Body, Scratch
 from mcmc_infer.model.tracing.native.code import LANES, REAL, Code, Value
 from mcmc_infer.model.tracing.native.kernel import Kernel, link
@@ -66,11 +66,7 @@ class Stepper:
 
 def _moving(result: Node, inputs: Sequence[Node]) -> list[Node]:
     """The operations between the inputs and the result. All else is computed once, outside."""
-    moved = dict.fromkeys(inputs)
-    for node in ancestry([result]):
-        if any(operand in moved for operand in node.operands):
-            moved[node] = None
-    nodes = [node for node in moved if node.operands and node.operation not in VIEWS]
+    nodes = [node for node in descendants(inputs, [result]) if node.operands and node.operation not in VIEWS]
     for node in nodes:
         if not is_native(node, by_lane=True):
             raise NotImplementedError(node)

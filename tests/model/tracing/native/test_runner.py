@@ -1,5 +1,7 @@
 """Fused kernels give what a replay gives, however operations, points and threads are arranged."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -69,3 +71,19 @@ def test_bits_depend_neither_on_company_nor_on_threads(count, monkeypatch):
     monkeypatch.setattr(kernel, "SHARED_WORK", 1)
     monkeypatch.setattr(kernel, "allowed_threads", lambda: 3)
     np.testing.assert_array_equal(native.values(np.asfortranarray(at[:count]), {}), alone[:count])
+
+
+def test_threads_may_share_a_compiled_function():
+    data = points(1, 3000)[0]
+    program = record(lambda x, _: [np.sum(np.exp(x * data) * np.exp(x * data)[::-1] * data**2)], np.ones(1), {})
+    native, batches = NativeCompilation(program), list(points(40, 64)[..., None])
+    expected = [native.values(batch, {}) for batch in batches]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(lambda batch: native.values(batch, {}), batches)), expected)
+
+
+@pytest.mark.parametrize(("width", "scales"), [(3, 8), (8, 3)])
+def test_operands_of_another_size_never_reach_machine_code(width, scales):
+    program = record(lambda x, tuning: [x * tuning["scale"]], np.ones(8), {"scale": np.ones(8)})
+    with pytest.raises(ValueError, match="reshape"):
+        NativeCompilation(program).values(points(5, width), {"scale": np.ones(scales)})

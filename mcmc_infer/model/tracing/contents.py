@@ -1,0 +1,44 @@
+"""What an array holds after assignments, kept in pieces so that filling it row by row costs no more than the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.model.tracing.graph import Node, Tape
+
+
+class Contents:
+    """Shared by an array and its views. Positions are those of the flattened array."""
+
+    def __init__(self, tape: Tape, node: Node) -> None:
+        self.tape = tape
+        self.writes = 0
+        self._pieces = [node]  # the whole array as it last was, and then each value assigned since
+        self._sources: Any = None  # for each element, which piece holds it and where
+
+    def write(self, positions: Any, new: Node) -> None:
+        if self._sources is None:
+            size = self._pieces[0].size
+            self._sources = np.zeros(size, int), np.arange(size)
+        owners, offsets = self._sources
+        offsets[positions], owners[positions] = new.positions, len(self._pieces)
+        self._pieces.append(new)
+        self.writes += 1
+
+    def replace(self, whole: Node) -> None:
+        self._pieces, self._sources = [whole], None
+        self.writes += 1
+
+    def read(self, positions: Any) -> Node:
+        tape = self.tape
+        if self._sources is None or not positions.size:
+            return tape.take(self._pieces[0], np.asarray(positions))
+        owners, offsets = (np.asarray(source[positions]) for source in self._sources)
+        if not owners.ndim or owners.min() == owners.max():
+            return tape.take(self._pieces[owners.flat[0]], offsets)
+        used, ranks = np.unique(owners, return_inverse=True)
+        parts = [self._pieces[owner] for owner in used]
+        if (old := owners == 0).any():
+            parts[0], offsets[old] = tape.take(parts[0], offsets[old]), np.arange(old.sum())
+        starts = np.cumsum([0] + [part.size for part in parts])
+        return tape.take(tape.apply("join", (), *parts), starts[ranks].reshape(owners.shape) + offsets)
