@@ -47,10 +47,17 @@ def _convert(name: str, traced: Traced, items: Any, dtype: Any = None, **options
     return array.astype(array.dtype if dtype is None else dtype, copy=name == "array")
 
 
+def _take_lists(name: str, traced: Traced, *args: Any, **options: Any) -> Any:
+    """NumPy does not look inside a list for a hook."""
+    return getattr(np, name)(*[x if find_traced(x) is None else traced.lift(x) for x in args], **options)
+
+
+TAKING_LISTS = ("diag", "dot", "outer", "sum", "prod", "mean", "cumsum", "max", "min", "exp", "log", "sqrt")
 ALLOCATORS = [name + ending for name in ("empty", "zeros", "ones", "full") for ending in ("", "_like")]
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
     "numpy": {name: partial(_allocate, name) for name in ALLOCATORS}
     | {name: partial(_convert, name) for name in ("array", "asarray")}
+    | {name: partial(_take_lists, name) for name in TAKING_LISTS}
     | {"full": _full},
     "scipy": {},  # on the way to its integrate
     "scipy.integrate": SOLVERS,

@@ -48,6 +48,10 @@ def viewed(a, b, length):
     return grid.ravel() + copied + flipped.ravel()
 
 
+def in_lists(a, b, length):
+    return np.tile(np.diag([a, 1.0]) @ np.exp([a, b]), 3) + np.sum([a * t for t in range(3)]) + np.max([a, b, 0])
+
+
 def clipped(a, b, length):
     return np.array([max(a, 0.1 * t, b) + min(x * t for x in (a, b)) + max([1, -t], key=abs) for t in range(length)])
 
@@ -77,7 +81,7 @@ def space_of(fill, length):
 
 
 @each_evaluator
-@pytest.mark.parametrize("fill", [decay, rows, listed, viewed, clipped, held, GROWTH.curve])
+@pytest.mark.parametrize("fill", [decay, rows, listed, viewed, in_lists, clipped, held, GROWTH.curve])
 def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
     space, at = space_of(fill, 6), points(20, 2)
     np.testing.assert_allclose(build(space, at[:4], {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
