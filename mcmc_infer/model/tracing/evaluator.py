@@ -62,7 +62,8 @@ class TracedEvaluator:
         expected = verifier.plain(points)
         failed = _failed(terms)
         if failed.all() and np.isfinite(expected).all(axis=1).any():
-            raise TraceError(f"the trace gives NaN where plain calls do not, as at {verifier.describe(points[0])}.")
+            cause = "the ODE is too stiff for the trace" if self._solves_ode else "the trace gives NaN"
+            raise TraceError(f"{cause} where plain calls succeed, as at {verifier.describe(points[0])}.")
         verifier.check_terms(points[~failed], terms[~failed], expected[~failed])
 
     def _settle(self, points: Array, tuning: Tuning, terms: Array) -> Evaluation:

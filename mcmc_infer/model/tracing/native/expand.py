@@ -70,9 +70,12 @@ def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None
         a, b = (Traced(tape, operand) for operand in operands)
         if node.size * a.shape[-1] <= FEW_PRODUCTS or min(a.shape[-2], b.shape[-1]) == 1:
             return np.sum(a[..., None] * b[..., None, :, :], axis=-2).node
-    if node.operation != "project" or len(node.shape) != 1 or not node.settings[0].size:
+    if node.operation != "project" or not node.settings[0].size:
         return None
     matrix, x = node.settings[0], Traced(tape, operands[0])
+    if x.ndim > 1:
+        is_small = node.size * len(x) <= MANY**2
+        return np.sum(matrix.reshape(*matrix.shape, *[1] * (x.ndim - 1)) * x, axis=1).node if is_small else None
     if matrix.shape[1] <= FEW_COLUMNS and len(matrix) > 4 * matrix.shape[1]:
         first, *others = (column * x[index] for index, column in enumerate(matrix.T))
         return sum(others, first).node

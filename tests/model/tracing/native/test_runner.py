@@ -87,3 +87,16 @@ def test_operands_of_another_size_never_reach_machine_code(width, scales):
     program = record(lambda x, tuning: [x * tuning["scale"]], np.ones(8), {"scale": np.ones(8)})
     with pytest.raises(ValueError, match="reshape"):
         NativeCompilation(program).values(points(5, width), {"scale": np.ones(scales)})
+
+
+def test_a_loop_of_small_matrix_products_is_one_kernel():
+    def terms(x, _):
+        matrix = x.reshape(3, 3)
+        for _ in range(5):
+            matrix = DATA[:3, :3] @ matrix @ DATA[3:, :3].T
+        return np.sum(matrix), x[0], x[1]
+
+    at = points(2, 9)
+    native = NativeCompilation(record(terms, at[0], {}))
+    np.testing.assert_allclose(native.gradient(at, {}, 1.0)[1, :3], terms(at[1], {}))
+    assert len(native._runner(True).stages) == 1
