@@ -16,11 +16,10 @@ from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.report import TraceReport, inspect_trace
 from mcmc_infer.model.tracing.user_gradient import user_gradient
-from mcmc_infer.model.tracing.verification import TraceError
+from mcmc_infer.model.tracing.verification import OTHER_SOLVER, TraceError
 
 MOST_WITHOUT_GRADIENT = 300  # parameters
-FEW_FOR_JAX = 4
-ALWAYS_BY_DIFFERENCES = 10
+FEW_FOR_JAX, FEW_FOR_LLVM = 4, 10  # parameters, up to which the search is always by differences
 GRADIENT_SEARCH_SECONDS = 0.3
 SEARCH_CALLS_PER_SQUARED_DIMENSION = 30  # by finite differences
 
@@ -66,17 +65,18 @@ class Accelerator:
 
     def _speed_up(self, program: Program | None, points: Array, calls: float) -> bool:
         """Compile the trace or replay it. Says whether a search without a gradient would cost more than getting one."""
+        dimension = self.target.dimension
         if program is None or replay_seconds(program, calls) > compile_seconds(program, "LLVM"):
             self._take("compile", points)
         if program is None:
-            return self.target.dimension > FEW_FOR_JAX
+            return dimension > FEW_FOR_JAX
         if self.evaluator is None:
             self._take("replay", points)
-        if self.target.dimension <= ALWAYS_BY_DIFFERENCES:
-            return False
-        search_calls = SEARCH_CALLS_PER_SQUARED_DIMENSION * self.target.dimension**2
-        return replay_seconds(program, search_calls) > GRADIENT_SEARCH_SECONDS + compile_seconds(
-            program, choose_compiler(program, True)
+        saving = replay_seconds(program, SEARCH_CALLS_PER_SQUARED_DIMENSION * dimension**2) - GRADIENT_SEARCH_SECONDS
+        return (
+            dimension > FEW_FOR_LLVM
+            and saving > 0
+            and saving > compile_seconds(program, choose_compiler(program, True))
         )
 
     @property
@@ -118,11 +118,9 @@ class Accelerator:
             way = f"{kind} calls, because {self.refusal or 'no trace was needed'}"
         else:
             way = f"a trace of the model, {self.evaluator.way}"
-        if self.differentiator is None:
-            return way.rstrip(".")
-        return (
-            f"{way.rstrip('.')}; gradient {self.differentiator.way if self.model.gradient is None else 'from the user'}"
-        )
+            if self.report and self.report.program and self.report.program.tape.approximate:
+                way += f", {OTHER_SOLVER}"
+        return way.rstrip(".") + ("" if self.differentiator is None else f"; gradient {self.differentiator.way}")
 
     def _take(self, step: str, points: Array) -> None:
         target = self.target
@@ -155,5 +153,5 @@ class Accelerator:
             self.differentiator, target.differentiate = built, built.gradient
         else:
             self.evaluator = target.evaluator = built
-            if self.report and self.report.program:
+            if self.report and self.report.program and self.model.gradient is None:
                 target.call_seconds = call_seconds(self.report.program, compiled=step == "compile")

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from mcmc_infer.model.tracing.verification import OTHER_SOLVER, SOLVER_ERROR
 from mcmc_infer.samplers.base import Sampler
 
 
@@ -23,6 +24,11 @@ class Record:
     model: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # as `describe_model` gives it
     initial: str = ""  # the user's start, if there was one
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def solver_error(self) -> float:
+        """How far a stored log likelihood may lie from a plain call's."""
+        return 3 * SOLVER_ERROR if OTHER_SOLVER in self.evaluation else 0.0
 
 
 def describe_sampler(sampler: Sampler) -> dict[str, Any]:

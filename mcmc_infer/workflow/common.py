@@ -47,7 +47,7 @@ def require_unchanged(fit: Fit, purpose: str) -> int:
     rows = np.linspace(0, len(stored) - 1, SPOT_CHECKS).astype(int)
     now = model.space.evaluate_values(take(fit.flat_parameters(), rows)).terms[:, LIKELIHOOD]
     # One agreement is enough: a draw closer to a bound than a float can show is not the point that was evaluated.
-    if not np.isclose(now, stored[rows], rtol=1e-7, atol=1e-3).any():
+    if not np.isclose(now, stored[rows], rtol=1e-7, atol=1e-3 + fit.record.solver_error).any():
         raise ModelError(
             f"{purpose} needs the likelihood that was sampled, but the log likelihood of the first draw was "
             f"{stored[0]:.8g} and is now {now[0]:.8g}. A variable that it reads has changed: restore "

@@ -27,7 +27,7 @@ def compile_seconds(program: Program | None, compiler: Compiler) -> float:
     """To import the compiler and run it."""
     operations = len(program.steps) if program else 100
     if compiler == "LLVM":
-        return 0.04 + 30e-6 * operations
+        return 0.04 + 50e-6 * operations
     return 0.55 + 3.5e-3 * operations * (1 + operations / 2_000)
 
 

@@ -10,7 +10,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Evaluation, Tuning, Values
 from mcmc_infer.model.tracing.costs import MOST_JAX_OPERATIONS, Compiler, choose_compiler
 from mcmc_infer.model.tracing.program import Program
-from mcmc_infer.model.tracing.recording import record
+from mcmc_infer.model.tracing.recording import Function, record
 from mcmc_infer.model.tracing.replay import Replay
 from mcmc_infer.model.tracing.report import TraceReport, explain, inspect_trace
 from mcmc_infer.model.tracing.verification import SolverVerifier, TraceError, Verifier
@@ -103,17 +103,8 @@ class Compiled(TracedEvaluator):
 
     def __init__(self, space: Any, report: TraceReport, compiler: Compiler, differentiable: bool) -> None:
         start = time.perf_counter()
-        self._compilation: Any
+        self._compilation = start_compiler(compiler, space.trace_terms, report.program)
         self._values: Any = None
-        if compiler == "JAX":
-            from mcmc_infer.model.tracing.jax_compiler import JaxCompilation
-
-            self._compilation = JaxCompilation(space.trace_terms, report.program)
-        else:
-            from mcmc_infer.model.tracing.native.compiler import NativeCompilation
-
-            assert report.program is not None
-            self._compilation = NativeCompilation(report.program)
         self._compilation.seconds += time.perf_counter() - start
         super().__init__(space, report, self._compilation.values)
         self.differentiable, self.way = differentiable, f"compiled by {self._compilation.name}"
@@ -132,7 +123,7 @@ class Compiled(TracedEvaluator):
     def _runner(self, program: Program) -> Callable[[Array, Tuning], Array]:
         if self._compilation.name != "LLVM" or program.point.size < COMPILED_VALUES:
             return Replay(program)
-        self._values = type(self._compilation)(program)
+        self._values = start_compiler("LLVM", self.space.trace_values, program)
         return self._values.values
 
     def _check(self, verifier: Verifier, points: Array) -> None:
@@ -147,6 +138,17 @@ class Compiled(TracedEvaluator):
             raise TraceError(str(explain(error))) from error
         self._check_terms(verifier, points, joined[:, :3])
         return verifier.check_gradient(points, joined[:, :3], joined[:, 3:], "the traced gradient")
+
+
+def start_compiler(compiler: Compiler, function: Function, program: Program | None) -> Any:
+    """An object with `values`, `gradient`, `name` and `seconds`. Only now is the compiler imported."""
+    if compiler == "JAX" or program is None:
+        from mcmc_infer.model.tracing.jax_compiler import JaxCompilation
+
+        return JaxCompilation(function, program)
+    from mcmc_infer.model.tracing.native.compiler import NativeCompilation
+
+    return NativeCompilation(program)
 
 
 def _failed(terms: Array) -> Any:

@@ -20,7 +20,11 @@ LARGEST_INLINED = 2**12  # larger data are arguments: XLA would spend its time f
 VALUE_WORK, VALUE_BATCHES = 500_000, (4, 16, 64, 256)
 GRADIENT_WORK, GRADIENT_BATCHES = 100_000, (4, 8, 16, 32)
 UNKNOWN_WORK = 10_000  # elements for each point, where only JAX can follow the function
-OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # where the processor has it; the default is 256
+GPU_BATCHES = {False: 256, True: 16}  # for values and gradients; smaller ones take it as long
+OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has it; the default is 256
+    "xla_gpu_deterministic_ops": True,  # or sums by group change their bits from call to call
+}
 
 
 class JaxCompilation:
@@ -33,7 +37,7 @@ class JaxCompilation:
     def __init__(self, function: Function, program: Program | None) -> None:
         self.function = function
         self.program = program
-        self.name = "JAX" if jax.default_backend() == "cpu" else f"JAX for the {jax.default_backend().upper()}"
+        self.name = "JAX"
         self.seconds = 0.0  # spent compiling; for reports only
         self._executables: dict[bool, Callable[..., Any]] = {}
         self._settings: tuple[Any, Any] = (None, None)
@@ -45,6 +49,8 @@ class JaxCompilation:
                 (True, GRADIENT_WORK, GRADIENT_BATCHES),
             )
         }
+        if (device := jax.default_backend()) != "cpu":
+            self.name, self._batches = f"JAX for the {device.upper()}", GPU_BATCHES
         arrays = [x for node in (program.nodes if program else ()) for x in _arrays(node) if x.size > LARGEST_INLINED]
         self._data_keys = [id(array) for array in arrays]
         with jax.enable_x64(True):

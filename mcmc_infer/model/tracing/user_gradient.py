@@ -1,5 +1,6 @@
 """A gradient that the user wrote for the likelihood, carried through the priors and transforms by the chain rule."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -14,10 +15,12 @@ from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Tuning, Values
 from mcmc_infer.model.target import Target
+from mcmc_infer.model.tracing.costs import choose_compiler
+from mcmc_infer.model.tracing.evaluator import start_compiler
 from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.verification import TraceError, Verifier
 
-# Up to here, differences of the priors in one NumPy batch cost less than importing JAX would.
+# Up to here, differences of the priors in one NumPy batch cost less than compiling would.
 MOST_DIFFERENCED = 16
 STEP = 1e-5
 
@@ -73,6 +76,8 @@ def evaluate_slopes(space: Any, values: Values) -> Evaluation:
 class UserGradient:
     """Offers `gradient` for a model with `gradient=`. One call of the likelihood and one of that count as one."""
 
+    way = "from the user"
+
     def __init__(self, space: Any, point: Array, tuning: Tuning, target: Target | None = None) -> None:
         self.space, self.model = space, space.model
         self.setup_calls = 0
@@ -115,13 +120,15 @@ class UserGradient:
         return prior, np.sum(flat * extended[-self.width :]), jacobian
 
     def _compile(self, point: Array, tuning: Tuning) -> Any:
-        """None where the priors cannot be traced, or there is no JAX."""
+        """None where the priors cannot be traced, or no compiler is installed."""
         try:
             program = record(self._linearised, np.append(point, np.zeros(self.width)), tuning)
-            from mcmc_infer.model.tracing.compiler import Compilation
         except Exception:
             return None
-        return None if self.model.jeffreys else Compilation(self._linearised, program)
+        with contextlib.suppress(ImportError):
+            if not self.model.jeffreys:
+                return start_compiler(choose_compiler(program, gradient=True), self._linearised, program)
+        return None
 
     def _differences(self, point: Array, slopes: Array, tuning: Tuning, weight: float) -> Array:
         """Central differences of the priors and transforms alone. The likelihood is never called."""

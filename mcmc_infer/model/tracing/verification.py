@@ -11,6 +11,7 @@ SLOPE_TOLERANCE = 1e-3
 CHECKED_SLOPES = 4  # points at which a gradient is checked
 STEPS = 10.0 ** -np.array([3, 5, 2, 7, 4, 6, 1, 9, 11])  # of differences, the likeliest to suit first
 SOLVER_ERROR, SOLVER_SHARE = 0.1, 0.02  # agreement asked of another ODE solver: at draws, and at starts
+OTHER_SOLVER = "with a closer ODE solver in place of SciPy's"  # in the record of such a run
 HOPELESS = -1e30  # densities below this are all zero, whichever overflowed first
 
 

@@ -75,12 +75,12 @@ def require_model_of(path: Path, fit: Fit, model: Model) -> None:
     if not fit.statistics:
         return
     stored = (fit.statistics["log_prior"] + fit.statistics["log_likelihood"])[0]
-    differences = []
+    differences, tolerance = [], 100 * ABSOLUTE + fit.record.solver_error
     for draw in np.linspace(0, len(stored) - 1, DRAWS_COMPARED).astype(int):
         place = {name: fit.draws[name][0, draw] for name in shapes}
         found = model.log_density(**place)
         # A draw nearer to its bound than a float can show has lost the digits that fixed its density.
-        if not np.isclose(found, stored[draw], rtol=RELATIVE, atol=100 * ABSOLUTE) and not _touches_bound(place, fit):
+        if not np.isclose(found, stored[draw], rtol=RELATIVE, atol=tolerance) and not _touches_bound(place, fit):
             differences.append(_difference(place, "density", stored[draw], found))
     if len(differences) > DRAWS_COMPARED / 2:
         raise _foreign(path, differences[0])

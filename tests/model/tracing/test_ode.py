@@ -130,3 +130,19 @@ def test_a_fit_matches_the_closed_form_and_hmc_is_refused():
     assert_agrees(fit, "start", decay @ y / (decay @ decay))
     with pytest.raises(mi.ModelError, match="ODE solver gives no gradient"):
         mi.sample(solved, "hmc", seed=1)
+
+
+def test_a_fit_by_another_solver_can_be_built_on_and_loaded(tmp_path):
+    def level(rate):
+        return odeint(lambda z, t: -rate * z, 50.0, TIMES, rtol=1e-4)[:, 0]
+
+    y = 50 * np.exp(-0.5 * TIMES) + 0.1 * points(1, 17)[0]
+    model = mi.Model({"rate": mi.Gamma(2, rate=2)}, likelihood=lambda rate: mi.Normal(level(rate), 0.1), data=y)
+    fit = mi.sample(model, seed=1)
+    assert "closer ODE solver" in fit.report()
+    fit.save(tmp_path / "fit.nc")
+    closed = mi.Model(
+        {"rate": mi.Gamma(2, rate=2)}, likelihood=lambda rate: mi.Normal(50 * np.exp(-rate * TIMES), 0.1), data=y
+    )
+    found = mi.evidence(mi.load(tmp_path / "fit.nc", model))
+    assert found.log_value == pytest.approx(mi.exact_posterior(closed).log_evidence, abs=0.1)

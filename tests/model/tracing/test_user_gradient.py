@@ -28,6 +28,7 @@ def test_the_chain_rule_gives_the_traced_gradient(size):
     space, at = space_of(size), points(4, size + 2)
     tuning = space.neutral_tuning()
     own, traced = user_gradient(space, at, tuning), compile_space(space_of(size, np.log), at, tuning)
+    assert (own._compilation is not None) == (size == 30)
     for weight in (0.0, 1.0):
         np.testing.assert_allclose(
             own.gradient(at, tuning, weight)[1], traced.gradient(at, tuning, weight)[1], rtol=1e-6

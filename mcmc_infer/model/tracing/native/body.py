@@ -55,9 +55,9 @@ class _Loop:
     def write(self, statements: list[Statement]) -> None:
         code, length = self.code, statements[0].length
         folds = [x for x in statements if x.targets is not None and x.function is not None]
-        totals = [x for x in folds if x.node.size == 1]
+        totals = [x for x in folds if x.node.size == 1 or x.running]
         for fold in folds:
-            if fold.node.size > 1:
+            if fold.node.size > 1 and not fold.running:
                 with code.count(fold.node.size) as (index, _):
                     code.store(code.literal(fold.start), self.memory, index + self.slots[fold.node])
         running = [code.literal(total.start) for total in totals]
@@ -68,8 +68,9 @@ class _Loop:
             with code.count(length, running) as (self.index, running):
                 self._turn(statements, totals, running)
         for total, value in zip(totals, running, strict=True):
-            self.scalars[total.node] = value
-            if total.node in self.slots:
+            if total.node.size == 1:
+                self.scalars[total.node] = value
+            if total.node.size == 1 and total.node in self.slots:
                 code.store(value, self.memory, self.slots[total.node])
 
     def _turn(self, statements: list[Statement], totals: list[Statement], running: list[Value]) -> None:
@@ -82,7 +83,10 @@ class _Loop:
                 if node in self.slots:
                     code.store(value.real(), self.memory, self._place(node, node.positions.ravel()))
             elif statement in places:
-                running[places[statement]] = apply(function, [running[places[statement]], *operands], True).real()
+                total = apply(function, [running[places[statement]], *operands], True).real()
+                running[places[statement]] = total
+                if statement.running and node.size > 1:
+                    code.store(total, self.memory, self._place(node, statement.targets))
             else:
                 place, (value,) = self._place(node, statement.targets), operands
                 if function is not None:

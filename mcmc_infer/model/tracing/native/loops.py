@@ -44,6 +44,7 @@ class Statement:
     function: Any  # None copies
     targets: Array | None = None
     start: float = 0.0
+    running: bool = False  # each target gets the total so far
     level: int = 0
 
     @property
@@ -63,7 +64,8 @@ def is_native(node: Node, by_lane: bool) -> bool:
     if not node.size or not all(operand.size for operand in node.operands):
         return False
     if node.operation == "along":
-        return node.settings[0] in FOLDS
+        name, axis = node.settings
+        return name in FOLDS or (name == "cumsum" and node.shape[axis] == node.size)
     if node.operation == "map":
         return has_instructions(node.function, node.value.dtype, by_lane)
     return node.operation in ("cast", "join", "scatter", "products")
@@ -102,6 +104,8 @@ def _statements(node: Node) -> list[Statement]:
     if node.operation == "products":
         return [Statement(node, reads, np.multiply, np.arange(node.operands[0].size) % node.size, 1.0)]
     name, axes = node.settings
+    if name == "cumsum":
+        return [Statement(node, reads, np.add, node.positions.ravel(), running=True)]
     if node.size == node.operands[0].size and name not in ("all", "any"):
         return [Statement(node, reads, np.positive)]
     function, start = FOLDS[name]

@@ -16,7 +16,7 @@ from mcmc_infer.model.tracing.program import Program, work
 
 MOST_BY_LANE = 16  # elements of a function that the C library computes
 LOOPED = 20  # elements for each operation, from which the time lies in loops
-HELD_ELEMENTS = 2**18  # of the arrays that pass between kernels and NumPy
+HELD_ELEMENTS, MOST_ELEMENTS = 2**18, 2**24  # of the arrays that pass between kernels and NumPy
 
 
 class Runner:
@@ -39,7 +39,9 @@ class Runner:
         link(code, kernels, optimise=sum(kernel.work for kernel in kernels) > LOOPED * len(native))
         self.constants = {node: node.value for node in passed if node.constant}
         held = sum(node.size for node in passed if node.operands and node is not program.output)
-        self.chunk = LANES * max(2, HELD_ELEMENTS // (LANES * max(held, 1)))
+        # Few enough to stay in the cache; or else enough that BLAS does not read a large matrix for every few.
+        blocks = max(HELD_ELEMENTS // (LANES * max(held, 1)), min(8, MOST_ELEMENTS // (LANES * max(held, 1))), 2)
+        self.chunk = LANES * blocks
 
     def __call__(self, points: Array, tuning: Tuning) -> Array:
         if not len(points):

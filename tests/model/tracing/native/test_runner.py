@@ -26,6 +26,7 @@ STEPS = [
     lambda a, b: np.logaddexp(a, b.max(axis=0)),
     lambda a, b: np.concatenate([a[:2], b[2:]]),
     lambda a, b: special.ndtr(a) + np.cumsum(b, axis=1),
+    lambda a, b: np.cumsum(a).reshape(6, 8) / 9 + np.cumsum(b.ravel() > 0)[5] + np.cumsum(b[0, :1]),
     lambda a, b: a @ (b.T @ DATA) / 50,
     lambda a, b: (DATA.T @ a[:, 0]) + b,
     lambda a, b: np.sum(np.log1p(np.exp(-abs(a)))) / 48 + b,
