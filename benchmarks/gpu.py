@@ -1,4 +1,4 @@
-"""Large logistic regressions with defaults: on JAX's GPU, and with JAX held to the CPU. Each runs in a fresh process."""
+"""Large logistic regressions with defaults, with a GPU and with JAX held to the CPU, each in a fresh process."""
 
 import multiprocessing
 import os
@@ -10,7 +10,7 @@ import numpy as np
 import mcmc_infer as mi
 from benchmarks import records
 
-SIZES = [(100_000, 10), (1_000_000, 10), (100_000, 200)]
+SIZES = [(1_000_000, 10), (100_000, 200), (300_000, 100)]
 HEADER = ["observations", "parameters", "evaluation", "seconds", "of which compiling", "mean of b[0]", "its error"]
 
 

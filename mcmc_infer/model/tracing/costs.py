@@ -10,7 +10,7 @@ from mcmc_infer.model.tracing.slopes import has_slopes
 Compiler = Literal["LLVM", "JAX"]
 
 MOST_JAX_OPERATIONS = 3_000  # XLA's time grows faster than the length of a trace
-GPU_ELEMENTS = 1_000_000  # for each point, from which a GPU wins
+GPU_ELEMENTS = 3_000_000  # for each point, from which a GPU repays the four seconds that it takes to start
 BATCHES = 200  # in a run, most of them small ones of the search
 
 

@@ -24,6 +24,7 @@ GPU_BATCHES = {False: 256, True: 16}  # for values and gradients; smaller ones t
 OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # where the processor has it; the default is 256
     "xla_gpu_deterministic_ops": True,  # or sums by group change their bits from call to call
+    "xla_gpu_enable_triton_gemm": False,  # which fails to compile some products in float64
 }
 
 
