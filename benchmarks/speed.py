@@ -1,7 +1,7 @@
 """Script time and Throughput beside NumPyro, nutpie, Stan and emcee, each run in a fresh process.
 
 Script: seconds from the first import to a printed summary with 2,000 effective draws, compilation included.
-Throughput: effective draws a second on a run to 20,000, warm-up included, compilation excluded.
+Throughput: effective draws a second on a run to 20,000, warm-up included, tracing and compilation excluded.
 
 Ours runs with its defaults. A peer is timed at two lengths, and is credited with the time at exactly the length it
 needs. Cells give the median and (the number of seeds). * marks a run shortened by --cap: a peer's warm-up is then
@@ -26,8 +26,6 @@ PEERS = [
 ]
 # Stan and NumPyro get a diagonal metric on these, and a dense one on the rest.
 DIAGONAL = {"schools", "radon", "irt"}
-# It calls SciPy's ODE solver.
-UNTRACEABLE = {"lynx"}
 MEASURES = {"script": "Script, seconds", "throughput": "Throughput, effective draws a second"}
 
 
@@ -66,9 +64,6 @@ def print_tables(recorded: list[dict], models: list[str]) -> None:
             rows.append([model, *cells, f"{gains[model]:.2f}" if model in gains else ""])
         records.print_table(title, rows)
         print("Times as fast as the fastest peer:", records.geometric_mean(list(gains.values())))
-        if measure == "throughput":
-            traceable = [gain for model, gain in gains.items() if model not in UNTRACEABLE]
-            print("Over the traceable models:", records.geometric_mean(traceable))
 
     rows = [["model", "Script", "of which building"]]
     for model in models:

@@ -112,7 +112,8 @@ def _polish(objective: Objective, frame: Array, top: Mode) -> Mode:
 def _is_noisy(objective: Objective, peak: Mode, top: Mode) -> bool:
     """Whether the density jitters, as an ODE solver's does, by more than any closer climb could gain."""
     line = top.point + np.linspace(0.001, 0.004, 7)[:, None] * peak.frame.sum(axis=1)
-    return bool(1e-7 + rounding(top.log_density) < np.median(np.abs(np.diff(objective(line), 3))) < np.inf)
+    jitter = np.sort(np.abs(np.diff(objective(line), 3)))[1:3].mean()  # np.median would import numpy.ma
+    return bool(1e-7 + rounding(top.log_density) < jitter < np.inf)
 
 
 def _is_rough(objective: Objective, peak: Mode, top: Mode) -> bool:

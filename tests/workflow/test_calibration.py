@@ -48,7 +48,10 @@ def test_passes_our_samplers_on_every_kind_of_parameter(name, sampler):
     print(name, sampler, f"least p {min(found.p_values.values()):.3f}", found.failures, found.calls)
     # One false alarm in a hundred over all these runs together.
     assert min(found.p_values.values()) * len(found.p_values) > 0.01 / (len(MODELS) * len(SAMPLERS)), found
-    assert len(found.failures) <= 5, found
+    if (name, sampler) == ("two modes", "random walk"):  # it cannot cross between them, and must say so
+        assert found.failures and all("did not converge" in failure for failure in found.failures.values())
+    else:
+        assert len(found.failures) <= 5, found
 
 
 def test_breaks_ties_between_integers():
