@@ -18,6 +18,7 @@ from mcmc_infer.model.tracing.traced import Traced, find_traced
 LOOSEST = 1e-6  # relative tolerance at which we stand in for another method
 # After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
 MOST_TRIES, TRIES_A_TIME = 3_000, 10
+FIRST_TRIES, CRAWL = 200, 10  # so too after these, if at its pace it would need that many times the most
 TYPICAL_STEPS = 100
 ODEINT_TOLERANCE = 1.49012e-8
 SOLVED = "Integration successful."
@@ -129,7 +130,7 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
     state, time = (Traced(tape, tape.input(value.node.value[..., 0])) for value in (first, start))
     now = _State.split(state, y0.size)
     results = [
-        _advance(rates, now, time, end, accuracy, MOST_TRIES + TRIES_A_TIME * len(times)),
+        _advance(rates, now, time, (start, end), accuracy, MOST_TRIES + TRIES_A_TIME * len(times)),
         _interpolate(now, time),
     ]
     nodes = [result.node for result in results]
@@ -192,10 +193,11 @@ def _first_step(rates: Callable[..., Any], start: Any, y: Any, slope: Any, span:
     return np.minimum(np.minimum(100 * euler, step), span)
 
 
-def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accuracy: Accuracy, most_tries: int) -> Any:
+def _advance(rates: Callable[..., Any], now: _State, time: Any, span: Any, accuracy: Accuracy, most_tries: int) -> Any:
     """The state after one try at a step."""
     from scipy.integrate import RK45
 
+    start, end = span
     clock = np.minimum(now.clock + np.minimum(now.step, accuracy.max_step), end)
     step, slopes = clock - now.clock, [now.slope]
     for weights, share in zip(RK45.A[1:], RK45.C[1:], strict=True):
@@ -209,11 +211,12 @@ def _advance(rates: Callable[..., Any], now: _State, time: Any, end: Any, accura
     factor = np.minimum(np.fmax(0.9 * np.exp(-0.2 * np.log(error)), 0.2), np.where(now.rejected, 1.0, 10.0))
     clock = np.where(taken, clock, now.clock)
     clock = np.where(behind & ~(now.step > 1e-14 * abs(now.clock)), np.nan, clock)
+    crawling = (now.tries > FIRST_TRIES) & (CRAWL * most_tries * (now.clock - start) < now.tries * (end - start))
     curve = np.stack([_combine(column, slopes) for column in RK45.P.T])
     kept = (now.last_clock, now.last_step, now.y, now.slope, now.last_y, now.curve)
     moved = (now.clock, step, y, slopes[-1], now.y, curve)
     return _State(
-        np.where(behind & (now.tries > most_tries), np.inf, clock),
+        np.where(behind & (crawling | (now.tries > most_tries)), np.inf, clock),
         np.where(behind, step * factor, now.step),
         behind & ~taken,
         now.tries + behind,

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 LANES = 8
-REAL, BITS, MASK = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
-_SUFFIX = f"v{LANES}f64"
+# "#" stands for the number of lanes until the code is printed.
+REAL, BITS, MASK = "<# x double>", "<# x i64>", "<# x i1>"
 
 
 class Value:
@@ -41,7 +41,7 @@ class Value:
 
     def intrinsic(self, name: str, *others: Any) -> "Value":
         operands = [x if isinstance(x, Value) else self.code.literal(x) for x in others]
-        return self.code.call(REAL, f"llvm.{name}.{_SUFFIX}", self, *operands)
+        return self.code.call(REAL, f"llvm.{name}.v#f64", self, *operands)
 
     def __add__(self, other: Any) -> "Value":
         return self.binary("fadd" if self.kind == REAL else "add", other)
@@ -62,7 +62,8 @@ class Value:
 class Code:
     """The functions of one module, and the arrays whose addresses they hold."""
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: int = LANES) -> None:
+        self.lanes = lanes
         self.functions: dict[str, str] = {}
         self.arrays: list[Any] = []
         self._lines: list[str] = []
@@ -70,7 +71,7 @@ class Code:
         self._count = 0
 
     def __str__(self) -> str:
-        return "\n".join(self.functions.values())
+        return "\n".join(self.functions.values()).replace("#", str(self.lanes))
 
     def literal(self, number: Any, kind: str = REAL) -> Value:
         if kind == REAL:
@@ -99,7 +100,7 @@ class Code:
     def spread(self, number: Value) -> Value:
         """One number in every lane."""
         first = self.write(REAL, f"insertelement {REAL} poison, {number}, i64 0")
-        return self.write(REAL, f"shufflevector {first}, {REAL} poison, <{LANES} x i32> zeroinitializer")
+        return self.write(REAL, f"shufflevector {first}, {REAL} poison, <# x i32> zeroinitializer")
 
     def call(self, kind: str, name: str, *operands: Value) -> Value:
         if name not in self.functions:

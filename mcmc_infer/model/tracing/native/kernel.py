@@ -13,7 +13,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.tracing.graph import Node
 from mcmc_infer.model.tracing.native.body import Scratch
-from mcmc_infer.model.tracing.native.code import LANES, REAL, Code, Value
+from mcmc_infer.model.tracing.native.code import REAL, Code, Value
 from mcmc_infer.threads import allowed_threads
 
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -47,7 +47,7 @@ class Kernel:
                     slot, size = code.offset(REAL, memory, scratch.slots[node]), code.literal(node.size, "i64")
                     code.share(mover, layout, slot, size, block, stop, kind="void")
 
-            with code.count(stop, start=start, step=LANES) as (block, _):
+            with code.count(stop, start=start, step=code.lanes) as (block, _):
                 copy(_copy_in, inputs, 0)
                 write(code, memory)
                 copy(_copy_out, outputs, len(inputs))
@@ -70,8 +70,9 @@ class Kernel:
         layouts = (ctypes.c_int64 * (3 * len(arrays)))(
             *[n for x in arrays for n in (x.ctypes.data, x.strides[0], x.strides[1] * (x.shape[1] > 1))]
         )
-        threads = min(count * self.work // SHARED_WORK, count // LANES, MOST_SCRATCH // self._size)
-        share = count if threads < 2 else LANES * -(-count // (LANES * min(threads, self._threads)))
+        lanes = self.code.lanes
+        threads = min(count * self.work // SHARED_WORK, count // lanes, MOST_SCRATCH // self._size)
+        share = count if threads < 2 else lanes * -(-count // (lanes * min(threads, self._threads)))
         run = partial(self._run, arrays, layouts, share, count)  # with the arrays, which must outlive an interrupt
         others = [self._pool.submit(run, start) for start in range(share, count, share)]
         run(0)
@@ -84,10 +85,10 @@ class Kernel:
             ]
 
     def _run(self, arrays: list[Array], layouts: Any, share: int, count: int, start: int) -> None:
-        own = self._own
+        own, lanes = self._own, self.code.lanes
         if not hasattr(own, "address"):
-            own.scratch = np.empty((self._size + 1) * LANES)
-            own.address = own.scratch.ctypes.data + -own.scratch.ctypes.data % (8 * LANES)
+            own.scratch = np.empty((self._size + 1) * lanes)
+            own.address = own.scratch.ctypes.data + -own.scratch.ctypes.data % (8 * lanes)
         self._function(layouts, own.address, start, min(start + share, count))
 
     @cached_property
@@ -116,7 +117,7 @@ def _lanes(layout: Value, block: Value, stop: Value) -> tuple[list[Value], Value
     """Where each lane's point starts, and the bytes between its elements. Lanes past the end repeat the last point."""
     code = layout.code
     address, element_stride, point_stride = (code.load("i64", layout, field) for field in range(3))
-    points = [code.call("i64", "llvm.smin.i64", block + lane, stop - 1) for lane in range(LANES)]
+    points = [code.call("i64", "llvm.smin.i64", block + lane, stop - 1) for lane in range(code.lanes)]
     return [address + point * point_stride for point in points], element_stride
 
 
@@ -134,5 +135,5 @@ def _copy_out(layout: Value, slot: Value, size: Value, block: Value, stop: Value
     code, (starts, element_stride) = layout.code, _lanes(layout, block, stop)
     with code.count(size) as (index, _):
         for lane, start in enumerate(starts):
-            number = code.load("double", slot, index * LANES + lane)
+            number = code.load("double", slot, index * code.lanes + lane)
             code.store(number, (start + index * element_stride).convert("inttoptr", "ptr"), 0)

@@ -34,7 +34,7 @@ class Stepper:
         )
         self.reads = [x for x in dict.fromkeys(self._step.inputs + self._interpolate.inputs) if x not in (state, time)]
         self.work = steps * sum(map(work, step)) + times * sum(map(work, interpolation))
-        code = Code()
+        code = Code(2 * LANES)  # each instruction of a step waits for the last, so a second vector is all but free
         inputs = [state, self._times, *self.reads]
         self._kernel = Kernel(code, self._scratch, inputs, [self._samples], self._write, self.work)
         link(code, [self._kernel], optimise=True)
@@ -51,7 +51,7 @@ class Stepper:
 
         def any_behind() -> Value:
             behind = code.load(REAL, memory, slots[self._state]).compare("olt", time)
-            return behind.convert("bitcast", f"i{LANES}").binary("icmp ne", Value(code, "", "0"), "i1")
+            return behind.convert("bitcast", "i#").binary("icmp ne", Value(code, "", "0"), "i1")
 
         with code.count(self._times.size) as (row, _):
             time = code.load(REAL, memory, row + slots[self._times])
