@@ -128,6 +128,11 @@ def maximum(case):
     return [bind(mi.find_map, case.model("log density")), peer]
 
 
+def global_maximum(case):
+    bounds = [(-10, 10)] * case.parameters
+    return [maximum(case)[0], bind(optimize.differential_evolution, lambda x: -case.log_density(x), bounds, seed=1)]
+
+
 def estimate(name, peer, case):
     return [bind(getattr(case.fresh(), name), "b"), bind(peer, case.fit.draws["b"])]
 
@@ -199,6 +204,7 @@ ROWS: dict[str, Callable[[Case], list[Job]]] = {
     **{f"auto, {form}": bind(sampling, "auto", form) for form in ("likelihood", "untraceable")},
     "auto, Jeffreys": jeffreys,
     "find_map (SciPy's BFGS)": maximum,
+    "find_map (SciPy's differential evolution)": global_maximum,
     "mean (NumPy)": bind(estimate, "mean", lambda b: b.mean(axis=(0, 1))),
     "median (NumPy)": bind(estimate, "median", lambda b: np.median(b, axis=(0, 1))),
     "equal_tail (NumPy)": bind(estimate, "equal_tail", lambda b: np.quantile(b, [0.05, 0.95], axis=(0, 1))),

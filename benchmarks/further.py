@@ -103,8 +103,106 @@ def drifting_counts() -> dict:
     }
 
 
+def ordinal_ratings() -> dict:
+    """Nine parameters: ratings on five levels, by a cumulative logit."""
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=(400, 5))
+    ratings = np.searchsorted([-2, -0.5, 0.5, 2], x @ rng.normal(0, 0.7, 5) + rng.logistic(size=400))
+
+    def log_likelihood(cuts, slopes):
+        edges, centre = np.concatenate([[-50], cuts, [50]]), x @ slopes
+        return np.log(1 / (1 + np.exp(centre - edges[ratings + 1])) - 1 / (1 + np.exp(centre - edges[ratings])))
+
+    priors = {"cuts": mi.Normal(0, 3, shape=4, ordered=True), "slopes": mi.Normal(0, 1, shape=5)}
+    return {"priors": priors, "log_likelihood": log_likelihood}
+
+
+def switching_levels() -> dict:
+    """Five parameters: a hidden Markov chain of two states, by the forward recursion."""
+    rng = np.random.default_rng(7)
+    y = rng.normal(2.5 * (np.cumsum(rng.random(150) < 0.1) % 2), 1)
+
+    def log_likelihood(levels, sigma, stay):
+        densities = np.exp(-0.5 * ((y[:, None] - levels) / sigma) ** 2) / sigma
+        first, total = 0.5, 0.0
+        for low, high in densities:
+            density = first * low + (1 - first) * high
+            seen = first * low / density
+            first, total = seen * stay[0] + (1 - seen) * (1 - stay[1]), total + np.log(density)
+        return total
+
+    priors = {
+        "levels": mi.Normal(1, 3, shape=2, ordered=True),
+        "sigma": mi.HalfNormal(2),
+        "stay": mi.Beta(4, 1, shape=2),
+    }
+    return {"priors": priors, "log_likelihood": log_likelihood}
+
+
+def smoothed_rates() -> dict:
+    """Sixteen parameters: counts on a curve of 14 bumps, whose heights share a scale."""
+    rng = np.random.default_rng(8)
+    time = np.linspace(0, 1, 300)
+    bumps = np.exp(-0.5 * ((time[:, None] - np.linspace(0, 1, 14)) / 0.08) ** 2)
+    return {
+        "priors": {
+            "level": mi.Normal(0, 3),
+            "tau": mi.HalfNormal(1),
+            "heights": lambda tau: mi.Normal(0, tau, shape=14),
+        },
+        "likelihood": lambda level, heights: mi.Poisson(log_rate=level + bumps @ heights),
+        "data": rng.poisson(np.exp(1 + np.sin(7 * time))),
+    }
+
+
+def growth_curves() -> dict:
+    """Forty-five parameters: a line for each of 20 subjects, with heavy-tailed errors."""
+    rng = np.random.default_rng(9)
+    age = np.linspace(-1, 1, 8)
+    return {
+        "priors": {
+            "means": mi.Normal(0, 10, shape=2),
+            "spreads": mi.HalfNormal(2, shape=2),
+            "sigma": mi.HalfNormal(2),
+            "lines": lambda means, spreads: mi.Normal(means, spreads, shape=(20, 2)),
+        },
+        "likelihood": lambda lines, sigma: mi.StudentT(4, lines[:, :1] + lines[:, 1:] * age, sigma),
+        "data": rng.normal(3, 1, (20, 1)) + rng.normal(1, 0.5, (20, 1)) * age + 0.4 * rng.standard_t(4, (20, 8)),
+    }
+
+
+def changing_volatility() -> dict:
+    """A hundred and three parameters: returns whose log variance follows an autoregression."""
+    rng = np.random.default_rng(10)
+
+    def log_variances(persistence, shocks):
+        path = [shocks[0] / np.sqrt(1 - persistence**2)]
+        for shock in shocks[1:]:
+            path.append(persistence * path[-1] + shock)
+        return np.stack(path)
+
+    def likelihood(level, persistence, pace, shocks):
+        return mi.Normal(0, np.exp((level + pace * log_variances(persistence, shocks)) / 2))
+
+    priors = {"level": mi.Normal(0, 2), "persistence": mi.Beta(10, 2), "pace": mi.HalfNormal(0.5)}
+    data = rng.normal(0, np.exp(0.2 * log_variances(0.9, rng.normal(size=100))))
+    return {"priors": priors | {"shocks": mi.Normal(0, 1, shape=100)}, "likelihood": likelihood, "data": data}
+
+
 # Name: a function that returns the arguments of mi.Model.
 DEFINITIONS = {
     f.__name__: f
-    for f in (dose_response, spectral_lines, censored_survival, grouped_regression, paired_contests, drifting_counts)
+    for f in (
+        dose_response,
+        spectral_lines,
+        censored_survival,
+        grouped_regression,
+        paired_contests,
+        drifting_counts,
+        ordinal_ratings,
+        switching_levels,
+        smoothed_rates,
+        growth_curves,
+        changing_volatility,
+    )
 }
