@@ -155,6 +155,23 @@ def smoothed_rates() -> dict:
     }
 
 
+def league_scores() -> dict:
+    """Eighteen parameters: goals in a season, by the attack and defence of seven teams."""
+    rng = np.random.default_rng(11)
+    scorer, conceder = np.nonzero(np.tile(1 - np.eye(7), 2))
+    conceder, at_home = conceder % 7, conceder // 7
+    strengths = rng.normal(0, 0.3, (2, 7))
+    return {
+        "priors": {
+            "base": mi.Normal(0, 1, shape=2),
+            "spreads": mi.HalfNormal(1, shape=2),
+            "teams": lambda spreads: mi.Normal(0, spreads, shape=(7, 2)),
+        },
+        "likelihood": lambda base, teams: mi.Poisson(log_rate=base[at_home] + teams[scorer, 0] - teams[conceder, 1]),
+        "data": rng.poisson(np.exp(0.1 + 0.3 * at_home + strengths[0, scorer] - strengths[1, conceder])),
+    }
+
+
 def growth_curves() -> dict:
     """Forty-five parameters: a line for each of 20 subjects, with heavy-tailed errors."""
     rng = np.random.default_rng(9)
@@ -202,6 +219,7 @@ DEFINITIONS = {
         ordinal_ratings,
         switching_levels,
         smoothed_rates,
+        league_scores,
         growth_curves,
         changing_volatility,
     )

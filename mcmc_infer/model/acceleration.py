@@ -85,6 +85,10 @@ class Accelerator:
             self.no_gradient = str(self.report.gradient_obstacle or "")
         return not self.target.integer.any() and (self.model.gradient is not None or not self.no_gradient)
 
+    @property
+    def has_cheap_gradient(self) -> bool:
+        return self.report is not None and choose_compiler(self.report.program, gradient=True) == "LLVM"
+
     def add_gradient(self, points: Array) -> bool:
         """Whether the target has a gradient, after an attempt to give it one."""
         if self.target.integer.any():

@@ -58,7 +58,8 @@ class Choice:
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
         accelerator, dimension = self.accelerator, target.dimension
         if self.automatic and accelerator and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
-            patient = dimension <= PATIENTLY_LEARNED
+            # A declared hierarchy hides no funnel from HMC, which is then the quicker way out of a poor fit.
+            patient = dimension <= PATIENTLY_LEARNED and not (target.tuning and accelerator.has_cheap_gradient)
             if dimension <= NEVER_LEARNED and (state := poles.start(Trial(patient=patient), target, modes, plan, rng)):
                 return state
             if accelerator.add_gradient(modes[0].spread(0.3 * rng.standard_normal((8, dimension)))):
