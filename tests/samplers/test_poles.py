@@ -43,3 +43,13 @@ def test_a_wall_that_stands_only_near_the_peak_is_not_taken_for_a_bound():
     fit = mi.sample(mi.Model.from_log_density(log_prob, [1.0, 0.0], names=["x", "y"]), seed=1)
     beyond = Estimates({"share": 1.0 * (fit.draws["x"] < 0)})
     assert abs(beyond.mean("share") - stats.norm.sf(0.5) / (1 + stats.norm.sf(0.5))) < 4 * beyond.mcse("share")
+
+
+def test_a_run_beside_a_pole_resumes_to_the_same_draws(tmp_path):
+    model = mi.Model.from_log_density(lambda p: -0.9 * np.log(p[0]) - p[0] if p[0] > 0 else -np.inf, [1.0])
+    whole = mi.sample(model, seed=1)
+    with pytest.raises(mi.ConvergenceError):
+        mi.sample(model, seed=1, max_calls=whole.calls - 1200, checkpoint=tmp_path / "run")
+    resumed = mi.sample(model, seed=1, checkpoint=tmp_path / "run")
+    assert "walls" in resumed.sampler_state
+    np.testing.assert_array_equal(resumed.draws["theta"], whole.draws["theta"])

@@ -146,3 +146,15 @@ def test_a_fit_by_another_solver_can_be_built_on_and_loaded(tmp_path):
     )
     found = mi.evidence(mi.load(tmp_path / "fit.nc", model))
     assert found.log_value == pytest.approx(mi.exact_posterior(closed).log_evidence, abs=0.1)
+
+
+def test_a_stopped_run_resumes_to_the_same_draws(tmp_path):
+    priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
+    curve = OTHER_METHOD[0]
+    model = mi.Model(priors, likelihood=lambda a, b: mi.Normal(curve(a, b), 1), data=np.cos(TIMES))
+    whole = mi.sample(model, seed=1)
+    with pytest.raises(mi.ConvergenceError):
+        mi.sample(model, seed=1, max_calls=whole.calls - 1200, checkpoint=tmp_path / "run")
+    resumed = mi.sample(model, seed=1, checkpoint=tmp_path / "run")
+    assert resumed.record.evaluation.startswith("a trace")
+    np.testing.assert_array_equal(resumed.draws["a"], whole.draws["a"])
