@@ -8,7 +8,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
-from mcmc_infer.optimize.maximum import MapEstimate
+from mcmc_infer.optimize.maximum import MapEstimate, estimate_at
 from mcmc_infer.support import element_names
 
 
@@ -58,10 +58,5 @@ class Scalars:
 
     def estimate(self, find: Callable[[], tuple[Array, str]]) -> MapEstimate:
         point, status = find()
-        values, unbounded = self.split(point[None]), status == "unbounded"
-        height = math.inf if unbounded else float(self.log_density(point[None])[0])
-        single = [
-            {name: value[0].item() if value.ndim == 1 else value[0] for name, value in batch.items()}
-            for batch in (values, {} if unbounded else self.model.derive(values))
-        ]
-        return MapEstimate(single[0], status, height, single[1])  # type: ignore[arg-type]
+        height = math.inf if status == "unbounded" else float(self.log_density(point[None])[0])
+        return estimate_at(self.model, self.split(point[None]), status, height)  # type: ignore[arg-type]

@@ -66,10 +66,11 @@ class Accelerator:
     def _speed_up(self, program: Program | None, points: Array, calls: float) -> bool:
         """Compile the trace or replay it. Says whether a search without a gradient would cost more than getting one."""
         dimension = self.target.dimension
-        if program is None or replay_seconds(program, calls) > compile_seconds(program, "LLVM"):
-            self._take("compile", points)
         if program is None:
+            self._take("compile", points)
             return dimension > FEW_FOR_JAX
+        if replay_seconds(program, calls) > compile_seconds(program, "LLVM"):
+            self._take("compile", points)
         if self.evaluator is None:
             self._take("replay", points)
         saving = replay_seconds(program, SEARCH_CALLS_PER_SQUARED_DIMENSION * dimension**2) - GRADIENT_SEARCH_SECONDS

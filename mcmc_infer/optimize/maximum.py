@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.space import Values
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
@@ -131,9 +132,14 @@ def _in_user_terms(model: Model, target: Target, points: Array, status: Status, 
             bound = np.reshape([getattr(support, side) for support in model.supports[name]], top.shape)
             top = np.where(np.abs(top - bound) < 1e-9 * np.abs(peak - bound), bound, top)
         values[name] = np.asarray(top)[None]
+    return estimate_at(model, values, status, log_density)
+
+
+def estimate_at(model: Model, values: Values, status: Status, log_density: float) -> MapEstimate:
+    """`values` is a batch of one point."""
     derived = {} if status == "unbounded" else model.derive(values)
 
-    def single(batch: dict[str, Array]) -> dict[str, Any]:
+    def single(batch: Values) -> dict[str, Any]:
         return {name: value[0].item() if value.ndim == 1 else value[0] for name, value in batch.items()}
 
     return MapEstimate(single(values), status, log_density, single(derived))

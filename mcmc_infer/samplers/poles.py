@@ -24,16 +24,9 @@ MOST_MODES = 6
 
 def start(sampler: Sampler, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
     """The sampler's first state. Where there are poles, it holds their "walls", and its points are on their chart."""
-    with np.errstate(all="ignore"):
-        chart = _chart_poles(target, modes)
-        charted = cast(Target, _Charted(chart))
-        finder = PeakFinder(charted)
-        if len(chart.walled):
-            points = np.array([chart.inward(mode.point) for mode in modes])
-            points[:, chart.walled] = points[:, chart.walled].clip(-30, 30)
-            finder.climb_from(points, [finder.objective.unscaled(point, 0.0) for point in points])
-    if finder.peaks:
-        state = sampler.start(charted, finder.modes, plan, rng)
+    chart = _chart_poles(target, modes)
+    if len(chart.walled) and (peaks := _peaks_on(chart, modes)):
+        state = sampler.start(cast(Target, _Charted(chart)), peaks, plan, rng)
         if state and _walls_hold(chart, state["points"]):
             return state | {"walls": chart.walls}
     return sampler.start(target, modes, plan, rng)
@@ -71,6 +64,16 @@ class _Charted:
         return self.chart.target.describe(self.chart.outward(point[None])[0])
 
 
+@np.errstate(all="ignore")
+def _peaks_on(chart: Chart, modes: Sequence[Mode]) -> Sequence[Mode]:
+    finder = PeakFinder(cast(Target, _Charted(chart)))
+    points = np.array([chart.inward(mode.point) for mode in modes])
+    points[:, chart.walled] = points[:, chart.walled].clip(-30, 30)
+    finder.climb_from(points, [finder.objective.unscaled(point, 0.0) for point in points])
+    return finder.modes if finder.peaks else []
+
+
+@np.errstate(all="ignore")
 def _chart_poles(target: Target, modes: Sequence[Mode]) -> Chart:
     plain = Chart(target)
     walls = plain.walls

@@ -23,9 +23,9 @@ def replay_seconds(program: Program, calls: float) -> float:
     return BATCHES * (15e-6 + 0.6e-6 * len(program.steps)) + calls * call_seconds(program, compiled=False)
 
 
-def compile_seconds(program: Program | None, compiler: Compiler) -> float:
+def compile_seconds(program: Program, compiler: Compiler) -> float:
     """To import the compiler and run it."""
-    operations = len(program.steps) if program else 100
+    operations = len(program.steps)
     if compiler == "LLVM":
         return 0.04 + 50e-6 * operations
     return 0.55 + 3.5e-3 * operations * (1 + operations / 2_000)

@@ -45,6 +45,10 @@ class Node:
         self.function = settings[0] if operation == "map" else None
 
     @property
+    def is_sum(self) -> bool:
+        return self.operation == "along" and self.settings[0] == "sum"
+
+    @property
     def is_check(self) -> bool:
         """Whether it is a `where` that chooses between a value and a rejection or failure."""
         choices = self.operands[1:] if self.function is np.where else ()
@@ -169,11 +173,13 @@ def ancestry(outputs: Iterable[Node], within: Callable[[Node], bool] = lambda no
     return list(ordered)
 
 
-def descendants(inputs: Iterable[Node], outputs: Iterable[Node]) -> dict[Node, None]:
-    """The inputs, and the operations between them and the outputs, operands first."""
+def descendants(
+    inputs: Iterable[Node], outputs: Iterable[Node], within: Callable[[Node], bool] = lambda node: True
+) -> dict[Node, None]:
+    """The inputs, and the operations on paths `within` from them to the outputs, operands first."""
     moved = dict.fromkeys(inputs)
-    for node in ancestry(outputs):
-        if any(operand in moved for operand in node.operands):
+    for node in ancestry(outputs, within):
+        if within(node) and any(operand in moved for operand in node.operands):
             moved[node] = None
     return moved
 

@@ -38,7 +38,7 @@ def _always_chooses_first(node: Node) -> bool:
 
 
 def _is_total(node: Node) -> bool:
-    return node.operation == "along" and node.settings[0] == "sum" and node.size == 1 and node.value.dtype.kind == "f"
+    return node.is_sum and node.size == 1 and node.value.dtype.kind == "f"
 
 
 class Summation:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.model.space import JACOBIAN
-from mcmc_infer.model.tracing.graph import Node, ancestry
+from mcmc_infer.model.tracing.graph import Node, descendants
 from mcmc_infer.model.tracing.primitives import Primitives
 from mcmc_infer.model.tracing.program import STEPS, Program
 from mcmc_infer.model.tracing.traced import Traced
@@ -88,12 +88,8 @@ def _is_smooth(node: Node) -> bool:
 
 
 def _active(program: Program) -> list[Node]:
-    """The operations through which the point moves the results smoothly."""
-    moved = {program.point: None}
-    for node in ancestry(program.results, _is_smooth):
-        if _is_smooth(node) and any(operand in moved for operand in node.operands):
-            moved[node] = None
-    return list(moved)
+    """The point, then the operations through which it moves the results smoothly."""
+    return list(descendants([program.point], program.results, _is_smooth))
 
 
 def has_slopes(program: Program) -> bool:
@@ -192,7 +188,7 @@ def _pull_back_one(result: Traced, slope: Any, x: Traced) -> Any:
     operation, settings = result.node.operation, result.node.settings
     if operation in ("broadcast", "cast"):
         return slope
-    is_sum = operation == "scatter" or (operation == "along" and settings[0] == "sum")
+    is_sum = operation == "scatter" or result.node.is_sum
     if slope.size == 1 and (is_sum or operation == "reshape"):
         return slope.reshape(())
     slope = np.broadcast_to(slope, result.shape)

@@ -16,7 +16,7 @@ def multiply_softplus(program: Program) -> Program:
     needing_digits = set(ancestry(bent))
 
     def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
-        if node in needing_digits or not _is_sum(node) or node.size > 1 or not (power := _small_power(operands[0])):
+        if node in needing_digits or not node.is_sum or node.size > 1 or not (power := _small_power(operands[0])):
             return None
         factors = 1.0 + Traced(tape, power)
         products = factors.apply("products", (-(-power.size // MOST_FACTORS),), factors)
@@ -25,13 +25,9 @@ def multiply_softplus(program: Program) -> Program:
     return program.rewritten(rule)
 
 
-def _is_sum(node: Node) -> bool:
-    return node.operation == "along" and node.settings[0] == "sum"
-
-
 def _only_adds(node: Node) -> bool:
     additive = node.function in (np.add, np.subtract, np.negative, np.where)
-    return additive or _is_sum(node) or node.operation in ("reshape", "join", "cast")
+    return additive or node.is_sum or node.operation in ("reshape", "join", "cast")
 
 
 def _is_number(node: Node, number: float) -> bool:
