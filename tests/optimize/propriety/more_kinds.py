@@ -175,7 +175,7 @@ def too_few_observations_on_a_log_scale(rng, unit, improper):
 
 @kind
 def very_wide_lognormal(rng, unit, improper):
-    spread = np.inf if improper else 10
+    spread = np.inf if improper else 30
     return opaque(lambda x: -0.5 * (np.log(x / unit) / spread) ** 2 - np.log(x) if x > 0 else -np.inf, unit)
 
 
