@@ -13,8 +13,6 @@ from mcmc_infer.errors import ModelError
 # While JAX traces a model, this wraps what jax.numpy returns, so that NumPy code can go on with it.
 ADOPT_TRACER: ContextVar[Callable[[Any], Any]] = ContextVar("ADOPT_TRACER")
 
-NOT_A_NUMBER = ("math domain error", "array must not contain infs", "cannot convert float NaN")  # as ValueErrors begin
-
 
 class ArgumentError(ModelError, ArithmeticError):
     """An argument outside its domain: an error where it is a constant, a failed evaluation at a sampled point."""
@@ -105,15 +103,6 @@ def one_of(family: str, **given: Any) -> dict[str, Any]:
 def refuse_positional(family: str, extra: tuple[Any, ...], example: str) -> None:
     if extra:
         raise ModelError(f"{family} needs a keyword, because conventions differ: write {example}.")
-
-
-def is_failure(error: Exception) -> bool:
-    """Whether an exception is how Python or LAPACK says NaN, and not a fault in the user's code."""
-    if isinstance(error, ArithmeticError | np.linalg.LinAlgError):
-        return True
-    if isinstance(error, TypeError):  # a negative float to a fractional power, passed on to `math` or `float`
-        return str(error).endswith(("not complex", "not 'complex'"))
-    return type(error) is ValueError and str(error).startswith(NOT_A_NUMBER)
 
 
 def first_position(mask: Any) -> tuple[tuple[int, ...], str]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.distributions.arguments import as_floats, is_failure
+from mcmc_infer.distributions.arguments import as_floats
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate, is_traced
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import is_failure
 
 
 class Unnormalised(Distribution):

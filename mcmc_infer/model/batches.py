@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import is_failure
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.batch import ShapeError, UnlikeError, align, first_of, stack
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model.functions import UserFunction, any_traced, batch_size, take
 from mcmc_infer.model.space import Values
 

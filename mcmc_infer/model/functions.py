@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import is_failure
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model.space import Values, describe_values
 
 # What a trace calls in place of a user's function.

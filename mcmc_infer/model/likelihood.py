@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import as_floats, first_position, is_failure
+from mcmc_infer.distributions.arguments import as_floats, first_position
 from mcmc_infer.distributions.base import FLOAT64, Distribution
 from mcmc_infer.distributions.batch import align, merge
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.distributions.location_scale import LocationScale
 from mcmc_infer.distributions.numerics import row_sums
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model.batches import Named, Shapes, distribution_batches, one_distribution
 from mcmc_infer.model.data import DataSet, labels_of, refuse_misaligned
 from mcmc_infer.model.functions import UserFunction, any_traced, batch_size, take

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import is_failure
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.batch import align, alike, merge, same
 from mcmc_infer.distributions.from_scipy import as_distribution
@@ -17,6 +16,7 @@ from mcmc_infer.distributions.location_scale import LocationScale
 from mcmc_infer.distributions.multivariate import MultivariateNormal
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model.batches import distribution_batches, one_distribution
 from mcmc_infer.model.centring import Centred, CentredVector
 from mcmc_infer.model.functions import UserFunction, batch_size, take

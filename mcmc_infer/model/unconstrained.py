@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import is_failure
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model import starts
 from mcmc_infer.model.functions import any_traced, batch_size, take
 from mcmc_infer.model.parameters import Parameter

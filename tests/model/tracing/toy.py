@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from mcmc_infer.distributions.arguments import is_failure
+from mcmc_infer.failures import is_failure
 from mcmc_infer.model.space import Coordinate, Evaluation
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.support import Support
