@@ -1,51 +1,258 @@
-"""Each kernel keeps exact draws exact, and deliberately broken ones are caught by the same test."""
+"""Each kernel keeps exact draws exact, and deliberately broken ones are caught by the same test.
+
+The posterior is curved, in four dimensions. The proposal's flow bends, flares and warps, and was fitted to something
+else, so that no term of a Hastings ratio is constant or cancels.
+"""
+
+import functools
+import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import mcmc_infer as mi
-from mcmc_infer.model.target import Target
-from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.model.space import Evaluation
+from mcmc_infer.model.target import Target, total
+from mcmc_infer.optimize.propriety.chart import Chart
+from mcmc_infer.samplers import poles, random_walk, user_proposal
 from mcmc_infer.samplers.base import Plan
-from mcmc_infer.samplers.learning.proposal import Proposal
+from mcmc_infer.samplers.hmc.metric import Metric
+from mcmc_infer.samplers.hmc.regions import Regions
+from mcmc_infer.samplers.hmc.trajectory import Trajectory
+from mcmc_infer.samplers.hmc.warmup import SAMPLING
+from mcmc_infer.samplers.learning import population
+from mcmc_infer.samplers.learning.flow import Flow, fit_bends, fit_warps
+from mcmc_infer.samplers.learning.mixture import StudentMixture
+from mcmc_infer.samplers.learning.proposal import Proposal, guard_over
+from mcmc_infer.samplers.learning.walkers import Walkers
 
-WALKERS = 4000
-EXACT = stats.gamma(2)
+SOUND, BROKEN = 1e-4, 1e-8  # p-values
+PLAN = Plan(100)
+WALLS = np.array([[-np.inf, np.inf], [0, np.inf], [-np.inf, np.inf], [0, 1]])
+
+
+def from_scores(z):
+    a = z[:, 0]
+    b, c = np.exp(0.3 * a + 0.6 * z[:, 1]), 0.4 * a**2 + np.exp(0.3 * a) * z[:, 2]
+    return {"a": a, "b": b, "c": c, "p": special.expit(0.3 * c + z[:, 3])}
+
+
+def to_scores(a, b, c, p):
+    """Independent unit normals, under the posterior."""
+    return np.array([a, (np.log(b) - 0.3 * a) / 0.6, (c - 0.4 * a**2) * np.exp(-0.3 * a), special.logit(p) - 0.3 * c])
+
+
+def log_likelihood(a, b, c, p):
+    height = -0.5 * (to_scores(a, b, c, p) ** 2).sum(axis=0) - 0.3 * a - np.log(b * p * (1 - p))
+    return np.where((b > 0) & (p > 0) & (p < 1), height, -np.inf)
+
+
+def make_target(declared=True):
+    """With the bounds `declared` in the priors, or known only to the likelihood."""
+    bounds = WALLS if declared else np.tile(WALLS[0], (4, 1))
+    priors = {name: mi.Flat(*ends) for name, ends in zip("abcp", bounds.tolist(), strict=True)}
+    return Target(mi.Model(priors, log_likelihood=log_likelihood, vectorized=True).space)
+
+
+@functools.cache
+def curved_proposal():
+    rng, weights = np.random.default_rng(0), np.full(4000, 1 / 4000)
+    a, skewed, c, d = rng.normal(size=4000), np.log(rng.gamma(2, size=4000)), *rng.normal(size=(2, 4000))
+    points = np.column_stack([a, 0.7 * skewed, 0.3 * a**2 + np.exp(0.5 * a) * c, 0.3 * skewed**2 + d])
+    flow = fit_warps(fit_bends(points, weights, 4000), points, weights, 4000)
+    assert len(flow.drivers) > 1 and len(flow.warped) and flow.shapes[:, 4].any()
+    body = StudentMixture(
+        weights=np.array([0.7, 0.3]),
+        means=flow.to_latent(points)[0].mean(axis=0) + np.array([[0.3, 0, 0.2, -0.3], [-0.8, -0.4, 0, 0.5]]),
+        factors=np.array([1.1, 0.7])[:, None, None] * (np.eye(4) + 0.1 * rng.normal(size=(2, 4, 4))),
+        degrees=np.array([8.0, 4.0]),
+    )
+    return Proposal(flow, body, guard_over(body), guard_share=0.5)
+
+
+def advanced(sampler, steps=12, **settings):
+    """Moves points as the driver does, with these settings in the sampler's state."""
+
+    def move(target, points, rng):
+        state = curved_proposal().to_state() | {name: np.array(value) for name, value in settings.items()}
+        terms = target.evaluate(points)
+        if "walls" in state:
+            chart = Chart(target, WALLS)
+            points = np.array([chart.inward(point) for point in points])
+            terms = chart.terms(points)
+        block = poles.advance(sampler, target, state | {"points": points, "terms": terms}, steps, PLAN, rng)
+        return Walkers(block.points[-1], block.terms[-1])
+
+    return move
+
+
+def learned(local_share, **settings):
+    memory = {"recent_points": np.empty((0, 4)), "recent_terms": np.empty((0, 3)), "moves": 0, "review_at": np.inf}
+    return advanced(mi.Metropolis(), local_share=local_share, reach=0.6, thin=2, **memory, **settings)
+
+
+def ensemble(moves=None, chains=4):
+    return advanced(mi.Emcee(moves), chains=chains)
+
+
+def hamiltonian(rank):
+    """Two ill-placed regions with jumps between them. Any force keeps HMC exact, so differences will do."""
+
+    def move(target, points, rng):
+        def differentiate(points, tuning, jacobian):
+            terms = target.evaluate(points)
+            ahead = np.array([target.log_density(points + step) for step in 1e-6 * np.eye(4)])
+            return Evaluation(terms, len(points)), (ahead - total(terms)).T / 1e-6
+
+        target.differentiate = differentiate
+        bases, stretch = np.linalg.qr(rng.normal(size=(2, 4, rank)))[0], np.array([1.5, 0.7, 1.2, 0.9])[:rank]
+        metrics = [Metric(np.full(4, scale), basis, stretch) for scale, basis in zip((1, 0.6), bases, strict=True)]
+        regions = Regions(np.array([[0.7, 0, 1, 0], [-0.7, 0, 0, 0.3]]), metrics, np.log([0.4, 0.6]))
+        settings = {"stage": SAMPLING, "step_size": 1.0, "length": 2.0, "diverged_at": np.empty((0, 4))}
+        gradient = target.gradient(points)[1]
+        return advanced(mi.HMC(), 5, gradient=gradient, **settings, **regions.to_state())(target, points, rng)
+
+    return move
+
+
+def in_warm_up(step):
+    def move(target, points, rng):
+        return step(target, Walkers(points, target.evaluate(points)), rng)[0]
+
+    return move
 
 
 def multiply(values, rng):
-    factor = np.exp(rng.normal(0, 0.8))
-    return {"x": values["x"] * factor}, np.log(factor)
+    factor, (a, c, p) = np.exp(rng.normal(0, 0.6)), rng.normal(0, [0.5, 0.5, 0.1])
+    return {"a": values["a"] + a, "b": values["b"] * factor, "c": values["c"] + c, "p": values["p"] + p}, np.log(factor)
 
 
-def worst_p_value(sampler, **overrides):
-    rng = np.random.default_rng(1)
-    target = Target(mi.Model({"x": mi.Gamma(2, rate=1)}).space)
-    points = target.unconstrain({"x": EXACT.rvs(WALKERS, random_state=rng)})
-    poor_fit = Proposal.from_modes([Mode(np.array([1.2]), 0.0, np.array([[0.5]]))])
-    state = sampler.start(target, [Mode(np.array([0.7]), -0.6, np.array([[0.7]]))], Plan(100), rng)
-    state |= poor_fit.to_state() | {"points": points, "terms": target.evaluate(points), "review_at": np.array(np.inf)}
-    block = sampler.advance(target, state | overrides, 8, Plan(100), rng)
-    assert (block.points[-1] != points).mean() > 0.5
-    assert block.terms[-1] == pytest.approx(target.evaluate(block.points[-1]))
-    return stats.kstest(target.constrain(block.points[-1])["x"], EXACT.cdf).pvalue
+# Name: the move, and the number of walkers.
+KERNELS = {
+    "independent": (learned(0.0), 8000),
+    "local": (learned(1.0), 8000),
+    "both": (learned(0.5), 8000),
+    "beside poles": (learned(0.5, walls=WALLS), 3000),
+    "warm-up's local": (
+        in_warm_up(lambda t, w, rng: population.mutate(t, w, curved_proposal(), 0.6, rng, steps=20)),
+        8000,
+    ),
+    "warm-up's independent": (in_warm_up(lambda t, w, rng: population._jump(t, w, curved_proposal(), 12, rng)), 8000),
+    "random walk": (advanced(mi.Metropolis("random_walk"), factor=0.6 * np.tri(4), thin=2), 8000),
+    "user's": (advanced(mi.Metropolis(multiply), 10), 1500),
+    "emcee": (ensemble(chains=16), 3200),
+    "HMC": (hamiltonian(rank=4), 3000),
+    "HMC at low rank": (hamiltonian(rank=2), 3000),
+}
 
 
-@pytest.mark.parametrize("local_share", [0.0, 0.5, 1.0])
-def test_the_learned_kernel_is_invariant(local_share):
-    assert worst_p_value(mi.Metropolis(), local_share=np.array(local_share)) > 1e-4
+@np.errstate(all="ignore")
+def p_value(move, walkers, declared=True):
+    """The least p-value, corrected for their number, of the scores, their sums in pairs and their length."""
+    rng, target = np.random.default_rng(1), make_target(declared)
+    start = target.unconstrain(from_scores(rng.standard_normal((walkers, 4))))
+    points, terms = move(target, start, rng)
+    assert (~np.isclose(points, start)).any(axis=1).mean() > 0.5
+    np.testing.assert_allclose(terms, target.evaluate(points), atol=1e-9)
+    scores = to_scores(**target.constrain(points))
+    sums = [(one + other) / np.sqrt(2) for one, other in itertools.combinations(scores, 2)]
+    levels = [*special.ndtr([*scores, *sums]), stats.chi2(4).cdf((scores**2).sum(axis=0))]
+    return len(levels) * min(stats.kstest(level, "uniform", method="asymp").pvalue for level in levels)
 
 
-@pytest.mark.parametrize("sampler", [mi.Metropolis("random_walk"), mi.Metropolis(multiply), mi.Emcee()])
-def test_the_other_kernels_are_invariant(sampler):
-    assert worst_p_value(sampler) > 1e-4
+def p_value_of(kernel):
+    return p_value(*KERNELS[kernel], declared=kernel != "beside poles")
 
 
-def test_a_missing_hastings_term_is_caught():
-    assert worst_p_value(mi.Metropolis(lambda values, rng: (multiply(values, rng)[0], 0.0))) < 1e-8
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_exact_draws_stay_exact(kernel):
+    assert p_value_of(kernel) > SOUND
 
 
-def test_ignoring_the_proposal_density_is_caught(monkeypatch):
-    monkeypatch.setattr(Proposal, "log_density", lambda self, points: np.zeros(len(points)))
-    assert worst_p_value(mi.Metropolis()) < 1e-8
+def local_move(hastings):
+    """`Proposal.nudge`, with a Hastings term from the latent densities and log Jacobians before and after."""
+
+    def nudge(self, points, reach, rng):
+        before, jacobian_before = self.flow.to_latent(points)
+        moved = self.flow.from_latent(self.body.nudge(before, reach, rng))
+        after, jacobian_after = self.flow.to_latent(moved)
+        latent = self.body.log_density(before) - self.body.log_density(after)
+        return moved, hastings(latent, jacobian_before, jacobian_after)
+
+    return nudge
+
+
+def jacobian_of_only(part):
+    """`Flow.to_latent`, counting the Jacobian of the "bends" or of the "warps" alone."""
+    to_latent = Flow.to_latent
+
+    def broken(self, points):
+        latent, whole = to_latent(self, points)
+        bends = to_latent(replace(self, warped=self.warped[:0], knots=self.knots[:0]), points)[1]
+        return latent, bends if part == "bends" else whole - bends
+
+    return broken
+
+
+def with_heaviest_component(self, points, reach, rng, nudge=StudentMixture.nudge):
+    return nudge(StudentMixture(np.ones(1), self.means[:1], self.factors[:1], self.degrees[:1]), points, reach, rng)
+
+
+def draw_without_guard(self, count, rng):
+    return self.flow.from_latent(self.body.draw(count, rng))
+
+
+def accept_too_often(current, proposed, log_ratio, rng, accept=random_walk.accept):
+    return accept(current, proposed, 0.7 * log_ratio, rng)
+
+
+def without_hastings(*arguments, propose=user_proposal._propose_for_each):
+    return propose(*arguments)[0], 0.0
+
+
+NO_JACOBIAN = local_move(lambda latent, before, after: latent)
+# Name: the kernel, and the attribute to replace.
+FAULTS = {
+    "local move without the flow's Jacobian": ("local", Proposal, "nudge", NO_JACOBIAN),
+    "the same, among independent moves": ("both", Proposal, "nudge", NO_JACOBIAN),
+    "the same, in warm-up": ("warm-up's local", Proposal, "nudge", NO_JACOBIAN),
+    "Jacobian upside down": ("local", Proposal, "nudge", local_move(lambda latent, old, new: latent + old - new)),
+    "Jacobian of the new point only": ("local", Proposal, "nudge", local_move(lambda latent, old, new: latent + new)),
+    "local move taken as symmetric": ("local", Proposal, "nudge", local_move(lambda latent, old, new: new - old)),
+    "local move in one component": ("local", StudentMixture, "nudge", with_heaviest_component),
+    "no Jacobian of warps": ("independent", Flow, "to_latent", jacobian_of_only("bends")),
+    "no Jacobian of bends": ("independent", Flow, "to_latent", jacobian_of_only("warps")),
+    "no Jacobian of bends, in emcee": ("emcee", Flow, "to_latent", jacobian_of_only("warps")),
+    "defensive component never drawn": ("independent", Proposal, "draw", draw_without_guard),
+    "defensive component not counted": ("independent", Proposal, "log_density", Proposal.log_body),
+    "random walk that accepts too often": ("random walk", random_walk, "accept", accept_too_often),
+    "user's Hastings term dropped": ("user's", user_proposal, "_propose_for_each", without_hastings),
+    "no Jacobian beside poles": (
+        "beside poles",
+        Chart,
+        "_map",
+        lambda self, u, own=Chart._map: (own(self, u)[0], 0 * u, 0),
+    ),
+    "HMC without its test": (
+        "HMC",
+        Trajectory,
+        "log_ratio",
+        property(lambda path: np.where(path.unstable, -np.inf, 0)),
+    ),
+    "jumps without volumes": ("HMC", Metric, "log_volume", 0.0),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_broken_kernel_is_caught(fault, monkeypatch):
+    kernel, *replacement = FAULTS[fault]
+    curved_proposal()  # fitted by the sound code
+    monkeypatch.setattr(*replacement)
+    assert p_value_of(kernel) < BROKEN
+
+
+def test_the_stand_in_for_the_local_move_is_sound_with_the_right_term(monkeypatch):
+    monkeypatch.setattr(Proposal, "nudge", local_move(lambda latent, before, after: latent - before + after))
+    assert p_value_of("local") > SOUND
