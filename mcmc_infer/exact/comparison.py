@@ -16,6 +16,7 @@ from mcmc_infer.exact.solve import exact_posterior
 from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.matching import compare_with_draws
 from mcmc_infer.summary.circular import nearest_turn
 from mcmc_infer.summary.digits import MISSING, rounding
 from mcmc_infer.summary.figure import Figure
@@ -122,12 +123,17 @@ def check(fit: Fit, prob: float = 0.9) -> Check:
     error, and the two joint MAPs are compared to 0.001 posterior sd. `.passed` is the verdict.
     """
     prob = check_prob(prob)
-    if (model := getattr(fit, "model", None)) is None:
+    if not isinstance(fit, Fit) or (model := fit.model) is None:
         raise ModelError("check needs a fit that has its model: the result of sample(model), or load(path, model).")
+    mismatch = []
+    if model is fit.original_model:
+        fit.require_model("check")
+    elif difference := compare_with_draws(fit, model).difference:  # put there to be compared: a finding, not a slip
+        mismatch = [f"This model did not make the draws: {difference}."]
     exact = exact_posterior(model)
     rows = [row for name in exact.element_names for row in _compare(fit, name, exact.marginal(name), prob)]
     maps, faults = _compare_maps(model, fit.map, exact) if fit.map else ([], [])
-    return Check(rows + maps, faults + audit_priors(model.priors), exact, prob)
+    return Check(rows + maps, mismatch + faults + audit_priors(model.priors), exact, prob)
 
 
 def _compare(fit: Fit, name: str, exact: Marginal, prob: float) -> Iterator[Comparison]:

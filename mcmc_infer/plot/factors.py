@@ -14,7 +14,6 @@ from mcmc_infer.exact.solve import exact_posterior
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.estimates import Estimates
-from mcmc_infer.workflow.common import require_unchanged
 
 NODES = 150
 WIDEST_FOR_PRIOR = 2.5  # widths of the posterior's view
@@ -53,11 +52,10 @@ class Factoriser:
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
-        if fit.model is not None and fit.statistics:
-            require_unchanged(fit, "A figure of the posterior")
+        self.model = None if fit.model is None else fit.require_model("A figure of the posterior")
 
     def __call__(self, name: str, scalar: Scalar, posterior: Callable[[Array], Array]) -> Factors:
-        model, (key, index), x = self.fit.model, self.fit.locate(name), _nodes(scalar)
+        model, (key, index), x = self.model, self.fit.locate(name), _nodes(scalar)
         if model is None or model.initial is not None or key not in model.shapes or scalar.marginal.constant:
             return Factors(x)
         parameter, points = model.parameters[key], scalar.back(x)
@@ -83,7 +81,8 @@ class Factoriser:
 
     @cached_property
     def _prior_draws(self) -> Estimates | None:
-        model = self.fit.require_model("The prior")
+        model = self.model
+        assert model is not None
         count = min(PRIOR_DRAWS, PRIOR_VALUES // len(model.space.coordinates))
         try:
             with np.errstate(all="ignore"):

@@ -54,9 +54,10 @@ def posterior(
     factorise, truth = None, None
     if isinstance(fit, Fit):
         factorise = Factoriser(fit)
-        truth = (
-            exact_posterior(fit.require_model("exact=True")) if exact else None if exact is False else cheap_exact(fit)
-        )
+        if exact:
+            truth = exact_posterior(factorise.model or fit.require_model("exact=True"))
+        elif exact is None:
+            truth = cheap_exact(fit)
     panels = Panels(ax, len(shown))
     for axes, name, scalar in zip(panels.axes, shown, scalars, strict=True):
         scalar = as_on(axes, scalar)

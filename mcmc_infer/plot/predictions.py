@@ -121,7 +121,8 @@ def _prediction(source: Any) -> Prediction:
     require(source, (Fit, Model, Prediction), "a fit, a model or a prediction")
     if isinstance(source, Prediction):
         return source
-    model = source if isinstance(source, Model) else source.require_model("A figure of predictions")
+    # `predict` checks a model that is there.
+    model = source if isinstance(source, Model) else source.model or source.require_model("A figure of predictions")
     return predict(source, draws=_draws_for(sum(data.size for data in model.data.values())), seed=0)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Tuning
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run import quantities
 from mcmc_infer.run.export import Groups, to_inference_data
+from mcmc_infer.run.matching import require_unchanged
 from mcmc_infer.run.record import Record
 from mcmc_infer.run.report import Report, write_report
 from mcmc_infer.run.storage import netcdf
@@ -41,6 +41,7 @@ class Fit(Estimates):
     ) -> None:
         super().__init__(draws, supports)
         self.statistics, self.map, self.record, self.model = statistics, maximum, record, model
+        self.original_model = model  # to tell when `model` has been replaced by hand
         self.sampler_state: State = {}  # as the run left it, in the coordinates that `tuning` sets
         self.tuning: Tuning = {}
         self.observed_data: dict[str, Array] = {} if model is None else model.data
@@ -89,8 +90,8 @@ class Fit(Estimates):
         """The fit in ArviZ's groups. Only `log_likelihood=True`, which adds the pointwise terms, calls the model."""
         return to_inference_data(self.groups(log_likelihood), self.attributes())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, which `load` and ArviZ open. It never calls the likelihood."""
+    def save(self, path: str | os.PathLike[str], log_likelihood: bool = False) -> None:
+        """Write one netCDF file, which `load` and ArviZ open. Only `log_likelihood=True` calls the model."""
         extras = {
             "record": dataclasses.asdict(self.record),
             "map": self.map and vars(self.map),
@@ -99,7 +100,7 @@ class Fit(Estimates):
             "sampler_state": self.sampler_state,
             "tuning": self.tuning,
         }
-        netcdf.write(as_path(path, "save"), self.groups(), self.attributes(), extras)
+        netcdf.write(as_path(path, "save"), self.groups(log_likelihood), self.attributes(), extras)
 
     def groups(self, log_likelihood: bool = False) -> Groups:
         """The arrays of each ArviZ group."""
@@ -122,9 +123,9 @@ class Fit(Estimates):
         return {name: self.draws[name].reshape(-1, *self.draws[name].shape[2:]) for name in self.record.parameters}
 
     def require_model(self, purpose: str) -> Model:
-        """The model, which a fit loaded from a file has only if it was given one."""
-        if self.model is None:
-            raise ModelError(f"{purpose} needs the model, which a file does not hold. Use load(path, model).")
+        """The model, once it is seen to match the draws. Whatever calls the model after a run gets it here."""
+        require_unchanged(self, purpose)
+        assert self.model is not None
         return self.model
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.survey import survey
 from mcmc_infer.run.driver import sample
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.matching import changed, compare_derived, spread_draws
 from mcmc_infer.samplers.weights import log_sum_exp
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
@@ -68,10 +69,9 @@ class Weighing:
 
 
 def explore(
-    fit: Fit, choices: Mapping[str, Mapping[str, Any]], workers: Any, rng: np.random.Generator
+    fit: Fit, old: Model, choices: Mapping[str, Mapping[str, Any]], workers: Any, rng: np.random.Generator
 ) -> dict[str, Alternative]:
     """Every choice is vetted before any is sampled, so that a fault in the last does not waste the first."""
-    old = fit.require_model("sensitivity")
     before = old.log_prior_of(fit.flat_parameters())
     models: dict[str, Model] = {}
     weighings: dict[str, Weighing] = {}
@@ -81,7 +81,7 @@ def explore(
         for name, priors in choices.items():
             models[name] = _change_priors(old, priors)
             with np.errstate(all="ignore"):
-                weighings[name] = _weigh(fit, before, models[name], workers, rng)
+                weighings[name] = _weigh(fit, old, before, models[name], workers, rng)
         for name, model in models.items():
             found[name] = _settle(fit, model, weighings[name], workers, rng)
     except (ModelError, ConvergenceError) as error:
@@ -103,6 +103,7 @@ def _settle(fit: Fit, model: Model, weighing: Weighing, workers: Any, rng: np.ra
         assert weighing.log_weights is not None
         draws = reweight(fit.draws, weighing.log_weights, rng)
         return Alternative(Estimates(draws, fit.supports | model.supports), model, "reweighted", weighing)
+    _require_same_additions(fit)
     start = None  # one of the draws, since the fit may have needed a start of the user's to find them
     if weighing.log_weights is not None and len(rows := np.flatnonzero(np.isfinite(weighing.log_weights))):
         start = take(fit.flat_parameters(), rows[fit.statistics["log_likelihood"].ravel()[rows].argmax()])
@@ -112,8 +113,26 @@ def _settle(fit: Fit, model: Model, weighing: Weighing, workers: Any, rng: np.ra
     return Alternative(fresh, model, "sampled", weighing)
 
 
-def _weigh(fit: Fit, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weighing:
-    old, values = fit.require_model("sensitivity"), fit.flat_parameters()
+def _require_same_additions(fit: Fit) -> None:
+    """The functions given to `derive` are about to be called again, on a fresh fit."""
+    stored, _ = spread_draws(fit)
+    added = {name for functions in fit.added for name in functions}
+
+    def derive_again(values: Values) -> Values:
+        draws = {name: value[None] for name, value in values.items()}
+        copy = Fit(draws, {}, {}, None, fit.record, fit.model)
+        for functions in fit.added:
+            copy.derive(functions)
+        return {name: copy.draws[name][0] for name in added}
+
+    if difference := compare_derived(
+        derive_again, {name: stored[name] for name in stored if name not in added}, stored
+    ):
+        raise changed("sensitivity", difference)
+
+
+def _weigh(fit: Fit, old: Model, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weighing:
+    values = fit.flat_parameters()
     log_weights = new.log_prior_of(values) - before
     laid = log_weights.reshape(fit.statistics["log_prior"].shape)
     if reason := _wider_support(old, new):

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.errors import ConvergenceError, ModelError
-from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.space import LIKELIHOOD, Values
+from mcmc_infer.model.space import Values
 from mcmc_infer.model.target import Target
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.parallel import place_calls
 from mcmc_infer.run.settings import resolve_seed
 from mcmc_infer.run.storage.journal import Journal, JournalledCalls
-
-SPOT_CHECKS = 3
 
 
 def stream(purpose: str, seed: Any, fit: Fit | None = None) -> np.random.Generator:
@@ -26,9 +23,14 @@ def stream(purpose: str, seed: Any, fit: Fit | None = None) -> np.random.Generat
     return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
-def model_of(fit: Fit, purpose: str) -> Model:
+def require_fit(fit: Fit, purpose: str) -> None:
     if not isinstance(fit, Fit):
         raise ModelError(f"{purpose} takes a fit, not {type(fit).__name__}. Make one with fit = sample(model).")
+
+
+def model_of(fit: Fit, purpose: str) -> Model:
+    """The fit's model, checked against its draws."""
+    require_fit(fit, purpose)
     return fit.require_model(purpose)
 
 
@@ -37,23 +39,6 @@ def require_converged(fit: Fit, purpose: str) -> None:
         raise ConvergenceError(
             f"{purpose} needs draws from the posterior, and this fit did not converge: {fit.record.shortfall}.", fit
         )
-
-
-def require_unchanged(fit: Fit, purpose: str) -> int:
-    """Refuse a likelihood that no longer gives the values stored with the draws. Returns the calls that it took."""
-    model, stored = model_of(fit, purpose), fit.statistics["log_likelihood"].ravel()
-    if not model.has_likelihood:
-        return 0
-    rows = np.linspace(0, len(stored) - 1, SPOT_CHECKS).astype(int)
-    now = model.space.evaluate_values(take(fit.flat_parameters(), rows)).terms[:, LIKELIHOOD]
-    # One agreement is enough: a draw closer to a bound than a float can show is not the point that was evaluated.
-    if not np.isclose(now, stored[rows], rtol=1e-7, atol=1e-3 + fit.record.solver_error).any():
-        raise ModelError(
-            f"{purpose} needs the likelihood that was sampled, but the log likelihood of the first draw was "
-            f"{stored[0]:.8g} and is now {now[0]:.8g}. A variable that it reads has changed: restore "
-            "that, or sample again."
-        )
-    return len(rows)
 
 
 @contextmanager

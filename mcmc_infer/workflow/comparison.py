@@ -19,13 +19,7 @@ from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import MISSING, with_error
 from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular, list_some
-from mcmc_infer.workflow.common import (
-    flatten,
-    model_of,
-    require_converged,
-    require_unchanged,
-    thin,
-)
+from mcmc_infer.workflow.common import flatten, model_of, require_converged, thin
 from mcmc_infer.workflow.marginal_likelihood import Evidence, evidence
 
 GOOD_K = 0.7
@@ -113,10 +107,9 @@ def compare(fits: Mapping[str, Fit], *, seed: Any = None) -> Comparison:
     models = {name: model_of(fit, f"compare, for {name!r},") for name, fit in fits.items()}
     for name, fit in fits.items():
         require_converged(fit, f"compare, for {name!r},")
-        require_unchanged(fit, f"compare, for {name!r},")
         if not models[name].has_likelihood:
             raise ModelError(f"The model of {name!r} has no likelihood, so there is nothing to compare it on.")
-    counts = {name: _count_terms(fit) for name, fit in fits.items()}
+    counts = {name: _count_terms(fit, models[name]) for name, fit in fits.items()}
     notes = _require_same_data(models, counts)
     evidences, scores = {}, {}
     for name, fit in fits.items():
@@ -132,7 +125,7 @@ def compare(fits: Mapping[str, Fit], *, seed: Any = None) -> Comparison:
         elif counts[name] * DRAWS[0] > MOST_TERMS:
             notes.append(f"{name}: no LOO, which handles up to {MOST_TERMS // DRAWS[0]:,} observations.")
         else:
-            scores[name] = _leave_one_out(fit, counts[name])
+            scores[name] = _leave_one_out(fit, models[name], counts[name])
             if bad := int((scores[name].pareto_k > GOOD_K).sum()):
                 notes.append(
                     f"{name}: LOO is unreliable and may flatter it, since Pareto k is over {GOOD_K} for {bad} of "
@@ -165,24 +158,24 @@ def _observations(model: Model) -> Array:
     return np.concatenate([model.data[key][model.observed[key]] for key in sorted(model.data)])
 
 
-def _terms(fit: Fit, values: dict[str, Array]) -> Array:
+def _terms(model: Model, values: dict[str, Array]) -> Array:
     """`(n, observations)`, over all data sets in the order of their names, without the masked entries."""
-    terms = fit.require_model("compare").pointwise_log_likelihood(values)
+    terms = model.pointwise_log_likelihood(values)
     return np.hstack([terms[key].reshape(len(terms[key]), -1) for key in sorted(terms)])
 
 
-def _count_terms(fit: Fit) -> int:
+def _count_terms(fit: Fit, model: Model) -> int:
     try:
-        return _terms(fit, take(fit.flat_parameters(), slice(1))).shape[1]
+        return _terms(model, take(fit.flat_parameters(), slice(1))).shape[1]
     except ModelError:  # the likelihood sums its own terms
         return 1
 
 
-def _leave_one_out(fit: Fit, observations: int) -> LeaveOneOut:
+def _leave_one_out(fit: Fit, model: Model, observations: int) -> LeaveOneOut:
     import arviz as az
 
     draws = thin({name: fit.draws[name] for name in fit.record.parameters}, min(MOST_TERMS // observations, DRAWS[1]))
-    terms = _terms(fit, flatten(draws)).reshape(*next(iter(draws.values())).shape[:2], -1)
+    terms = _terms(model, flatten(draws)).reshape(*next(iter(draws.values())).shape[:2], -1)
     sums = terms.sum(axis=2)
     efficiency = float(np.nan_to_num(min(diagnose_one(sums)[0] / sums.size, 1.0), nan=1.0))
     # ArviZ cannot fit a tail to a term that no parameter moves, whose score is simply itself.

@@ -13,6 +13,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.matching import require_unchanged
 from mcmc_infer.samplers.base import require_count
 from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
 from mcmc_infer.samplers.learning.proposal import Proposal
@@ -20,15 +21,7 @@ from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import rounding, significant
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.workflow.bridge import bridge
-from mcmc_infer.workflow.common import (
-    flatten,
-    model_of,
-    open_target,
-    require_converged,
-    require_unchanged,
-    stream,
-    thin,
-)
+from mcmc_infer.workflow.common import flatten, open_target, require_converged, require_fit, stream, thin
 
 FIRST_OFFERS = 500
 MOST_OFFERS = 100_000  # by default
@@ -66,16 +59,16 @@ def evidence(
     Raises `ModelError` unless every prior is normalised, and `ConvergenceError` for a fit that did not converge or a
     posterior that no proposal overlaps.
     """
-    model = model_of(fit, "evidence")
+    require_fit(fit, "evidence")
+    checks, model = require_unchanged(fit, "evidence"), fit.model
+    assert model is not None
     if reason := model.evidence_refusal():
         raise ModelError(f"This model has no evidence, because {reason}")
     require_converged(fit, "evidence")
-    most = _check_request(fit, model, error, max_calls)
-    rng, checks = stream("evidence", seed, fit), require_unchanged(fit, "evidence")
-    most -= checks
+    most, rng = _check_request(fit, model, error, max_calls) - checks, stream("evidence", seed, fit)
     with open_target(model, workers) as target, np.errstate(all="ignore"):
         target.tuning = fit.tuning or target.tuning
-        proposal, held = _choose_proposal(fit, *_lift(fit, target, rng), rng)
+        proposal, held = _choose_proposal(fit, *_lift(fit, model, target, rng), rng)
         offered, wanted = np.empty(0), min(FIRST_OFFERS, most)
         while True:
             offered = np.concatenate([offered, _offer(target, proposal, wanted - len(offered), rng)])
@@ -111,14 +104,14 @@ def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:
     return max_calls
 
 
-def _lift(fit: Fit, target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
+def _lift(fit: Fit, model: Model, target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
     """The draws as points `(chain, draw, d)`, and their log density, NaN where a point cannot be recovered.
 
     Many points share one integer or one angle, so each draw takes one of them in proportion to its density.
     """
     draws = thin({name: fit.draws[name] for name in fit.record.parameters}, MOST_DRAWS)
     log_likelihood = thin(fit.statistics, MOST_DRAWS)["log_likelihood"]
-    space, points = fit.require_model("evidence").space, target.unconstrain(flatten(draws))
+    space, points = model.space, target.unconstrain(flatten(draws))
     points[:, target.integer] += rng.uniform(-0.5, 0.5, (len(points), target.integer.sum()))
     resolved = _is_resolved(target, points)
     points[~resolved] = np.median(points[resolved], axis=0) if resolved.any() else 0.0

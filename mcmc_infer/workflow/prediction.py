@@ -1,6 +1,7 @@
 """Data that the model expects, before it has seen any or after."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name, take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
+from mcmc_infer.run import matching
 from mcmc_infer.run.export import Groups, to_inference_data
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.samplers.base import require_count
@@ -75,6 +77,11 @@ class Prediction(Tabular, Estimates):
         super().__init__(draws, {name: _supports(first[name], draws[name]) for name in draws})
         checkable = [name for name in draws if not changed and not has_hidden_limits(first[name])]
         self.observed = {name: model.data[name] for name in checkable}
+        # Only an export needs all of the prior's derived quantities. A few show by then whether they have changed.
+        self._first_derived: Values = {}
+        if fit is None:
+            with suppress(Exception):  # the export raises it
+                self._first_derived = model.derive(take(flat, slice(matching.DRAWS_COMPARED)))
 
     @cached_property
     def expected(self) -> Estimates:
@@ -121,9 +128,10 @@ class Prediction(Tabular, Estimates):
             for group, arrays in fit.groups(log_likelihood).items():
                 groups[group] = arrays if "data" in group or not arrays else thin(dict(arrays), count)
         for one in (self, *others):
-            if repeated := groups.keys() & one._groups().keys():
+            own = one._groups()
+            if repeated := groups.keys() & own.keys():
                 raise ModelError(f"Two of these predictions belong in the group {repeated.pop()}. Export them apart.")
-            groups |= one._groups()
+            groups |= own
         return to_inference_data(groups, attributes)
 
     def table(self) -> Table:
@@ -164,7 +172,11 @@ class Prediction(Tabular, Estimates):
 
     def _groups(self) -> Groups:
         if self.fit is None:
-            derived = self.model.derive(flatten(self.parameters))
+            flat, stored = flatten(self.parameters), self._first_derived
+            first = take(flat, slice(matching.DRAWS_COMPARED))
+            if stored and (difference := matching.compare_derived(self.model.derive, first, stored)):
+                raise matching.changed("to_arviz", difference)
+            derived = self.model.derive(flat)
             prior = self.parameters | {name: value[None] for name, value in derived.items()}
             return {"prior": prior, "prior_predictive": self.draws}
         if not self.at_new_inputs:

@@ -14,7 +14,7 @@ from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.summary.rows import Row, make_row
 from mcmc_infer.workflow.alternatives import Alternative, explore
-from mcmc_infer.workflow.common import model_of, require_converged, require_unchanged, stream
+from mcmc_infer.workflow.common import model_of, require_converged, stream
 from mcmc_infer.workflow.power_scaling import PowerScaling, scale_powers
 
 FITTED = "as fitted"
@@ -85,8 +85,8 @@ def sensitivity(
     if priors is None:
         return scale_powers(fit, model, rng)
     choices = _name_choices(priors)
-    require_unchanged(fit, "sensitivity")
-    return Sensitivity({FITTED: Alternative(fit, model, "fitted")} | explore(fit, choices, workers, rng), prob)
+    alternatives = explore(fit, model, choices, workers, rng)
+    return Sensitivity({FITTED: Alternative(fit, model, "fitted")} | alternatives, prob)
 
 
 def _name_choices(priors: Any) -> dict[str, Mapping[str, Any]]:

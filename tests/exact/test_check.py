@@ -85,6 +85,7 @@ def test_draws_that_read_a_rate_as_a_scale_are_caught():
     fit = mi.sample(counts(mi.Gamma(3, scale=2)), seed=1)
     fit.model = counts(mi.Gamma(3, rate=2))
     assert {"mean", "median"} <= {row.statistic for row in mi.check(fit).failures}
+    assert "did not make the draws" in str(mi.check(fit))
 
 
 def test_a_density_that_reads_a_rate_as_a_scale_is_caught(monkeypatch):

@@ -11,10 +11,10 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import LIKELIHOOD, Evaluator, Tuning, describe_values
 from mcmc_infer.model.target import total
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.matching import compare_with_draws
 
 POINTS_PER_WITNESS = 3
 WITNESSES = 4
-DRAWS_COMPARED = 5
 # Another processor or library rounds differently, and a change this small moves no summary.
 ABSOLUTE, RELATIVE = 1e-6, 1e-11
 
@@ -72,34 +72,16 @@ def require_model_of(path: Path, fit: Fit, model: Model) -> None:
     """Works in the user's parameters, which mean the same in every version."""
     shapes = {name: fit.draws[name].shape[2:] for name in fit.record.parameters}
     require_same_parameters(path, model, shapes, fit.supports)
-    if not fit.statistics:
-        return
-    stored = (fit.statistics["log_prior"] + fit.statistics["log_likelihood"])[0]
-    differences, tolerance = [], 100 * ABSOLUTE + fit.record.solver_error
-    for draw in np.linspace(0, len(stored) - 1, DRAWS_COMPARED).astype(int):
-        place = {name: fit.draws[name][0, draw] for name in shapes}
-        found = model.log_density(**place)
-        # A draw nearer to its bound than a float can show has lost the digits that fixed its density.
-        if not np.isclose(found, stored[draw], rtol=RELATIVE, atol=tolerance) and not _touches_bound(place, fit):
-            differences.append(_difference(place, "density", stored[draw], found))
-    if len(differences) > DRAWS_COMPARED / 2:
-        raise _foreign(path, differences[0])
-
-
-def _touches_bound(place: dict[str, Array], fit: Fit) -> bool:
-    return any(
-        np.isclose(np.ravel(value)[:, None], np.array(fit.supports[name])[:, :2], rtol=1e-11, atol=1e-300).any()
-        for name, value in place.items()
-        if value.dtype.kind == "f"
-    )
+    if difference := compare_with_draws(fit, model).difference:
+        raise _foreign(path, difference, " Or a variable that the model reads has changed since: restore it.")
 
 
 def _difference(place: dict[str, Array], part: str, stored: float, found: float) -> str:
     return f"at {describe_values(place)} its log {part} is {stored:.12g}, and this model's is {found:.12g}"
 
 
-def _foreign(path: Path, reason: str) -> ModelError:
+def _foreign(path: Path, reason: str, advice: str = "") -> ModelError:
     return ModelError(
         f"{path} belongs to another model or other data: {reason}. It is untouched. Use the model that made it, or "
-        "name another file."
+        f"name another file.{advice}"
     )

@@ -31,9 +31,10 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Fit:
     fit = _from_checkpoint(file) if live else _from_saved(file)
     if model is not None:
         require_model_of(file, fit, model)
-        fit.model = model
+        fit.model = fit.original_model = model
+        fit.observed_data = model.data or fit.observed_data  # in the order of the model's terms
         if live:
-            fit.draws, fit.observed_data = with_derived(fit.draws, model), model.data
+            fit.draws = with_derived(fit.draws, model)
     return fit
 
 

@@ -1,0 +1,172 @@
+"""Whether a model is still the one that made a fit's draws.
+
+A function can read a closure, a global or an array that has changed since the run, and no hash sees all of those. So
+the model is evaluated again at a few draws, and compared with what the fit stored for them.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.errors import ModelError
+from mcmc_infer.model.functions import take
+from mcmc_infer.model.model import Model
+from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values, describe_values
+
+if TYPE_CHECKING:
+    from mcmc_infer.run.fit import Fit
+
+DRAWS_COMPARED = 5
+CANDIDATES, COLUMNS = 2000, 16  # the draws that those are chosen from, and the elements of a quantity that count
+# A change of the log density this small moves no summary. A vectorised function's rounding depends on its batch.
+ABSOLUTE, RELATIVE, RELATIVE_IN_BATCHES = 1e-3, 1e-9, 1e-6
+NOISE_PROBES, NOISE_MARGIN = 3, 20
+REPEATS = 200  # of a derived quantity that differs, before it is known not to be random
+
+
+class Verdict(NamedTuple):
+    difference: str  # empty if the model matches
+    calls: int  # of the likelihood
+
+
+def require_unchanged(fit: "Fit", purpose: str) -> int:
+    """Raise `ModelError` unless the fit has its model, unchanged since the run. Returns the likelihood calls made."""
+    if fit.model is None:
+        raise ModelError(f"{purpose} needs the model, which a file does not hold. Use load(path, model).")
+    difference, calls = compare_with_draws(fit, fit.model)
+    if difference:
+        raise changed(purpose, difference)
+    return calls
+
+
+def changed(purpose: str, difference: str) -> ModelError:
+    """The error for a function that no longer gives what it gave."""
+    return ModelError(
+        f"{purpose} needs the model that made the draws, but it has changed: {difference}. One of its functions reads "
+        "a variable or an array that has been altered since. Restore that, or sample again. In a loop, bind the "
+        "loop's variable as a default: lambda a, power=power: ..."
+    )
+
+
+def compare_with_draws(fit: "Fit", model: Model) -> Verdict:
+    """The first difference in the log prior, the log likelihood or a derived quantity."""
+    if not fit.statistics:
+        return Verdict("", 0)
+    draws, stored = spread_draws(fit)
+    values = {name: draws[name] for name in fit.record.parameters}
+    kept = {name: function for name, function in model.derived.items() if name in draws}
+    try:
+        difference, calls = _compare_densities(fit, model, values, stored)
+        difference = difference or compare_derived(
+            lambda at: {name: function.arrays(at) for name, function in kept.items()}, values, draws
+        )
+    except Exception as error:
+        return Verdict(f"at the draws it now raises {type(error).__name__} ({str(error).rstrip('. ')})", 0)
+    return Verdict(difference, calls)
+
+
+def spread_draws(fit: "Fit") -> tuple[Values, Array]:
+    """A few draws that lie far apart, off the bounds if possible, and their `(n, 2)` log prior and log likelihood.
+
+    A change may show in one tail only, as that of a threshold does.
+    """
+    layout = fit.statistics["log_prior"].shape
+    count = layout[0] * layout[1]
+    chain, draw = np.unravel_index(np.linspace(0, count - 1, min(count, CANDIDATES)).astype(int), layout)
+    columns, at_bound = [], np.zeros(len(chain), dtype=bool)
+    for name, array in fit.draws.items():
+        table = array.reshape(*layout, -1)
+        elements = np.arange(table.shape[2])[:: 1 + table.shape[2] // COLUMNS]
+        columns.append(table[chain[:, None], draw[:, None], elements].astype(float))
+        if name in fit.record.parameters and array.dtype.kind == "f":
+            at_bound |= _is_at_bound(columns[-1], np.array([fit.supports[name][index][:2] for index in elements]))
+    with np.errstate(all="ignore"):
+        points = np.hstack(columns)
+        points = np.nan_to_num((points - points.mean(axis=0)) / points.std(axis=0), posinf=0, neginf=0)
+    rows: list[int] = []
+    distance = np.where(at_bound & (not at_bound.all()), -1.0, np.inf)
+    for _ in range(DRAWS_COMPARED):  # farthest-point traversal (Gonzalez 1985)
+        rows.append(int(distance.argmax()))
+        distance = np.minimum(distance, ((points - points[rows[-1]]) ** 2).sum(axis=1))
+    chosen = chain[rows], draw[rows]
+    stored = np.stack([fit.statistics[name][chosen] for name in ("log_prior", "log_likelihood")], axis=1)
+    return {name: array[chosen] for name, array in fit.draws.items()}, stored
+
+
+def compare_derived(derive: Callable[[Values], Values], values: Values, stored: Values) -> str:
+    """How `derive(values)` differs from `stored`, or "". A quantity that is random cannot be compared."""
+    for name, now in derive(values).items():
+        then = stored[name].astype(float)
+        if now.shape != then.shape and not (np.isnan(now).all() and np.isnan(then).all()):
+            return f"the derived quantity {name!r} had the shape {then.shape[1:]}, and now has {now.shape[1:]}"
+        size = np.abs(then[np.isfinite(then)]).max(initial=0)
+        # The floor is for a result that is all rounding, such as a residual.
+        same = now.shape != then.shape or np.isclose(now, then, rtol=1e-6, atol=1e-9 * size, equal_nan=True)
+        if np.all(same):
+            continue
+        where = tuple(np.argwhere(np.logical_not(same))[0])
+        point = take(values, slice(where[0], where[0] + 1))
+        # Alone and in a batch, or twice running: if these differ, the function is random or all rounding.
+        again = (derive(point)[name][0] for _ in range(REPEATS))
+        if all(np.allclose(one, now[where[0]], rtol=1e-6, atol=1e-9 * size, equal_nan=True) for one in again):
+            return _difference(take(point, 0), f"derived quantity {name!r}", then[where], now[where])
+    return ""
+
+
+def _compare_densities(fit: "Fit", model: Model, values: Values, stored: Array) -> Verdict:
+    now, calls = _log_terms(model, values)
+    tolerance = ABSOLUTE + (RELATIVE_IN_BATCHES if model.vectorized else RELATIVE) * np.abs(stored)
+    solver_error = fit.record.solver_error
+    tolerance[:, LIKELIHOOD if model.log_prior is None else slice(None)] += solver_error
+    # A draw nearer to its bound than a float can show has lost the digits that fixed its density.
+    at_bound = np.zeros(len(stored), dtype=bool)
+    for name, value in values.items():
+        if value.dtype.kind == "f":
+            at_bound |= _is_at_bound(value.reshape(len(value), -1), np.array(fit.supports[name])[:, :2])
+    gaps = np.nan_to_num(np.abs(now - stored), nan=np.inf, posinf=np.inf)
+    differs = gaps > tolerance
+    differs[at_bound, PRIOR] = False
+    if not differs[:, LIKELIHOOD].all():
+        differs[at_bound, LIKELIHOOD] = False
+    if solver_error and differs[:, LIKELIHOOD].mean() < 0.5:  # a rough solver is bounded only on average
+        differs[:, LIKELIHOOD] = False
+    for row, column in np.argwhere(differs):
+        nearby, used = _log_terms(model, _next_to(values, row))
+        calls += used
+        with np.errstate(invalid="ignore"):
+            noise = np.fmax.reduce(np.abs(nearby[:, column] - now[row, column]), initial=0.0)
+        if gaps[row, column] > NOISE_MARGIN * noise:
+            part = "log likelihood" if column == LIKELIHOOD else "log prior"
+            difference = _difference(take(values, row), part, stored[row, column], now[row, column])
+            rough = " (or its ODE solver is too rough: lower rtol and atol)" if solver_error and column != PRIOR else ""
+            return Verdict(difference + rough, calls)
+    return Verdict("", calls)
+
+
+def _log_terms(model: Model, values: Values) -> tuple[Array, int]:
+    """Unlike `Model.log_terms`, it calls the likelihood at a draw that has rounded to the edge of its prior."""
+    evaluation = model.space.evaluate_values(values)
+    terms = evaluation.terms[:, :2]
+    with np.errstate(invalid="ignore"):
+        terms[:, PRIOR] += model.log_prior_of(values)
+    return terms, evaluation.calls
+
+
+def _next_to(values: Values, row: int) -> Values:
+    """Points a few floats from one draw, towards the others. They show how much of the density there is rounding."""
+    rng, nearby = np.random.default_rng(0), take(values, [row] * NOISE_PROBES)
+    for name, value in nearby.items():
+        if value.dtype.kind == "f":
+            step = np.abs(np.spacing(value)) * np.sign(values[name].mean(axis=0) - value)
+            nearby[name] = value + step * rng.integers(1, 9, value.shape)
+    return nearby
+
+
+def _is_at_bound(elements: Array, bounds: Array) -> Array:
+    return np.any(np.isclose(elements[..., None], bounds, rtol=1e-11, atol=1e-300), axis=(1, 2))
+
+
+def _difference(place: Values, part: str, then: float, now: float) -> str:
+    return f"at {describe_values(place)} the {part} was {then:.10g}, and is now {now:.10g}"
