@@ -12,6 +12,7 @@ from mcmc_infer.plot.pairs import corner
 from mcmc_infer.plot.predictions import curve, predictive
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.report import TITLE, Report
+from mcmc_infer.run.storage.atomic import write_atomically
 from mcmc_infer.run.storage.packing import as_path
 from mcmc_infer.summary.render import escape_html
 
@@ -39,10 +40,12 @@ figcaption {{ color: #555; }}
 
 
 def save_report(fit: Fit, path: str | os.PathLike[str], prob: float = 0.9) -> None:
-    """Write `fit.report(prob)` as one self-contained HTML page, with the figures."""
+    """Write `fit.report(prob)` as one self-contained HTML page, with the figures, whole or not at all."""
     file, report = as_path(path, "save_report"), fit.report(prob)
+    if fit.model is not None:
+        fit.require_model("save_report")  # or the figures would only be left out
     figures = "\n".join(_embed(caption, draw) for caption, draw in _figures(report))
-    file.write_text(f"{HEAD}<body>\n{report.html(figures)}\n</body>\n</html>\n", encoding="utf-8")
+    write_atomically(file, [f"{HEAD}<body>\n{report.html(figures)}\n</body>\n</html>\n".encode()], "The report")
 
 
 def _figures(report: Report) -> Iterator[tuple[str, Callable[[Any], Any]]]:

@@ -1,8 +1,6 @@
 """A fit as one netCDF file: ArviZ's own groups, and one more for what else a fit holds."""
 
 import io
-import os
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.run.export import Groups, to_tree, variable_name
+from mcmc_infer.run.storage.atomic import write_atomically
 from mcmc_infer.run.storage.packing import join, require_known_format, split
 
 FORMAT = 1
@@ -35,22 +34,7 @@ def write(path: Path, groups: Groups, attributes: dict[str, str], extras: dict[s
     # In memory first: HDF5 does not recover from a full disk, and its locks fail on many clusters.
     image = io.BytesIO()
     tree.to_netcdf(image, engine="h5netcdf")
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            if path.exists():
-                partial.chmod(path.stat().st_mode)
-            file.write(image.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        message = f"The fit could not be saved as {path}: {error.strerror}. Any earlier file is untouched."
-        raise OSError(error.errno, message) from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+    write_atomically(path, [image.getbuffer()], "The fit")
 
 
 def read(path: Path) -> tuple[Groups, dict[str, Any]]:

@@ -93,12 +93,14 @@ def test_other_files_are_refused(path):
             mi.load(path)
 
 
-def test_a_full_disk_leaves_the_earlier_file(path, fit):
+@pytest.mark.parametrize("save", [mi.Fit.save, mi.plot.save_report])
+def test_a_full_disk_leaves_the_earlier_file(path, fit, save):
+    save(fit, path)
     before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
     try:
         with pytest.raises(OSError, match="could not be saved"):
-            fit.save(path)
+            save(fit, path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
