@@ -1,0 +1,91 @@
+"""Stan's long runs: `python -m benchmarks.field.long_runs FOLDER [MODEL ...]`.
+
+Each leaves its draws in FOLDER, from which `benchmarks.field.references` records their moments.
+"""
+
+import argparse
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.field.stan import Program
+
+CHAINS = 4
+SEED = 1
+
+
+class Settings(NamedTuple):
+    """Of one chain, which ends after `draws` or after `seconds` of CPU time."""
+
+    seconds: int
+    draws: int
+    warmup: int = 1000
+    adapt_delta: float = 0.8
+    metric: str = "diag_e"
+    initial: dict | None = None
+
+
+SETTINGS = {
+    "surgical": Settings(10, 25_000, adapt_delta=0.99),
+    "bones": Settings(10, 2500),
+    "survey": Settings(10, 5000),
+    "glmm": Settings(15, 2500, 500),
+    "dogs": Settings(20, 3000, adapt_delta=0.9),
+    "mtbh": Settings(20, 4000, adapt_delta=0.9),
+    "sir": Settings(20, 2500, metric="dense_e"),
+    "hmm": Settings(20, 1500, 500),
+    "pilots": Settings(25, 10_000, adapt_delta=0.99, metric="dense_e"),
+    "collapse": Settings(25, 10_000, adapt_delta=0.9),
+    "mth": Settings(30, 4000, 500),
+    "butterfly": Settings(35, 8000, 500),
+    "soil": Settings(35, 5000, adapt_delta=0.95),
+    "prophet": Settings(50, 2000, metric="dense_e"),
+    "splines": Settings(50, 3000, 500, adapt_delta=0.95),
+    "radon_all": Settings(50, 2500, 400),
+    "mixture5": Settings(45, 1000, 400),
+    "sat": Settings(60, 1500, 400),
+    "votes": Settings(80, 2000, 400, adapt_delta=0.9),
+    "science": Settings(100, 1500, 300),
+    "covid": Settings(150, 1000, 300, adapt_delta=0.9),
+    "kronecker": Settings(80, 1000, 200),
+    "prostate": Settings(150, 1000, 200),
+}
+
+
+def run(name: str, work: Path) -> None:
+    """Save `(chain, draw, *shape)` draws, cut to the shortest chain, with the settings and the cost."""
+    program, settings = Program(name, work), SETTINGS[name]
+    arguments = (
+        f"sample num_warmup={settings.warmup} num_samples={settings.draws} adapt delta={settings.adapt_delta} "
+        f"algorithm=hmc metric={settings.metric} random seed={SEED}"
+    )
+    if settings.initial:
+        (program.folder / "initial.json").write_text(json.dumps(settings.initial))
+        arguments += " init=initial.json"
+    chains, seconds = [], 0.0
+    for chain in range(1, CHAINS + 1):
+        draws, spent = program.run(f"{arguments} id={chain}", "chain", settings.seconds)
+        (program.folder / "chain.csv").unlink()
+        chains.append(draws)
+        seconds += spent
+        print(f"{name}, chain {chain}: {len(draws.get('lp__', []))} draws in {spent:.0f} CPU seconds", flush=True)
+        if not len(draws.get("lp__", [])):
+            break  # it never left warm-up, so the other chains would be cut to nothing
+    length = min(len(draws.get("lp__", [])) for draws in chains)
+    arrays = {key: np.stack([draws[key][:length] for draws in chains]) for key in chains[0]} if length else {}
+    facts = {"stan": program.version, "chains": len(chains), "seed": SEED, **settings._asdict(), "draws": length}
+    np.savez(program.folder / "draws.npz", run__=json.dumps(facts | {"cpu_seconds": round(seconds)}), **arrays)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", nargs="*", metavar="MODEL")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for job in [pool.submit(run, name, options.folder) for name in options.models or SETTINGS]:
+            job.result()

@@ -1,0 +1,48 @@
+"""Check that each model is Stan's posterior: `python -m benchmarks.field.same_posterior FOLDER [MODEL ...]`.
+
+At a few points, our log density plus the log Jacobian of the centring must be Stan's `log_prob` plus a constant.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.field.models import build
+from benchmarks.field.sources import NAMES
+from benchmarks.field.stan import Program
+from benchmarks.field.translation import from_stan
+
+POINTS = 6
+SECONDS = 120
+TOLERANCE = 1e-6
+SOLVER_TOLERANCE = {"sir": 1e-2, "soil": 1e-2}  # two ODE solvers agree only so far
+
+
+def differences(name: str, work: Path) -> tuple[float, float]:
+    """The range of Stan's log density over the points, and the range of ours minus Stan's."""
+    program, model = Program(name, work), build(name)
+    stan, ours = [], []
+    for seed in range(1, POINTS + 1):
+        # Short warm-ups of unequal length end at points between the start and the posterior's mass.
+        arguments = f"sample num_warmup={20 + 10 * seed} num_samples=1 algorithm=hmc engine=nuts max_depth=5"
+        point, _ = program.run(f"{arguments} random seed={seed}", "point", SECONDS, digits=18)
+        density, _ = program.run("log_prob constrained_params=point.csv jacobian=0", "density", SECONDS, digits=18)
+        values, log_jacobian = from_stan(name, {key: value[0] for key, value in point.items()})
+        stan.append(density["lp__"][0])
+        ours.append(model.log_density(**values) + log_jacobian)
+    return float(np.ptp(stan)), float(np.ptp(np.subtract(ours, stan)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", nargs="*", metavar="MODEL")
+    options = parser.parse_args()
+    failed = False
+    for name in options.models or NAMES:
+        spread, error = differences(name, options.folder)
+        same = error < SOLVER_TOLERANCE.get(name, TOLERANCE) < spread
+        failed |= not same
+        print(f"{name}: {'same' if same else 'DIFFERENT'}, to {error:.1e} over a range of {spread:.3g}", flush=True)
+    raise SystemExit(failed)
