@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 pytest.importorskip("resource")
 
@@ -66,7 +67,7 @@ def test_one_faulty_element_is_wrong(standard, fault, named):
     assert verdict.detail.startswith(f"{named} of x[30]")
 
 
-@pytest.mark.parametrize("row", [None, [np.nan, 0.01, 1, 0.01], [0, np.nan, 1, 0.01], [1, 5, 1, 5]])
+@pytest.mark.parametrize("row", [None, [np.nan, 0.01, 1, 0.01, 3], [0, np.nan, 1, 0.01, 3], [1, 5, 1, 5, 3]])
 def test_a_missing_quantity_or_a_huge_error_is_no_excuse(standard, row):
     record = normal_run(1)
     del record["moments"]["x[3]"]
@@ -74,9 +75,25 @@ def test_a_missing_quantity_or_a_huge_error_is_no_excuse(standard, row):
     assert judge(record, standard).word == "wrong"
 
 
+def test_the_error_of_an_sd_is_calibrated_on_antithetic_draws():
+    noise = np.random.default_rng(1).standard_normal((4, 1100, 200))
+    x = lfilter([np.sqrt(1 - 0.6**2)], [1, 0.6], noise, axis=1)[:, 100:]
+    errors = [(found.sd - 1) / found.mcse_sd for found in moments("bones", {"x": x}).values()]
+    assert abs(np.std(errors) - 1) < 4 / np.sqrt(2 * len(errors))
+
+
+def test_exact_draws_with_a_heavy_tail_are_right():
+    def draws(seed, length, count):
+        return {"x": np.random.default_rng(seed).lognormal(0, 1, (4, length, count))}
+
+    reference = Reference({"x[1]": moments("bones", draws(0, 25_000, 1))["x[1]"]})
+    runs = [{"outcome": "returned", "moments": {"x[1]": row}} for row in moments("bones", draws(1, 500, 200)).values()]
+    assert sum(judge(run, reference).word == "wrong" for run in runs) <= 1  # 0.2 are expected
+
+
 def stan_run(**changes):
     run = {"warmup": 1000, "draws": 2000, "r_hat": 1.0, "r_hat_as_written": 1.0, "ess": 2000} | changes
-    return references.interpret({"run": run, "moments": {"x[1]": [0, 0.02, 1, 0.02]}})
+    return references.interpret({"run": run, "moments": {"x[1]": [0, 0.02, 1, 0.02, 3]}})
 
 
 def test_only_a_long_failed_run_of_stan_excuses_an_error_and_only_one_that_names_the_cause():
@@ -91,7 +108,7 @@ def test_only_a_long_failed_run_of_stan_excuses_an_error_and_only_one_that_names
 
 @pytest.mark.parametrize("doubt", [{"r_hat": 1.2}, {"ess": 50}])
 def test_an_unconverged_reference_judges_nothing(doubt):
-    assert stan_run().moments == {"x[1]": Moments(0, 0.02, 1, 0.02)}
+    assert stan_run().moments == {"x[1]": Moments(0, 0.02, 1, 0.02, 3)}
     assert judge(normal_run(1), stan_run(**doubt)).word == "no reference"
 
 

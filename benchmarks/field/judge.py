@@ -27,15 +27,22 @@ def limit(comparisons: int) -> float:
     return float(stats.t.isf(FALSE_ALARMS / 2 / comparisons, DEGREES_OF_FREEDOM))
 
 
+def spread_of_squares(moments: Moments) -> float:
+    """What the error of an sd is proportional to, at a given effective sample size."""
+    return moments.sd * math.sqrt(max(moments.kurtosis - 1, 0))
+
+
 def discrepancies(found: dict[str, Moments], expected: dict[str, Moments]) -> dict[str, float]:
     """Found minus expected, for every mean and sd, in combined Monte Carlo errors. Infinite where none was found."""
     result = {}
     for label, theirs in expected.items():
-        ours = Moments(*found.get(label, [math.nan] * 4))
+        ours = Moments(*found.get(label, [math.nan] * 5))
+        # A run that by chance has no draw far out in a heavy tail understates both its sd and the error of that.
+        tails = max(1.0, spread_of_squares(theirs) / spread_of_squares(ours)) if spread_of_squares(ours) else 1.0
         most = theirs.sd / theirs.mcse_mean / math.sqrt(LEAST_ESS)  # of our error, as a multiple of the reference's
         for statistic, value, error, target, target_error in [
             ("mean", ours.mean, ours.mcse_mean, theirs.mean, theirs.mcse_mean),
-            ("sd", ours.sd, ours.mcse_sd, theirs.sd, theirs.mcse_sd),
+            ("sd", ours.sd, tails * ours.mcse_sd, theirs.sd, theirs.mcse_sd),
         ]:
             z = (value - target) / math.hypot(min(error, most * target_error), target_error)
             result[f"{statistic} of {label}"] = math.inf if math.isnan(z) else z

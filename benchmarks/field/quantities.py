@@ -12,12 +12,11 @@ SUBSET = 40
 
 
 class Moments(NamedTuple):
-    """With their Monte Carlo standard errors."""
-
     mean: float
     mcse_mean: float
     sd: float
     mcse_sd: float
+    kurtosis: float
 
 
 def invariants(name: str, draws: Draws) -> Draws:
@@ -48,11 +47,15 @@ def compared(name: str, draws: Draws) -> dict[str, np.ndarray]:
 
 
 def moments(name: str, draws: Draws) -> dict[str, Moments]:
-    """Of each compared quantity, by arviz-stats."""
+    """Of each compared quantity, with errors by arviz-stats."""
     from arviz_stats.base import array_stats
 
-    mcse = array_stats.mcse
-    return {
-        label: Moments(*map(float, [x.mean(), mcse(x, method="mean"), x.std(ddof=1), mcse(x, method="sd")]))
-        for label, x in compared(name, draws).items()
-    }
+    result = {}
+    for label, x in compared(name, draws).items():
+        mean, sd = x.mean(), x.std(ddof=1)
+        squares = (x - mean) ** 2
+        # The delta method. arviz-stats 0.8 takes an sd's ESS from the mean, which overstates it for HMC's draws.
+        mcse_sd = array_stats.mcse(squares, method="mean") / (2 * sd)
+        kurtosis = np.mean(squares**2) / np.mean(squares) ** 2
+        result[label] = Moments(*map(float, [mean, array_stats.mcse(x, method="mean"), sd, mcse_sd, kurtosis]))
+    return result

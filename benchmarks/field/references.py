@@ -48,7 +48,7 @@ def interpret(record: dict) -> Reference:
 
 
 def _published(name: str) -> dict[str, Moments]:
-    """posteriordb gives no error for the sd. That of a normal sample's sd stands in."""
+    """posteriordb gives no kurtosis and no error for the sd. Those of a normal sample stand in."""
     folder = posteriordb.database() / "reference_posteriors/summary_statistics"
     means, squares = (
         json.loads((folder / statistic / statistic / f"{'-'.join(SOURCES[name])}.json").read_text())
@@ -56,7 +56,7 @@ def _published(name: str) -> dict[str, Moments]:
     )
     rows = zip(means["names"], means["mean_value"], means["mcse_mean"], squares["mean_squared_value"], strict=True)
     return {
-        label: Moments(mean, error, math.sqrt(square - mean**2), error / math.sqrt(2))
+        label: Moments(mean, error, math.sqrt(square - mean**2), error / math.sqrt(2), 3.0)
         for label, mean, error, square in rows
     }
 

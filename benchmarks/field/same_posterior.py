@@ -24,8 +24,8 @@ def differences(name: str, work: Path) -> tuple[float, float]:
     program, model = Program(name, work), build(name)
     stan, ours = [], []
     for seed in range(1, POINTS + 1):
-        # Short warm-ups of unequal length end at points between the start and the posterior's mass.
-        arguments = f"sample num_warmup={20 + 10 * seed} num_samples=1 algorithm=hmc engine=nuts max_depth=5"
+        # Short warm-ups of unequal length end at points on the way from the start to the mass.
+        arguments = f"sample num_warmup={6 * seed} num_samples=1 algorithm=hmc engine=nuts max_depth=3"
         point, _ = program.run(f"{arguments} random seed={seed}", "point", SECONDS, digits=18)
         density, _ = program.run("log_prob constrained_params=point.csv jacobian=0", "density", SECONDS, digits=18)
         values, log_jacobian = from_stan(name, {key: value[0] for key, value in point.items()})
