@@ -1,35 +1,44 @@
 """A fit as ArviZ's groups."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from mcmc_infer.arrays import Array
 
 Groups = dict[str, Mapping[str, Array]]
 
+LEADING = ("chain", "draw")
 WITHOUT_DRAWS = ("observed_data", "constant_data", "predictions_constant_data")
+REPLICATES = ("posterior_predictive", "prior_predictive")
 
 
-def variable_name(name: str) -> str:
-    """A slash would name a subgroup. The division slash looks the same."""
-    return name.replace("/", "\N{DIVISION SLASH}")
+def variable_names(groups: Mapping[str, Collection[str]]) -> dict[str, str]:
+    """The name under which each quantity is exported: its own, unless a tree cannot hold that."""
+    names = {name: name for group in groups.values() for name in group}
+    for name in names:
+        if "/" in name or name in LEADING:  # a slash would name a subgroup, and the division slash looks the same
+            names[name] = _unused(name.replace("/", "\N{DIVISION SLASH}"), names.values())
+    return names
 
 
 def to_tree(groups: Groups, attributes: Mapping[str, Any]) -> Any:
     """An xarray DataTree. Arrays are `(chain, draw, *shape)`, except in the groups that hold data."""
     import xarray as xr
 
-    datasets = {}
-    for group, arrays in groups.items():
-        leading = () if group in WITHOUT_DRAWS else ("chain", "draw")
-        variables = {}
-        for name, array in arrays.items():
-            name = variable_name(name)
-            variables[name] = ((*leading, *(f"{name}_dim_{axis}" for axis in range(array.ndim - len(leading)))), array)
-        if arrays:
-            dataset = xr.Dataset(variables, attrs=dict(attributes))
-            datasets[group] = dataset.assign_coords({dim: range(size) for dim, size in dataset.sizes.items()})
-    return xr.DataTree.from_dict(datasets)
+    names, datasets = variable_names(groups), dict[str, dict[str, Any]]()
+    coordinates: dict[str, dict[str, Any]] = {}
+    for group, name, array, positions in _without_masked(groups):
+        leading = () if group in WITHOUT_DRAWS else LEADING
+        # A dimension would replace a variable of the same name.
+        own = [_unused(f"{names[name]}_dim_{axis}", names.values()) for axis in range(array.ndim - len(leading))]
+        datasets.setdefault(group, {})[names[name]] = (*leading, *own), array
+        labels = {dim: np.arange(size) for dim, size in zip([*leading, *own], array.shape, strict=True)}
+        coordinates.setdefault(group, {}).update(labels if positions is None else labels | {own[0]: positions})
+    return xr.DataTree.from_dict(
+        {group: xr.Dataset(variables, coordinates[group], dict(attributes)) for group, variables in datasets.items()}
+    )
 
 
 def to_inference_data(groups: Groups, attributes: Mapping[str, Any]) -> Any:
@@ -38,3 +47,46 @@ def to_inference_data(groups: Groups, attributes: Mapping[str, Any]) -> Any:
 
     tree = to_tree(groups, attributes)
     return az.from_datatree(tree) if hasattr(az, "from_datatree") else tree
+
+
+def _without_masked(groups: Groups) -> Iterator[tuple[str, str, Array, Array | None]]:
+    """Each array with its group and name, and the positions in the data of its first own axis, if some are masked.
+
+    ArviZ has no masks, and would count a placeholder as an observation. So the data, their replicates and their terms
+    keep only what was observed. The replicates of the rest go in a group of their own.
+    """
+    data = groups.get("observed_data", {})
+    masks = {name: _by_rows(mask) for name, values in data.items() if (mask := np.isnan(values)).any()}
+    for group, arrays in groups.items():
+        for name, array in arrays.items():
+            if name not in masks or group not in ("observed_data", "log_likelihood", *REPLICATES):
+                yield group, name, array, None
+                continue
+            masked, row = masks[name]
+            seen, unseen, layout = np.flatnonzero(~masked), np.flatnonzero(masked), array.shape[:2]
+            if group == "observed_data":
+                yield group, name, array.reshape(-1, *row)[seen], seen
+            elif group == "log_likelihood":  # flat, and of the observed alone; a vector family has one term a vector
+                shape = row if array.shape[2] == len(seen) * np.prod(row) else row[:-1]
+                yield group, name, array.reshape(*layout, len(seen), *shape), seen
+            elif array.shape[2:] == data[name].shape:
+                rows = array.reshape(*layout, len(masked), *row)
+                yield group, name, rows[:, :, seen], seen
+                yield f"{group}_masked", name, rows[:, :, unseen], unseen
+            else:  # from the prior of another model
+                yield group, name, array, None
+
+
+def _by_rows(mask: Array) -> tuple[Array, tuple[int, ...]]:
+    """Which rows are masked, and a row's shape: the most trailing axes that are always masked whole."""
+    for axes in range(1, mask.ndim + 1):
+        rows = mask.reshape(np.prod(mask.shape[:axes]), -1)
+        if (rows == rows[:, :1]).all():
+            break
+    return rows[:, 0], mask.shape[axes:]
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

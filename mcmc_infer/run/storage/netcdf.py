@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.run.export import Groups, to_tree, variable_name
+from mcmc_infer.run.export import Groups, to_tree, variable_names
 from mcmc_infer.run.storage.atomic import write_atomically
 from mcmc_infer.run.storage.packing import join, require_known_format, split
 
@@ -21,7 +21,10 @@ def write(path: Path, groups: Groups, attributes: dict[str, str], extras: dict[s
     """Replace `path` whole or not at all."""
     import xarray as xr
 
-    text, arrays = split(extras | {"names": {group: list(arrays) for group, arrays in groups.items()}})
+    masked = {name: data for name, data in groups["observed_data"].items() if np.isnan(data).any()}
+    text, arrays = split(
+        extras | {"masked": masked, "names": {group: list(arrays) for group, arrays in groups.items()}}
+    )
     tree = to_tree(groups, attributes)
     # End to end in one variable, since each costs HDF5 milliseconds.
     packed = io.BytesIO()
@@ -48,10 +51,12 @@ def read(path: Path) -> tuple[Groups, dict[str, Any]]:
                     raise ModelError(f"{path} was not saved by mcmc_infer. Try arviz.from_netcdf.")
                 require_known_format(path, int(tree.attrs[VERSION]), FORMAT)
                 extras = join(tree.attrs[OURS], _unpack(tree[OURS].dataset))
-                return {
-                    group: {name: tree[group].variables[variable_name(name)].values for name in names}
+                exported = variable_names(extras["names"])
+                groups: Groups = {
+                    group: {name: tree[group].variables[exported[name]].values for name in names}
                     for group, names in extras["names"].items()
-                }, extras
+                }
+                return groups | {"observed_data": {**groups["observed_data"], **extras.get("masked", {})}}, extras
         except ModelError:
             raise
         except (OSError, ValueError, KeyError, RuntimeError, EOFError) as error:
