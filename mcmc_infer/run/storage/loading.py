@@ -50,7 +50,10 @@ def _from_checkpoint(path: Path) -> Fit:
     contents = read_contents(Log(path))
     status, snapshot = contents.status, contents.snapshot
     if not status:
-        raise ModelError(f"{path} is empty. If it is the checkpoint of a run that is starting, try again shortly.")
+        raise ModelError(
+            f"{path} is empty. If it is the checkpoint of a run that is starting, try again shortly. Otherwise it is "
+            "damaged."
+        )
     chains = int(snapshot["sampler_state"]["chains"]) if snapshot else 1
     draws, statistics = lay_out(contents.values, contents.statistics, status["shapes"], chains, status["draws"])
     return _assemble(draws, statistics, status, snapshot)

@@ -86,16 +86,16 @@ class Log:
             if length ^ complement == COMPLEMENT:
                 return length
             time.sleep(0.01)
-        raise self._damage("its header is damaged")
+        raise self._damage("its header is broken")
 
     def _read_record(self, file: BinaryIO) -> Any:
         start = file.tell()
         described, size, checksum = FRAME.unpack(file.read(FRAME.size).ljust(FRAME.size))
         if not described or file.tell() + described + size > self.length:
-            raise self._damage(f"it is damaged at byte {start:,}")
+            raise self._damage(f"the record at byte {start:,} is broken")
         description, data = file.read(described), np.fromfile(file, np.uint8, size)
         if zlib.crc32(data.data, zlib.crc32(description)) != checksum:
-            raise self._damage(f"it is damaged after byte {start:,}")
+            raise self._damage(f"the record at byte {start:,} fails its checksum")
         layout, text = description.split(b"\n", 1)
         arrays, offset = [], 0
         for dtype, shape in json.loads(layout):
@@ -106,7 +106,7 @@ class Log:
 
     def _damage(self, reason: str) -> ModelError:
         return ModelError(
-            f"The checkpoint {self.path} cannot be used: {reason}. It is untouched. If it is a copy, copy it again; "
+            f"The checkpoint {self.path} is damaged: {reason}. It is untouched. If it is a copy, copy it again; "
             "or name another file to start afresh."
         )
 

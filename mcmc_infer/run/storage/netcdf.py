@@ -1,4 +1,4 @@
-"""A fit as one netCDF file: ArviZ's own groups, and one more for what else a fit holds."""
+"""A fit as one netCDF file: ArviZ's own groups, one more for what else a fit holds, and a checksum."""
 
 import io
 from pathlib import Path
@@ -10,57 +10,67 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.run.export import Groups, to_tree, variable_names
 from mcmc_infer.run.storage.atomic import write_atomically
+from mcmc_infer.run.storage.checksum import PROMISE, VERSION, damaged, require_intact, require_plausible, trailer
 from mcmc_infer.run.storage.packing import join, require_known_format, split
 
-FORMAT = 1
+FORMAT = 2
 OURS = "mcmc_infer"  # names the extra group, and the attribute that describes it
-VERSION = "mcmc_infer_format"
 
 
 def write(path: Path, groups: Groups, attributes: dict[str, str], extras: dict[str, Any]) -> None:
     """Replace `path` whole or not at all."""
     import xarray as xr
 
+    # ArviZ's group leaves the masked entries out.
     masked = {name: data for name, data in groups["observed_data"].items() if np.isnan(data).any()}
     text, arrays = split(
-        extras | {"masked": masked, "names": {group: list(arrays) for group, arrays in groups.items()}}
+        extras | {"names": {group: list(arrays) for group, arrays in groups.items()}, "masked": masked}
     )
     tree = to_tree(groups, attributes)
     # End to end in one variable, since each costs HDF5 milliseconds.
     packed = io.BytesIO()
     for array in arrays:
         np.save(packed, array, allow_pickle=False)
-    tree[OURS] = xr.Dataset(
-        {"arrays": ("byte", np.frombuffer(packed.getbuffer(), np.uint8))}, attrs={"count": len(arrays)}
-    )
-    tree.attrs |= attributes | {VERSION: FORMAT, OURS: text}
+    promise = {PROMISE: "CRC-32, at the end of the file"}  # in two places, so that no one sector holds both
+    ours = {"arrays": ("byte", np.frombuffer(packed.getbuffer(), np.uint8))}
+    tree[OURS] = xr.Dataset(ours, attrs={"count": len(arrays)} | promise)
+    tree.attrs |= attributes | {VERSION: FORMAT, OURS: text} | promise
     # In memory first: HDF5 does not recover from a full disk, and its locks fail on many clusters.
     image = io.BytesIO()
     tree.to_netcdf(image, engine="h5netcdf")
-    write_atomically(path, [image.getbuffer()], "The fit")
+    write_atomically(path, [image.getbuffer(), trailer(image.getbuffer())], "The fit")
 
 
 def read(path: Path) -> tuple[Groups, dict[str, Any]]:
-    """The groups and extras that were written. The file is closed afterwards."""
+    """The groups, but for the pointwise log likelihood, and the extras. The file is closed afterwards."""
+    with path.open("rb") as file:
+        has_checksum = require_intact(path, file)
+        file.seek(0)
+        try:
+            groups, extras = _parse(path, file)
+            if not has_checksum:
+                parameters = {name: groups["posterior"][name] for name in extras["record"]["parameters"]}
+                require_plausible(path, parameters, groups["sample_stats"].get("lp"), extras["densities"])
+        except (ModelError, MemoryError, ImportError):
+            raise
+        except Exception as error:  # each layer of the readers has its own
+            raise damaged(path, "it is cut off or cannot be read") from error
+    return groups, extras
+
+
+def _parse(path: Path, file: Any) -> tuple[Groups, dict[str, Any]]:
     import xarray as xr
 
-    with path.open("rb") as file:
-        try:
-            with xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
-                if VERSION not in tree.attrs:
-                    raise ModelError(f"{path} was not saved by mcmc_infer. Try arviz.from_netcdf.")
-                require_known_format(path, int(tree.attrs[VERSION]), FORMAT)
-                extras = join(tree.attrs[OURS], _unpack(tree[OURS].dataset))
-                exported = variable_names(extras["names"])
-                groups: Groups = {
-                    group: {name: tree[group].variables[exported[name]].values for name in names}
-                    for group, names in extras["names"].items()
-                }
-                return groups | {"observed_data": {**groups["observed_data"], **extras.get("masked", {})}}, extras
-        except ModelError:
-            raise
-        except (OSError, ValueError, KeyError, RuntimeError, EOFError) as error:
-            raise ModelError(f"{path} is not a saved fit or a checkpoint, or it is cut off or damaged.") from error
+    with xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
+        require_known_format(path, int(tree.attrs[VERSION]), FORMAT)
+        extras = join(tree.attrs[OURS], _unpack(tree[OURS].dataset))
+        exported = variable_names(extras["names"])
+        groups: Groups = {
+            group: {name: tree[group].variables[exported[name]].values for name in names}
+            for group, names in extras["names"].items()
+            if group != "log_likelihood"
+        }
+    return groups | {"observed_data": {**groups["observed_data"], **extras.get("masked", {})}}, extras
 
 
 def _unpack(ours: Any) -> list[Array]:

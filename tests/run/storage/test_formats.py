@@ -19,8 +19,8 @@ def coin():
     )
 
 
-@pytest.mark.parametrize("name", ["fit-1.nc", "run-1.checkpoint"])
-def test_the_first_formats_still_open(name):
+@pytest.mark.parametrize("name", ["fit-1.nc", "fit-2.nc", "run-1.checkpoint"])
+def test_every_format_still_opens(name):
     fit = mi.load(FIXTURES / name)
     assert (fit.seed, fit.calls, fit.record.sampler["name"]) == (1, 1246, "metropolis")
     assert fit.draws["a/Rs"].shape == (2, 50, 2)

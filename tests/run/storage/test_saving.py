@@ -1,10 +1,10 @@
 import resource
 
-import h5py
 import numpy as np
 import pytest
 
 import mcmc_infer as mi
+from mcmc_infer.run.storage import netcdf
 from tests.run.long_runs import SHORT, Tripwire, Y, assert_same_arrays, assert_same_run, line, schools
 
 
@@ -75,16 +75,16 @@ def test_another_model_is_refused(path, model):
         mi.load(path, model)
 
 
-def test_a_newer_format_is_refused(path):
-    with h5py.File(path, "r+") as file:
-        file.attrs["mcmc_infer_format"] += 1
+def test_a_newer_format_is_refused(path, fit, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(netcdf, "FORMAT", netcdf.FORMAT + 1)
+        fit.save(path)
     with pytest.raises(mi.ModelError, match="newer mcmc_infer"):
         mi.load(path)
 
 
-def test_other_files_are_refused(path):
-    with h5py.File(path, "r+") as file:
-        del file.attrs["mcmc_infer_format"]
+def test_other_files_are_refused(path, fit):
+    fit.to_arviz().to_netcdf(path)
     with pytest.raises(mi.ModelError, match="not saved by mcmc_infer"):
         mi.load(path)
     for content in (path.read_bytes()[:3000], b"a,b\n1,2\n", b""):
