@@ -22,9 +22,9 @@ SETTLING_STEPS = 8  # walkers start close to the posterior, but some of them as 
 class Emcee:
     """emcee's ensemble sampler. Each chain is an independent ensemble, its walkers laid end to end.
 
-    `moves` is passed to emcee as it is, and acts on unconstrained coordinates. By default it is differential
-    evolution, mixed with draws from the learned proposal, which carry walkers between modes. `walkers` is the size
-    of each ensemble.
+    `moves` is what emcee takes, and acts on unconstrained coordinates. A move that couples walkers or remembers earlier
+    steps is refused. The default is differential evolution, mixed with draws from the learned proposal, which carry
+    walkers between modes. `walkers` is the size of each ensemble.
     """
 
     name: ClassVar[str] = "emcee"
@@ -34,7 +34,9 @@ class Emcee:
     def __post_init__(self) -> None:
         require_count("walkers", self.walkers)
         if self.moves is not None:
-            _refuse_biased_moves(self.moves)
+            from mcmc_infer.samplers.emcee_moves import weighted_moves
+
+            weighted_moves(self.moves)
 
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
         fewest = max(2 * target.dimension, 4)
@@ -44,6 +46,11 @@ class Emcee:
                 f"emcee needs at least {fewest} walkers for this model, not {walkers}. Leave walkers unset."
             )
         learned = learn(target, modes, plan.ess, chains * walkers, rng)
+        if self.moves is not None:
+            from mcmc_infer.samplers.emcee_moves import require_sound, weighted_moves
+
+            for move, _ in weighted_moves(self.moves):
+                require_sound(move, learned.walkers.points, walkers, rng)
         state = learned.proposal.to_state() | learned.to_state()
         state |= {"chains": np.array(chains), "thin": np.array(1 + target.dimension // 2)}
         return self.advance(target, state, SETTLING_STEPS, plan, rng).state
@@ -51,14 +58,16 @@ class Emcee:
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         import emcee
 
+        from mcmc_infer.samplers.emcee_moves import weighted_moves
+
         class Ensemble(emcee.EnsembleSampler):
             def compute_log_prob(self, coords: Array) -> tuple[Array, Array]:
                 terms = target.evaluate(coords)
                 return total(terms), terms
 
-        chains, moves = int(state["chains"]), self.moves or _default_moves(Proposal.from_state(state), rng)
-        runs = []
+        chains, proposal, runs = int(state["chains"]), Proposal.from_state(state), []
         for points, terms in zip(np.split(state["points"], chains), np.split(state["terms"], chains), strict=True):
+            moves = _default_moves(proposal, rng) if self.moves is None else weighted_moves(self.moves)
             # Without a state of its own, emcee would copy NumPy's global one.
             seeded = np.random.RandomState(rng.integers(2**32, size=4)).get_state()
             start = emcee.State(points.copy(), total(terms), terms.copy(), random_state=seeded)
@@ -83,19 +92,3 @@ def _default_moves(proposal: Proposal, rng: np.random.Generator) -> list[tuple[A
         return points, proposal.log_density(current) - proposal.log_density(points)
 
     return [(emcee.moves.DEMove(), 0.7), (emcee.moves.MHMove(independent), 0.3)]
-
-
-def _refuse_biased_moves(moves: Any) -> None:
-    import emcee
-
-    for entry in moves if isinstance(moves, list | tuple) else [moves]:
-        move = entry[0] if isinstance(entry, list | tuple) else entry
-        if not isinstance(move, emcee.moves.Move):
-            raise ModelError(
-                f"moves takes an emcee move, or a list of moves or of (move, weight) pairs, not {entry!r}."
-            )
-        if isinstance(move, emcee.moves.DESnookerMove) and emcee.__version__ == "3.1.6":
-            raise ModelError(
-                "DESnookerMove samples the wrong distribution in emcee 3.1.6 (a unit Gaussian gets variance 0.7). "
-                "Use emcee.moves.DEMove(), or leave moves unset."
-            )

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from emcee import moves
 from scipy import special, stats
 
 import mcmc_infer as mi
@@ -93,10 +94,6 @@ def learned(local_share, **settings):
     return advanced(mi.Metropolis(), local_share=local_share, reach=0.6, thin=2, **memory, **settings)
 
 
-def ensemble(moves=None, chains=4):
-    return advanced(mi.Emcee(moves), chains=chains)
-
-
 def hamiltonian(rank):
     """Two ill-placed regions with jumps between them. Any force keeps HMC exact, so differences will do."""
 
@@ -142,7 +139,9 @@ KERNELS = {
     "warm-up's independent": (in_warm_up(lambda t, w, rng: population._jump(t, w, curved_proposal(), 12, rng)), 8000),
     "random walk": (advanced(mi.Metropolis("random_walk"), factor=0.6 * np.tri(4), thin=2), 8000),
     "user's": (advanced(mi.Metropolis(multiply), 10), 1500),
-    "emcee": (ensemble(chains=16), 3200),
+    "emcee": (advanced(mi.Emcee(), chains=16), 3200),
+    "emcee, stretch": (advanced(mi.Emcee(moves.StretchMove()), chains=16), 3200),
+    "emcee, matrix": (advanced(mi.Emcee(moves.GaussianMove(0.3 + 0.3 * np.eye(4), factor=2)), chains=2), 3200),
     "HMC": (hamiltonian(rank=4), 3000),
     "HMC at low rank": (hamiltonian(rank=2), 3000),
 }
