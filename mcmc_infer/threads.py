@@ -1,53 +1,113 @@
-"""BLAS threads. On our own small matrices they only spin and stall, but a model's large ones may need them."""
+"""BLAS threads. On our own small matrices they only spin and stall, but a model's large ones may need them.
+
+The setting usually belongs to the process, and changes how sums round. So fits in several threads take turns: those that want
+the same setting run together, and the rest wait for them to reach the end of a batch or a block.
+"""
 
 import functools
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-_lock = threading.Lock()
-_holders: list[None] = []  # runs may overlap in the user's threads: the first notes the setting, the last restores it
-_as_set: list[int] = []
+# A thread that blocks in the model's code, perhaps on the very thread that waits for it, loses its turn.
+IDLE_SECONDS, IDLE_LOAD = 0.25, 0.02  # the process counts as idle after so long under this share of a core
+LONGEST_WAIT = 240  # spells of IDLE_SECONDS, in case other work hides the idleness
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _lock:
-        if not _holders:
-            _as_set[:] = [library.get_num_threads() for library in _libraries()]
-        _holders.append(None)
-        _set([1] * len(_as_set))
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.pop()
-            if not _holders:
-                _set(_as_set)
+def one_blas_thread() -> Any:
+    """A context manager or decorator under which BLAS has one thread."""
+    return _turns.section(single=True)
 
 
-@contextmanager
-def users_blas_threads() -> Iterator[None]:
-    """Inside `one_blas_thread`, what the user had set."""
-    held = _as_set if _holders else []
-    _set(held)
-    try:
-        yield
-    finally:
-        _set([1] * len(held))
+def users_blas_threads() -> AbstractContextManager[None]:
+    """A context under which BLAS has as many threads as the user had set."""
+    return _turns.section(single=False)
 
 
 def allowed_threads() -> int:
     """As many as BLAS may use, which heeds OMP_NUM_THREADS and a scheduler's share of the cores."""
-    counts = _as_set if _holders else [library.get_num_threads() for library in _libraries()]
-    return min(counts, default=os.cpu_count() or 1)
+    with _turns.changed:
+        return min(_turns.users if _turns.sections else _read(), default=os.cpu_count() or 1)
 
 
-def _set(counts: list[int]) -> None:
-    for library, count in zip(_libraries() if counts else (), counts, strict=True):
-        library.set_num_threads(count)
+class _Turns:
+    """Which threads may run under the present setting: group mutual exclusion, first come first served."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.sections: dict[int, list[bool]] = {}  # each thread's nested wishes for a single BLAS thread
+        self.running: set[int] = set()
+        self.waiting: list[int] = []
+        self.users: list[int] = []  # each library's count, when the first section began
+        self.present: list[int] = []
+
+    @contextmanager
+    def section(self, single: bool) -> Iterator[None]:
+        thread = threading.get_ident()
+        with self.changed:
+            if not self.sections:
+                self.users = self.present = _read()
+            wishes = self.sections.setdefault(thread, [])
+            wishes.append(single)
+        try:
+            self._follow(thread, wishes)
+            yield
+        finally:
+            wishes.pop()
+            self._follow(thread, wishes)
+
+    def _follow(self, thread: int, wishes: list[bool]) -> None:
+        """Give up this thread's turn, and take one for its innermost section, or to put back the user's setting."""
+        with self.changed:
+            self.running.discard(thread)
+            counts = [1] * len(self.users) if wishes and wishes[-1] else self.users
+            try:
+                if self.waiting or (self.running and counts != self.present):
+                    self._wait(thread, counts)
+                # Even if it is unchanged, since under MKL or OpenMP each thread has a setting of its own.
+                _write(counts)
+                self.present = counts
+            finally:
+                if wishes:
+                    self.running.add(thread)
+                else:
+                    del self.sections[thread]
+
+    def _wait(self, thread: int, counts: list[int]) -> None:
+        def is_due() -> bool:
+            return self.waiting[0] == thread and (counts == self.present or not self.running)
+
+        self.waiting.append(thread)
+        try:
+            self.changed.notify_all()
+            spells, used = 0, time.process_time()
+            while not self.changed.wait_for(is_due, IDLE_SECONDS):
+                spells, before, used = spells + (self.waiting[0] == thread), used, time.process_time()
+                if spells and (used - before < IDLE_LOAD * IDLE_SECONDS or spells >= LONGEST_WAIT):
+                    self.running.clear()
+        finally:
+            self.waiting.remove(thread)
+            self.changed.notify_all()
+
+
+_turns = _Turns()
+
+
+def _read() -> list[int]:
+    return [library.get_num_threads() for library in _libraries()]
+
+
+def _write(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        if library.get_num_threads() != count:
+            # From 3.8, threadpoolctl silently ignores every thread but the first to set OpenBLAS, until told otherwise.
+            release = getattr(library, "clear_controlling_thread", lambda force: None)
+            release(force=True)
+            library.set_num_threads(count)
+            release(force=True)
 
 
 @functools.cache

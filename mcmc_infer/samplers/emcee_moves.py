@@ -53,7 +53,7 @@ def _mended(move: Any) -> Any:
     proposal = move.get_proposal
     if getattr(proposal, "mode", None) == "sequential":
         proposal.mode = "random"
-    if np.ndim(getattr(proposal, "scale", None)) == 2:
+    if np.ndim(getattr(proposal, "scale", 0)) == 2:
         cov, get_factor = proposal.scale, proposal.get_factor
         proposal.get_updated_vector = lambda random, points: (
             points + get_factor(random) * random.multivariate_normal(np.zeros(len(cov)), cov, len(points))
@@ -122,7 +122,7 @@ def _looks_at_others(move: Any, points: Array, others: Array, seed: Array) -> bo
         offers.append(move.get_proposal(ensemble, random)[0][0])
         next_draws.append(random.rand())
     # A proposal that uses more random numbers in some places gives the first walker different ones.
-    return next_draws[0] == next_draws[1] and not np.array_equal(*offers, equal_nan=True)
+    return next_draws[0] == next_draws[1] and not np.array_equal(offers[0], offers[1], equal_nan=True)
 
 
 def _name(move: Any) -> str:

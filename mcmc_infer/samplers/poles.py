@@ -15,6 +15,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.peaks import PeakFinder
 from mcmc_infer.optimize.propriety.chart import Chart, chart_walls
 from mcmc_infer.samplers.base import Block, Plan, Sampler, State
+from mcmc_infer.threads import one_blas_thread
 
 GAPS = np.array([1e-6, 1e-12])  # from a wall, between which the density must rise
 LEAST_RISE = 1.0
@@ -32,6 +33,7 @@ def start(sampler: Sampler, target: Target, modes: Sequence[Mode], plan: Plan, r
     return sampler.start(target, modes, plan, rng)
 
 
+@one_blas_thread()  # anew for each block, which lets a fit in another thread have a turn
 def advance(sampler: Sampler, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
     """The sampler's next block, with its draws in the target's own coordinates."""
     if "walls" not in state:
