@@ -1,7 +1,7 @@
 """BLAS threads. On our own small matrices they only spin and stall, but a model's large ones may need them.
 
-The setting usually belongs to the process, and changes how sums round. So fits in several threads take turns: those that want
-the same setting run together, and the rest wait for them to reach the end of a batch or a block.
+The setting usually belongs to the process, and changes how sums round. So fits in several threads take turns: those
+that want the same setting run together, and the rest wait for them to reach the end of a batch or a block.
 """
 
 import functools
