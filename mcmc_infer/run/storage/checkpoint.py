@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcmc_infer.errors import ModelError
 from mcmc_infer.run.storage.journal import Journal
+from mcmc_infer.run.storage.lock import sole_writer
 from mcmc_infer.run.storage.log import Log
 from mcmc_infer.run.store import Columns
 
@@ -75,25 +75,11 @@ class Checkpoint:
             with self.resources:
                 yield Contents()
             return
-        import filelock
-
-        path = self.log.path
-        # The system lifts this lock when its holder dies, so a killed run never blocks its own resumption.
-        lock = filelock.FileLock(path.with_name(f"{path.name}.lock"), blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise ModelError(
-                f"Another run is writing the checkpoint {path}. Wait for it, or name another file. To read its draws "
-                "so far, use load()."
-            ) from None
-        try:
+        with sole_writer(self.log.path):
             contents = read_contents(self.log)
             self.written = contents.values, contents.values.count
             with self.resources:
                 yield contents
-        finally:
-            lock.release()
 
     def begin(self, contents: Contents, describe: Callable[[], dict[str, Any]]) -> None:
         """Start writing. `describe` gives the run's status at any moment."""

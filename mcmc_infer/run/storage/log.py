@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mcmc_infer.errors import ModelError
+from mcmc_infer.run.storage.lock import another_writer
 from mcmc_infer.run.storage.packing import join, require_known_format, split
 
 MAGIC = b"mcmc_infer checkpoint\n"
@@ -56,6 +57,9 @@ class Log:
         for buffer in buffers:
             checksum = zlib.crc32(buffer, checksum)
         self.path.touch()
+        # Some file systems lock for one node only, and a suspended run can lose its lease.
+        if self.length != (self._committed_length() if self.path.stat().st_size else 0):
+            raise another_writer(self.path)
         with self.path.open("r+b") as file:
             if not self.length:
                 self._commit(file, HEADER.size)
