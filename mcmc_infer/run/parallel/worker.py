@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
+import psutil
 from threadpoolctl import threadpool_limits
 
 from mcmc_infer.model.space import Evaluation, Values
@@ -68,8 +69,11 @@ def settle(token: str, model: Path, parent: int) -> None:
     """Prepare a process that we started. Ctrl-C is the parent's business, and it must not outlive the parent."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # psutil tells the parent from a later process with its number. On Windows, os.getppid() never changes.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         model.unlink(missing_ok=True)
         os._exit(1)
 
