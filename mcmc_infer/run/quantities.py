@@ -11,6 +11,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import UserFunction, canonical
 from mcmc_infer.model.space import Values
+from mcmc_infer.run.memory import require_room_to_derive
 from mcmc_infer.summary.autocorrelation import error_of_average
 from mcmc_infer.summary.circular import unwrap
 from mcmc_infer.summary.diagnostics import diagnose_one
@@ -70,6 +71,7 @@ def derive(fit: "Fit", functions: Mapping[str, Callable[..., Any]] | None = None
         if not isinstance(name, str) or not name or canonical(name) in taken:
             raise ModelError(f"{name!r} cannot name a derived quantity: it is reserved, or the model's. Use another.")
         call = _by_name(fit, function, f"the derived quantity {name!r}", [other for other in draws if other != name])
+        require_room_to_derive({name: call}, _flatten(draws))
         draws[name] = _over_draws(call, draws)
         if maximum is not None and set(call.names) <= set(known := maximum.values | maximum.derived):
             peak = call.arrays({key: np.asarray(value)[None] for key, value in known.items()})[0]
@@ -115,10 +117,13 @@ def _by_name(fit: "Fit", function: Any, role: str, names: list[str]) -> UserFunc
     return UserFunction(function, role, names, fit.model.inputs, None if fit.model.vectorized else False)
 
 
+def _flatten(draws: Values) -> Values:
+    return {name: value.reshape(math.prod(value.shape[:2]), *value.shape[2:]) for name, value in draws.items()}
+
+
 def _over_draws(call: UserFunction, draws: Values) -> Array:
-    layout = next(iter(draws.values())).shape[:2]
-    results = call.arrays({name: value.reshape(math.prod(layout), *value.shape[2:]) for name, value in draws.items()})
-    return results.reshape(*layout, *results.shape[1:])
+    results = call.arrays(_flatten(draws))
+    return results.reshape(*next(iter(draws.values())).shape[:2], *results.shape[1:])
 
 
 def _least_ess(fit: "Fit", names: list[str]) -> float:

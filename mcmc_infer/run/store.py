@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.model import Model
+from mcmc_infer.run.memory import require_room_to_derive
 
 
 class Columns:
@@ -84,5 +85,7 @@ def with_derived(draws: dict[str, Array], model: Model) -> dict[str, Array]:
     layout = next(iter(draws.values())).shape[:2]
     if not model.derived or not layout[1]:
         return draws
-    flat = model.derive({name: value.reshape(-1, *value.shape[2:]) for name, value in draws.items()})
+    values = {name: value.reshape(-1, *value.shape[2:]) for name, value in draws.items()}
+    require_room_to_derive(model.derived, values)
+    flat = model.derive(values)
     return draws | {name: value.reshape(*layout, *value.shape[1:]) for name, value in flat.items()}
