@@ -26,6 +26,7 @@ HEAP = struct.Struct("<8sQ")  # a global heap's signature and size
 HEAP_OBJECT = struct.Struct("<H6xQ")  # an object's index and size
 HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 ZEROS_IN_A_ROW = 8
+HALF_ZEROED = 1e-300  # a float that has lost its high bytes is smaller
 
 
 def trailer(content: bytes | memoryview) -> bytes:
@@ -57,11 +58,12 @@ def require_plausible(path: Path, parameters: dict[str, Array], lp: Array | None
     for name, draws in parameters.items():
         if lp is not None and draws.shape[:2] != lp.shape:
             raise damaged(path, f"the draws of {name} are missing")
-        if draws.dtype.kind == "f" and not draws.all():
-            # An element may really be 0 if it never moves, or nears underflow. A half-zeroed float is under 1e-300.
-            least = np.abs(draws).min(axis=(0, 1), where=np.abs(draws) > 1e-300, initial=np.inf)
-            zeros = np.flatnonzero((draws == 0) & (least > 1e-100) & (least < np.inf))
-            if (zeros[ZEROS_IN_A_ROW:] - zeros[:-ZEROS_IN_A_ROW] == ZEROS_IN_A_ROW).any():
+        if draws.dtype.kind == "f" and (lost := np.abs(draws) < HALF_ZEROED).any():
+            # An element may really be 0 if it never moves, or if it comes near to underflowing.
+            least = np.abs(draws).min(axis=(0, 1), where=~lost, initial=np.inf)
+            zeros = np.flatnonzero(lost & (least > 1e-100) & (least < np.inf))
+            at_an_end = np.isin([0, draws.size - 1], zeros).any()  # where most of the sector held something else
+            if at_an_end or (zeros[ZEROS_IN_A_ROW:] - zeros[:-ZEROS_IN_A_ROW] == ZEROS_IN_A_ROW).any():
                 raise damaged(path, f"some draws of {name} have been zeroed")
 
 

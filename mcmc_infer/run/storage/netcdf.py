@@ -2,13 +2,13 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.run.export import Groups, to_tree, variable_names
+from mcmc_infer.run.export import LEADING, Groups, to_tree, variable_names
 from mcmc_infer.run.storage.atomic import write_atomically
 from mcmc_infer.run.storage.checksum import PROMISE, VERSION, damaged, require_intact, require_plausible, trailer
 from mcmc_infer.run.storage.packing import join, require_known_format, split
@@ -58,21 +58,25 @@ def read(path: Path) -> tuple[Groups, dict[str, Any]]:
     return groups, extras
 
 
-def _parse(path: Path, file: Any) -> tuple[Groups, dict[str, Any]]:
-    import xarray as xr
+def _parse(path: Path, file: BinaryIO) -> tuple[Groups, dict[str, Any]]:
+    import h5py  # xarray would take longer to open the file than the checksum does
 
-    with xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
-        require_known_format(path, int(tree.attrs[VERSION]), FORMAT)
-        extras = join(tree.attrs[OURS], _unpack(tree[OURS].dataset))
+    with h5py.File(file, "r") as root:
+        require_known_format(path, version := int(np.squeeze(root.attrs[VERSION])), FORMAT)
+        packed = io.BytesIO(root[OURS]["arrays"][...].tobytes())
+        arrays = [np.load(packed, allow_pickle=False) for _ in range(int(np.squeeze(root[OURS].attrs["count"])))]
+        extras = join(root.attrs[OURS], arrays)
         exported = variable_names(extras["names"])
+        if version == 1:
+            exported |= {name: name for name in LEADING}
         groups: Groups = {
-            group: {name: tree[group].variables[exported[name]].values for name in names}
+            group: {name: _values(root[group][exported[name]]) for name in names}
             for group, names in extras["names"].items()
             if group != "log_likelihood"
         }
     return groups | {"observed_data": {**groups["observed_data"], **extras.get("masked", {})}}, extras
 
 
-def _unpack(ours: Any) -> list[Array]:
-    packed = io.BytesIO(ours["arrays"].values.tobytes())
-    return [np.load(packed, allow_pickle=False) for _ in range(ours.attrs["count"])]
+def _values(variable: Any) -> Array:
+    """netCDF has no booleans, so xarray writes them as bytes, and notes that."""
+    return variable[...].astype(bool) if variable.attrs.get("dtype") == "bool" else variable[...]

@@ -1,5 +1,6 @@
 """Damage to a saved fit is an error, never other draws or a hang."""
 
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -45,14 +46,13 @@ def zeroed_and_without_a_checksum(content):
 
 @pytest.mark.parametrize("damage", [zeroed, flipped, cut_or_extended, zeroed_and_without_a_checksum])
 def test_damage_anywhere_is_found_before_hdf5_reads_it(whole, damage, tmp_path, monkeypatch):
-    monkeypatch.setattr(xr, "open_datatree", lambda *args, **kwargs: pytest.fail("HDF5 was given a damaged file"))
+    monkeypatch.setattr(h5py, "File", lambda *args, **kwargs: pytest.fail("HDF5 was given a damaged file"))
     for content in damage(whole):
         (tmp_path / "fit.nc").write_bytes(content)
         with pytest.raises(mi.ModelError, match="damaged"):
             mi.load(tmp_path / "fit.nc")
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # h5netcdf closing what never opened
 def test_a_lost_sector_in_the_first_format_never_gives_other_parameters(tmp_path):
     expected, refused = mi.load(FIXTURES / "fit-1.nc"), 0
     for content in (contents := zeroed((FIXTURES / "fit-1.nc").read_bytes())):
