@@ -1,28 +1,23 @@
 """The Python in the README and the manual runs, page by page, and their links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from benchmarks.programs import PAGES, source, wrong_answers
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if source(page)], ids=lambda page: page.name)
+def test_the_code_runs_and_prints_its_answers(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
-    script.write_text("\n".join(blocks(page)), encoding="utf-8")
+    script.write_text(source(page), encoding="utf-8")
     namespace = {"__name__": "__main__"}
     exec(compile(script.read_text(encoding="utf-8"), script, "exec"), namespace)
     plt.close("all")
     assert "mi" in namespace
+    assert wrong_answers(page.name, capsys.readouterr().out) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
