@@ -12,13 +12,15 @@ from mcmc_infer.distributions.base import FLOAT64, Distribution
 from mcmc_infer.distributions.batch import align, merge
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.distributions.location_scale import LocationScale
-from mcmc_infer.distributions.numerics import row_sums
+from mcmc_infer.distributions.numerics import is_traced, row_sums
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import is_failure
 from mcmc_infer.model.batches import Named, Shapes, distribution_batches, one_distribution
 from mcmc_infer.model.data import DataSet, labels_of, refuse_misaligned
 from mcmc_infer.model.functions import UserFunction, any_traced, batch_size, take
 from mcmc_infer.model.space import Values
+from mcmc_infer.model.watch.logs import describe_underflow
+from mcmc_infer.model.watch.watching import Watch
 
 ONE_DATA_SET = "y"
 TERMS_AT_ONCE = 2**15  # what stays in cache
@@ -52,11 +54,26 @@ class LogTerms:
         return False, 0
 
     def explain(self, values: Values) -> str:
-        terms = self._terms(self.function.single(values))
+        role, watch = self.function.role, Watch(self.function, values)
+        if not watch.returned and watch.logs.zero_place:  # math.log raises
+            return f"In {role}, {describe_underflow(watch.logs.zero_place)}"
+        result = self.function.single(values)
+        terms, result = self._terms(result), self._density(result)
         if np.isfinite(terms).all():
             return ""
         index, position = first_position(~np.isfinite(terms))
-        return f"{self.function.role} returned {terms[index]}{position and f' in term {position}'}."
+        position = position and f" in term {position}"
+        if np.iscomplexobj(result) and (given := np.asarray(result)[index]).imag:
+            return (
+                f"{role} returned the complex number {given:.6g}{position}, but a log density is real. For complex "
+                "residuals r write np.abs(r) ** 2; where the imaginary part is only rounding, take .real."
+            )
+        cause = watch.logs.zero_place and f" In it, {describe_underflow(watch.logs.zero_place)}"
+        return f"{role} returned {terms[index]}{position}.{cause}"
+
+    def _density(self, result: Any) -> Any:
+        """The part of a result that is the log density."""
+        return result
 
     def _sum(self, result: Any) -> float:
         if isinstance(result, float):
@@ -78,6 +95,11 @@ class LogTerms:
             raise ModelError(
                 f"{self.function.role} must return a number, or one term per observation, not {result!r}.{mend}"
             ) from None
+        if not is_traced(terms) and np.asarray(result).dtype.kind == "b":
+            raise ModelError(
+                f"{self.function.role} returned a boolean, but must return a log density: True would count as 1 and "
+                "False as 0. For a constraint, return np.where(allowed, 0.0, -np.inf)."
+            )
         own = terms.shape[bool(self.function.vectorized) :]
         if len(own) == 2 and own[0] == own[1] > 1:
             raise ModelError(
@@ -143,10 +165,19 @@ class LogDensity(LogTerms):
         density = result[0] if type(result) is tuple else result
         return density if isinstance(density, float) else float(self._terms(result).sum())
 
+    def _density(self, result: Any) -> Any:
+        """As emcee reads a vectorised result: a row for each point, whose first item is the density."""
+        vectorized = self.function.vectorized
+        if isinstance(result, tuple) and not (vectorized and isinstance(result[0], tuple | float)):
+            return result[0]
+        if not vectorized:
+            return result
+        if isinstance(result, list | tuple) or getattr(getattr(result, "dtype", None), "kind", "") in ("O", "V"):
+            return [row[0] if isinstance(row, list | tuple | np.void) or np.ndim(row) else row for row in result]
+        return getattr(result, "iloc", result)[:, 0] if np.ndim(result) > 1 else result
+
     def _terms(self, result: Any) -> Any:
-        if isinstance(result, list) and self.function.vectorized and result and isinstance(result[0], tuple):
-            result = [row[0] for row in result]
-        terms = super()._terms(result[0] if isinstance(result, tuple) else result)
+        terms = super()._terms(self._density(result))
         if not self.function.vectorized and terms.size != 1:  # emcee would read all but the first as blobs
             raise ModelError(
                 f"The log density returned {terms.size} numbers. Sum them, or return a tuple: (density, other values)."

@@ -11,6 +11,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.target import Target
+from mcmc_infer.model.watch.checks import SlipCheck
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers import HMC, Metropolis, poles
 from mcmc_infer.samplers.base import Plan, Sampler, State
@@ -35,6 +36,7 @@ class Choice:
         self.sampler: Sampler = SAMPLERS.get(asked, Metropolis)() if isinstance(asked, str) else asked
         self.untraced = untraced
         self.accelerator: Accelerator | None = None
+        self.slips: SlipCheck | None = None
         self.evaluation = "plain calls"
 
     @property
@@ -49,6 +51,8 @@ class Choice:
         """Check the model at points of finite density, and settle how to evaluate it."""
         target.reserve(5 * len(points))
         target.calls += model.space.check(points, target.tuning)
+        self.slips = SlipCheck(model, target)
+        self.slips.at_start(points[0])
         self.accelerator = Accelerator(model, target, self.untraced)
         self.accelerator.equip(points, CALLS_PER_DRAW * plan.ess + CALLS_BEFORE_SAMPLING, self.needs_gradient)
         if self.automatic and target.dimension > NEVER_LEARNED:
@@ -70,8 +74,11 @@ class Choice:
         return poles.start(self.sampler, target, modes, plan, rng)
 
     def verify(self, points: Array) -> None:
+        """Check the model, and the way it was evaluated, at the posterior's draws."""
         if self.accelerator:
             self.accelerator.verify(points)
+        if self.slips:
+            self.slips.at_draws(points)
 
     def state(self) -> dict[str, Any]:
         history = self.accelerator.history if self.accelerator else []
@@ -80,5 +87,6 @@ class Choice:
     def restore(self, model: Model, target: Target, state: dict[str, Any]) -> None:
         if self.automatic:
             self.sampler = SAMPLERS[state["sampler"]]()
+        self.slips = SlipCheck(model, target)
         self.accelerator, self.evaluation = Accelerator(model, target), state["evaluation"]
         self.accelerator.repeat(state["history"])
