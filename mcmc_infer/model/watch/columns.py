@@ -46,13 +46,13 @@ class Columns:
         self._meant: set[tuple[Sources, Sources]] = set()
 
     def see(self, operation: Operation) -> None:
-        shape = operation.result.shape if is_array(operation.result) else ()
+        shape: tuple[int, ...] = operation.result.shape if is_array(operation.result) else ()
         if crossed := [note for array in operation.arrays if (note := self._crossed.get(array))]:
             self._follow(operation, crossed, math.prod(shape))
         elif _length(shape):
             self._note_vector(operation, shape)
-        elif len(shape) >= 2 and shape[-1] == shape[-2] > 1:
-            self._meet(operation, shape[-1])
+        elif len(last := shape[-2:]) == 2 and min(last) == max(last) > 1:
+            self._meet(operation, max(last))
 
     def slip(self, result: Any) -> str:
         """What is wrong, if anything, given what the function returned for us to sum."""

@@ -62,7 +62,7 @@ def poisson_line(counts):
 
 def test_terms_skipped_at_the_draws_are_named():
     with pytest.raises(mi.ModelError, match=r"at the draw a=.*NaN.*skips \d+ of 20 terms"):
-        sample(mi.Model(LINE, log_likelihood=lambda a, b: np.nansum(np.log(a + b * x) - 2 * (a + b * x - y) ** 2)))
+        sample(mi.Model({"a": mi.Normal(1.4, 0.2)}, log_likelihood=lambda a: np.nansum(0.01 * np.sqrt(a + x))))
 
 
 def test_terms_skipped_only_far_from_the_mass_are_harmless():
