@@ -9,10 +9,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
+PEER = "NumPyro"  # stands in where posteriordb has no reference posterior
 # Name: (data set, reference posterior).
 SOURCES = {
     "kidiq": ("kidiq", "kidiq-kidscore_momiq"),
-    "wells": ("wells_data", None),
+    "wells": ("wells_data", PEER),
     "garch": ("garch", "garch-garch11"),
     "mixture": ("low_dim_gauss_mix", "low_dim_gauss_mix-low_dim_gauss_mix"),
     "ark": ("arK", "arK-arK"),
@@ -20,12 +21,13 @@ SOURCES = {
     "schools": ("eight_schools", "eight_schools-eight_schools_noncentered"),
     "gp": ("gp_pois_regr", "gp_pois_regr-gp_pois_regr"),
     "diamonds": ("diamonds", "diamonds-diamonds"),
-    "radon": ("radon_mn", None),
-    "irt": ("irt_2pl", None),
+    "radon": ("radon_mn", PEER),
+    "irt": ("irt_2pl", PEER),
 }
 NAMES = list(SOURCES)
+PEER_MOMENTS = Path(__file__).parent / "peers" / "moments.json"
 
-# Among up to 288 correlated comparisons, chance passes this about once in 500 runs.
+# Among up to 432 correlated comparisons, chance passes this about once in 350 runs.
 AGREEMENT = 4.5
 
 Draws = Mapping[str, np.ndarray]
@@ -59,11 +61,11 @@ def regression_data(name: str) -> tuple[np.ndarray, np.ndarray]:
     return d.X[:, 1:] - d.X[:, 1:].mean(axis=0), d.Y
 
 
-def reference(name: str) -> Moments | None:
-    """The reference means and mean squares, or None where posteriordb has none."""
+def reference(name: str) -> Moments:
+    """posteriordb's means and mean squares or, where it has none, the `moments` of a long run of NumPyro."""
     posterior = SOURCES[name][1]
-    if posterior is None:
-        return None
+    if posterior == PEER:
+        return json.loads(PEER_MOMENTS.read_text())[name]["moments"]
     result = {}
     for statistic, suffix in [("mean_value", ""), ("mean_squared_value", "^2")]:
         folder = database() / "reference_posteriors/summary_statistics" / statistic / statistic
@@ -94,14 +96,17 @@ def effective_draws(draws: Draws) -> float:
 
 
 def moments(draws: Draws) -> Moments:
-    """The mean and mean square of every scalar, with Monte Carlo errors by arviz-stats."""
+    """The mean, mean square and sd of every scalar, with Monte Carlo errors by arviz-stats."""
     from arviz_stats.base import array_stats
 
-    return {
-        label + suffix: (float(np.mean(x**power)), float(array_stats.mcse(x**power, method="mean")))
-        for label, x in scalars(draws).items()
-        for power, suffix in [(1, ""), (2, "^2")]
-    }
+    result = {}
+    for label, x in scalars(draws).items():
+        result[label] = float(x.mean()), float(array_stats.mcse(x, method="mean"))
+        result[f"{label}^2"] = float(np.mean(x**2)), float(array_stats.mcse(x**2, method="mean"))
+        # method="sd" takes the ESS of the draws, not of their squares, and so understates the error under HMC.
+        sd, variance_error = float(x.std()), float(array_stats.mcse((x - x.mean()) ** 2, method="mean"))
+        result[f"sd({label})"] = sd, variance_error / (2 * sd)
+    return result
 
 
 def discrepancies(found: Moments, expected: Moments) -> dict[str, float]:
@@ -113,5 +118,5 @@ def discrepancies(found: Moments, expected: Moments) -> dict[str, float]:
 
 
 def compare(name: str, draws: Draws) -> dict[str, float]:
-    """`discrepancies` of `fit.draws` from the reference; empty where there is none."""
-    return discrepancies(moments(draws), reference(name) or {})
+    """`discrepancies` of `fit.draws` from the reference."""
+    return discrepancies(moments(draws), reference(name))

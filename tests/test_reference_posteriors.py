@@ -7,12 +7,12 @@ import pytest
 
 import mcmc_infer as mi
 from benchmarks import densities
-from benchmarks.posteriordb import AGREEMENT, NAMES, SOURCES, compare, effective_draws
+from benchmarks.posteriordb import AGREEMENT, NAMES, compare, effective_draws, reference, scalars
 from benchmarks.posteriors import build
 
 pytestmark = pytest.mark.skipif("POSTERIORDB" not in os.environ, reason="POSTERIORDB is not set")
 
-QUICK = {"kidiq", "ark", "schools"}
+QUICK = {"kidiq", "ark", "schools", "wells", "radon"}
 
 
 def cases(names):
@@ -20,17 +20,19 @@ def cases(names):
 
 
 @pytest.mark.filterwarnings("ignore::scipy.integrate.ODEintWarning")
-@pytest.mark.parametrize("name", cases(name for name in NAMES if SOURCES[name][1]))
+@pytest.mark.parametrize("name", cases(NAMES))
 def test_defaults_agree_with_the_reference(name):
     fit = mi.sample(build(name), seed=1)
     errors = compare(name, fit.draws)
+    assert set(scalars(fit.draws)) <= set(reference(name))
     assert max(map(abs, errors.values())) < AGREEMENT, errors
     assert effective_draws(fit.draws) > 0.99 * 2000
 
 
-@pytest.mark.parametrize("name", cases(name for name in NAMES if not SOURCES[name][1]))
-def test_defaults_converge_where_there_is_no_reference(name):
-    assert effective_draws(mi.sample(build(name), seed=1).draws) > 0.99 * 2000
+def test_the_comparison_catches_a_spread_that_is_a_fifth_too_wide():
+    draws = dict(mi.sample(build("wells"), seed=1).draws)
+    draws["alpha"] = draws["alpha"] + 0.2 * (draws["alpha"] - draws["alpha"].mean())
+    assert compare("wells", draws)["sd(alpha)"] > AGREEMENT
 
 
 def test_the_comparison_catches_a_bias_of_a_fifth_of_a_standard_deviation():
