@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_infer.distributions.numerics import HUGE, is_traced
+from mcmc_infer.distributions.units import plain
 from mcmc_infer.errors import ModelError
 
 # While JAX traces a model, this wraps what jax.numpy returns, so that NumPy code can go on with it.
@@ -50,21 +51,30 @@ PROBABILITIES = Domain(0.0, 1.0, "probabilities that sum to 1", axes=1, sums_to_
 VECTOR = Domain(-math.inf, math.inf, "a vector of real numbers", axes=1)
 
 
-def as_floats(value: Any) -> Any:
-    """A float64 copy, so that a buffer that the user fills again changes nothing. Masked or complex is NaN."""
+def as_floats(value: Any, real: str = "") -> Any:
+    """A float64 copy, so that a buffer that the user fills again changes nothing. Masked is NaN.
+
+    So is complex, unless `real` names the value for an `ArgumentError`. A unit that does not cancel is a `UnitError`.
+    """
+    value = plain(value, real or "A value")
     if is_traced(value):
         return value
     if is_jax_tracer(value) and (adopt := ADOPT_TRACER.get(None)):
         return adopt(value)
     if isinstance(value, list | tuple) and _holds_traced(value):
-        return np.stack([as_floats(item) for item in value])
+        return np.stack([as_floats(item, real) for item in value])
     array = np.array(value)
-    if array.dtype.kind == "c":
-        array = np.where(array.imag == 0, array.real, np.nan)
-    elif value is None or array.dtype.kind not in "fiubO":
+    if value is None or array.dtype.kind not in "fiubcO":
         raise TypeError(f"{value!r} is not a number")
-    elif array.dtype.kind == "O":
+    if array.dtype.kind == "O":
         array = without_gaps(array)
+    if array.dtype.kind == "c":
+        if real:  # even with no imaginary part, as it has none where a factor happens to be 0
+            raise ArgumentError(
+                f"{real} is complex, and must be real. Take np.abs or .real of it, or "
+                "describe the real and imaginary parts as two data sets."
+            )
+        array = np.where(array.imag == 0, array.real, np.nan)
     array = array.astype(float, copy=False)
     if hasattr(value, "filled"):
         return np.where(np.ma.getmaskarray(value), np.nan, array)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions import restriction
+from mcmc_infer.distributions import measured, restriction, units
 from mcmc_infer.distributions.arguments import BOUND, REAL, ArgumentError, Domain, as_floats, first_position
 from mcmc_infer.distributions.numerics import Variate, keep, log_one_minus_exp, shape_of
 from mcmc_infer.errors import ModelError
@@ -43,6 +43,11 @@ class Distribution:
     ordered = False
     periodic = False
     labelled: tuple[Any, ...] = ()  # the pandas and xarray objects among the arguments, as they were given
+    takes_units = False  # whether its values may be quantities; if not, they and its arguments are pure numbers
+    shifts = False  # whether it stays in the family when the zero of its unit moves, as from °C to K
+    pure_units: tuple[str, ...] = ()  # those that it takes for pure numbers
+    quantities: Mapping[str, tuple[Any, Any]] = {}  # the numbers and unit of each argument that has one, as given
+    unit: Any = None  # of its values, and so of `arguments`
     form: Any = None  # what two members of a family must share, beside argument names, to be stacked
 
     def _bind(self, arguments: dict[str, Any], options: dict[str, Any]) -> None:
@@ -59,12 +64,7 @@ class Distribution:
             elif not isinstance(value, Distribution):
                 if hasattr(type(value), "loc"):
                     self.labelled = (*self.labelled, value)
-                try:
-                    arguments[name] = as_floats(value)
-                except (TypeError, ValueError) as error:
-                    raise ModelError(
-                        f"{self.family}: {name} must be a number or an array of numbers, not {value!r}."
-                    ) from error
+                arguments[name] = self._read_argument(name, value)
             elif name in self.domains or name in ("lower", "upper"):
                 raise ModelError(
                     f"{self.family}: {name} cannot be a distribution. Give it a prior of its own, and make this "
@@ -72,7 +72,41 @@ class Distribution:
                 )
             else:
                 self.labelled += value.labelled
+                if value.quantities:
+                    self.quantities = {**self.quantities, name: (value, value.unit)}
         self.arguments = arguments
+        if self.quantities:
+            self.unit = measured.own_unit(self)
+            self.arguments = measured.arguments_in(self, self.unit)
+
+    def _read_argument(self, name: str, value: Any) -> Any:
+        numbers, unit = units.split(value)
+        try:
+            numbers = as_floats(numbers, f"{self.family}: {name}")
+        except ArgumentError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"{self.family}: {name} must be a number or an array of numbers, not {value!r}."
+            ) from error
+        if unit is not None:
+            self.quantities = {**self.quantities, name: (numbers, unit)}
+        return numbers
+
+    def in_unit(self, unit: Any) -> "Distribution":
+        """The same distribution over plain numbers, which are values in `unit`. None is for pure numbers."""
+        if unit is not None and not self.takes_units:
+            from mcmc_infer.distributions.compound import rescaled  # which is built on this module
+
+            return rescaled(self, unit)
+        other = self.replace(measured.arguments_in(self, unit), self.shape)
+        other.quantities, other.unit = {}, None
+        return other
+
+    def _beside(self, value: Any) -> tuple["Distribution", Any]:
+        """This distribution and a user's values, in one unit."""
+        numbers, unit = units.split(value)
+        return self if unit is None and self.unit is None else self.in_unit(unit), as_floats(numbers)
 
     def _set_options(
         self,
@@ -196,8 +230,9 @@ class Distribution:
 
         It is -inf outside the support, and NaN where an argument is invalid.
         """
+        distribution, value = self._beside(value)
         with np.errstate(all="ignore"):
-            return np.asarray(self.log_density_at(Variate(as_floats(value))))[()]
+            return np.asarray(distribution.log_density_at(Variate(value)))[()]
 
     def log_density_at(self, x: Variate, inside: bool = False) -> Any:
         """`log_density` for the model layer. `inside` promises that `x` is in the support."""
@@ -241,11 +276,11 @@ class Distribution:
 
     def log_cdf(self, value: Any) -> Any:
         """log P(X <= value) for each element, after truncation."""
-        return restriction.log_tail(self, as_floats(value), upper=False)
+        return restriction.log_tail(*self._beside(value), upper=False)
 
     def log_sf(self, value: Any) -> Any:
         """log P(X > value) for each element, after truncation."""
-        return restriction.log_tail(self, as_floats(value), upper=True)
+        return restriction.log_tail(*self._beside(value), upper=True)
 
     def draw(self, rng: np.random.Generator, count: int | None = None) -> Array:
         """One random value, or `count` of them along a new first axis.

@@ -7,9 +7,11 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import saddle_point
 from mcmc_infer.distributions.arguments import FINITE, NON_NEGATIVE, POSITIVE, REAL
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate, clip, is_traced, safe_log, times_log
+from mcmc_infer.distributions.units import ANGLES
 from mcmc_infer.errors import ModelError
 
 TURN = 2 * math.pi
@@ -31,6 +33,7 @@ class Uniform(Between):
     """Constant density from `lower` to `upper`. With `periodic=True` the two ends are one point, as for a phase."""
 
     domains = {"lower": FINITE, "upper": FINITE}
+    takes_units = shifts = True
 
     def __init__(self, lower: Any, upper: Any, *, periodic: bool = False, **options: Any) -> None:
         if periodic:
@@ -58,6 +61,7 @@ class LogUniform(Between):
     """Density ∝ 1/x from `lower` to `upper`, both positive: every decade is as likely as any other."""
 
     domains = {"lower": POSITIVE, "upper": POSITIVE}
+    takes_units = True
 
     def __init__(self, lower: Any, upper: Any, **options: Any) -> None:
         self._bind({"lower": lower, "upper": upper}, options)
@@ -92,7 +96,9 @@ class Beta(Distribution):
 
     def _log_density(self, x: Variate) -> Any:
         alpha, beta = self.arguments["alpha"], self.arguments["beta"]
-        return times_log(alpha - 1, x.log) + times_log(beta - 1, x.log_complement) - special.betaln(alpha, beta)
+        terms = times_log(alpha - 1, x.log) + times_log(beta - 1, x.log_complement) - special.betaln(alpha, beta)
+        size = saddle_point.known_size(alpha, beta)
+        return saddle_point.mend(terms, size, lambda: saddle_point.log_beta(alpha, beta, x.log, x.log_complement))
 
     def _log_cdf(self, x: Any) -> Any:
         return np.log(special.betainc(self.arguments["alpha"], self.arguments["beta"], x))
@@ -113,6 +119,7 @@ class VonMises(Distribution):
 
     domains = {"mu": REAL, "kappa": NON_NEGATIVE}
     periodic = True
+    pure_units = ANGLES
 
     def __init__(self, mu: Any, kappa: Any, **options: Any) -> None:
         self._bind({"mu": mu, "kappa": kappa}, options)

@@ -1,13 +1,14 @@
 """Distributions made from others."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions import restriction
+from mcmc_infer.distributions import restriction, units
 from mcmc_infer.distributions.arguments import PROBABILITIES, PROBABILITY
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.discrete import draw_categories
@@ -21,6 +22,11 @@ def _inner(candidate: Any, family: str) -> Distribution:
     if distribution is None or not distribution.normalised or distribution.ordered:
         raise ModelError(f"{family} is made from normalised, unordered distributions, not from {candidate!r}.")
     return distribution
+
+
+def _inherit_units(outer: Distribution, parts: list[Distribution]) -> None:
+    outer.takes_units = outer.shifts = all(part.takes_units for part in parts)  # a part that cannot shift will say so
+    outer.pure_units = max((part.pure_units for part in parts), key=len)
 
 
 class Mixture(Distribution):
@@ -39,6 +45,7 @@ class Mixture(Distribution):
         if len(kinds) > 1:
             raise ModelError("A Mixture's components must be all continuous or all discrete, and alike in shape.")
         self.discrete, self.event_axes = kinds.pop()
+        _inherit_units(self, list(parts.values()))
         self._bind({"weights": weights, **parts}, options)
         if shape_of(self.arguments["weights"])[-1:] != (len(parts),):
             raise ModelError(f"Mixture has {len(parts)} components, so it needs as many weights along the last axis.")
@@ -114,6 +121,7 @@ class Censored(Distribution):
         if inner.event_axes or not given:
             raise ModelError("Censored takes a scalar family, and at least one of lower=, upper=, left= and right=.")
         self.discrete, self.limits = inner.discrete, inner.limits
+        _inherit_units(self, [inner])
         self._bind({"distribution": inner, **given}, {})
 
     def natural_support(self) -> tuple[Any, Any]:
@@ -146,3 +154,47 @@ class Censored(Distribution):
             )
         values = restriction.draw(self.arguments["distribution"], rng, shape)
         return clip(values, *self.support()).astype(values.dtype)
+
+
+class Rescaled(Distribution):
+    """A continuous family of pure numbers, over values in a unit that is `factor` of them: degrees, or percent."""
+
+    def __init__(self, distribution: Distribution, factor: float) -> None:
+        self.factor = self.form = factor
+        self.periodic, self.open_limits = distribution.periodic, distribution.open_limits
+        self.limits = (distribution.limits[0] / factor, distribution.limits[1] / factor)
+        self._bind({"distribution": distribution}, {})
+
+    def natural_support(self) -> tuple[Any, Any]:
+        lower, upper = self.arguments["distribution"].support()
+        return lower / self.factor, upper / self.factor
+
+    def contains(self, x: Variate) -> Any:
+        return True  # the inner distribution sees to it
+
+    def _log_density(self, x: Variate) -> Any:
+        return self.arguments["distribution"].log_density_at(Variate(x.value * self.factor)) + math.log(self.factor)
+
+    def _log_cdf(self, x: Any) -> Any:
+        return self.arguments["distribution"].log_cdf(x * self.factor)
+
+    def _log_sf(self, x: Any) -> Any:
+        return self.arguments["distribution"].log_sf(x * self.factor)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return restriction.draw(self.arguments["distribution"], rng, shape) / self.factor
+
+
+def rescaled(distribution: Distribution, unit: Any) -> Distribution:
+    """A family of pure numbers, over values in `unit`."""
+    factor, pure = units.pure_factor(unit, distribution.pure_units), distribution.in_unit(None)
+    if factor == 1:
+        return pure
+    # Only where the family's own range fixes the scale can plain arguments mean just one thing.
+    fixed = pure.periodic or pure.family in ("Beta", "VonMises")
+    if factor is None or not fixed or pure.ordered:
+        raise units.UnitError(
+            f"{pure.family} describes plain numbers, but its values have the unit {units.describe(unit)}. Choose a "
+            "unit and give the numbers in it, with astropy's .to_value(unit) or pint's .m_as(unit)."
+        )
+    return Rescaled(pure, factor)

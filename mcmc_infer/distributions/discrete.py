@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import saddle_point
 from mcmc_infer.distributions.arguments import (
     COUNT,
     INTEGER,
@@ -30,16 +31,20 @@ from mcmc_infer.distributions.numerics import (
     log_softmax,
     safe_log,
     safe_log_complement,
+    surely,
     times_log,
 )
 from mcmc_infer.distributions.positive import log_lower_gamma, log_upper_gamma
+from mcmc_infer.distributions.units import COUNTS
 
-LARGEST_DRAWN_RATE = 1e18  # NumPy's generator refuses more, as the draw would overflow an int64
+LARGEST_DRAWN_RATE = 1e18  # the draw must fit an int64
+NORMAL_RATE = 1e12  # from here the skewness is under 1e-6, and NumPy's acceptance test is losing its digits
 
 
 class Counts(Distribution):
     discrete = True
     limits = (0.0, math.inf)
+    pure_units = COUNTS
 
 
 class Trials(Counts):
@@ -99,7 +104,8 @@ class Binomial(Trials):
         failures = self.n - x.value
         ways = -np.log1p(self.n) - special.betaln(failures + 1.0, x.value + 1.0)
         ways = np.where(x.value * failures == 0, 0.0, ways)  # exactly, so that a sure outcome has probability 1
-        return ways + times_log(x.value, log_p) + times_log(failures, log_q)
+        terms = ways + times_log(x.value, log_p) + times_log(failures, log_q)
+        return saddle_point.mend(terms, self.n, lambda: saddle_point.log_binomial(x.value, failures, log_p, log_q))
 
 
 class Poisson(Counts):
@@ -117,7 +123,8 @@ class Poisson(Counts):
 
     def _log_density(self, x: Variate) -> Any:
         log_rate = self.arguments["log_rate"] if "log_rate" in self.arguments else safe_log(self.rate)
-        return times_log(x.value, log_rate) - self.rate - x.log_factorial
+        terms = times_log(x.value, log_rate) - self.rate - x.log_factorial
+        return saddle_point.mend(terms, x.value, lambda: saddle_point.log_poisson(x.value, self.rate, log_rate))
 
     def _log_cdf(self, x: Any) -> Any:
         return log_upper_gamma(x + 1, self.rate)
@@ -126,7 +133,7 @@ class Poisson(Counts):
         return log_lower_gamma(x + 1, self.rate)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.poisson(np.minimum(self.rate, LARGEST_DRAWN_RATE), shape)
+        return _draw_poisson(self.rate, rng, shape)
 
 
 class NegativeBinomial(Counts):
@@ -145,7 +152,11 @@ class NegativeBinomial(Counts):
     def _log_density(self, x: Variate) -> Any:
         alpha, (log_p, log_q) = self.arguments["alpha"], log_sigmoids(self._log_odds())
         ways = -np.log(x.value + alpha) - special.betaln(x.value + 1.0, alpha)  # exact as alpha grows without limit
-        return ways + alpha * log_q + times_log(x.value, log_p)
+        return saddle_point.mend(
+            ways + alpha * log_q + times_log(x.value, log_p),
+            saddle_point.known_size(x.value, alpha),
+            lambda: saddle_point.log_binomial(x.value, alpha, log_p, log_q) - np.log1p(x.value / alpha),
+        )
 
     def _log_cdf(self, x: Any) -> Any:
         return np.log(special.betaincc(x + 1, self.arguments["alpha"], special.expit(self._log_odds())))
@@ -155,7 +166,7 @@ class NegativeBinomial(Counts):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         rate = rng.standard_gamma(self.arguments["alpha"], shape) * np.exp(self._log_odds())
-        return rng.poisson(np.minimum(rate, LARGEST_DRAWN_RATE), shape)
+        return _draw_poisson(rate, rng, shape)
 
 
 class DiscreteUniform(Between):
@@ -219,6 +230,14 @@ class Categorical(Counts):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return draw_categories(np.exp(self.log_p), rng, shape)
+
+
+def _draw_poisson(rate: Any, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    counts = rng.poisson(np.minimum(rate, NORMAL_RATE), shape)
+    if surely(rate < NORMAL_RATE):
+        return counts
+    rate = np.minimum(rate, LARGEST_DRAWN_RATE)
+    return np.where(rate < NORMAL_RATE, counts, np.rint(rng.normal(rate, np.sqrt(rate), shape)).astype(np.int64))
 
 
 def draw_categories(p: Array, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -10,11 +10,12 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import ArgumentError, as_floats
 from mcmc_infer.distributions.base import Distribution, show
 from mcmc_infer.distributions.bounded import Beta, LogUniform, Uniform, VonMises
-from mcmc_infer.distributions.discrete import Bernoulli, Binomial, DiscreteUniform, Poisson
+from mcmc_infer.distributions.discrete import Bernoulli, Binomial, DiscreteUniform, NegativeBinomial, Poisson
 from mcmc_infer.distributions.location_scale import Cauchy, Laplace, LogNormal, Normal, StudentT
 from mcmc_infer.distributions.multivariate import Dirichlet, MultivariateNormal
-from mcmc_infer.distributions.numerics import Variate
+from mcmc_infer.distributions.numerics import Variate, is_traced
 from mcmc_infer.distributions.positive import Exponential, Gamma, HalfCauchy, HalfNormal, InverseGamma, Weibull
+from mcmc_infer.errors import ModelError
 
 # Our own families are faster, can be compiled, and keep their mass at the edges.
 ANYWHERE: dict[str, Callable[..., Distribution]] = {
@@ -40,6 +41,7 @@ UNSHIFTED: dict[str, Callable[..., Distribution]] = {
     "bernoulli": lambda p: Bernoulli(p),
     "binom": lambda n, p: Binomial(n, p),
     "poisson": lambda mu: Poisson(mu),
+    "nbinom": lambda n, p: NegativeBinomial(mu=n * (1 - p) / p, alpha=n),
 }
 TABULATED = ("rv_histogram", "rv_sample")
 
@@ -61,8 +63,10 @@ def as_distribution(candidate: Any) -> Distribution | None:
     defaults = {"loc": 0.0} if hasattr(generator, "logpmf") else {"loc": 0.0, "scale": 1.0}
     names = [*(generator.shapes or "").replace(",", " ").split(), *defaults]
     given = {**defaults, **dict(zip(names, candidate.args, strict=False)), **candidate.kwds}
-    arguments = {name: as_floats(given[name])[()] for name in names}
+    arguments = {name: as_floats(given[name], f"scipy.stats.{generator.name}: {name}")[()] for name in names}
     name = generator.name if type(generator).__module__.startswith("scipy.") else None  # a subclass may take any name
+    if "scale" not in arguments:
+        _require_whole(generator, arguments)
     if name in ANYWHERE:
         return ANYWHERE[name](**arguments)
     unshifted, unscaled = np.all(arguments["loc"] == 0), np.all(arguments.get("scale") == 1)
@@ -73,6 +77,22 @@ def as_distribution(candidate: Any) -> Distribution | None:
     if name == "vonmises" and unscaled:  # SciPy's repeats along the whole line
         return VonMises(arguments["loc"], arguments["kappa"])
     return SciPyFamily(generator, arguments)
+
+
+def _require_whole(generator: Any, arguments: dict[str, Any]) -> None:
+    """SciPy lets a discrete family put its mass anywhere, and ours is on whole numbers."""
+    if is_traced(arguments["loc"]):
+        return
+    atoms = np.add.outer(arguments["loc"], _listed(generator) if hasattr(generator, "xk") else 0.0)
+    if (between := np.abs(atoms - np.rint(atoms)) > 0).any():
+        raise ModelError(
+            f"A discrete distribution must be over whole numbers, but this one of SciPy's is at {atoms[between][0]:g}. "
+            "Number its values 0, 1, ..., as Categorical(p) does, and look them up or shift them in your function."
+        )
+
+
+def _listed(generator: Any) -> Array:
+    return generator.xk[generator.pk > 0]
 
 
 class SciPyFamily(Distribution):
@@ -90,6 +110,10 @@ class SciPyFamily(Distribution):
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={show(value)}" for name, value in self.arguments.items())
         return f"scipy.stats.{self.generator.name}({arguments})"
+
+    def atoms(self) -> Array | None:
+        """The values of an `rv_discrete(values=...)`, before `loc` shifts them."""
+        return _listed(self.generator) if hasattr(self.generator, "xk") else None
 
     def natural_support(self) -> tuple[Any, Any]:
         lower, upper = self.generator.support(**self.arguments)
@@ -112,4 +136,6 @@ class SciPyFamily(Distribution):
         arguments = self.arguments
         if self.discrete:  # some of these generators take their counts only as integers
             arguments = {name: np.int64(v) if np.all(v == np.floor(v)) else v for name, v in arguments.items()}
+        if hasattr(self.generator, "xk"):  # its own would truncate the values to integers before shifting them
+            return np.rint(rng.choice(self.generator.xk, shape, p=self.generator.pk) + arguments["loc"]).astype(int)
         return self.generator.rvs(**arguments, size=shape, random_state=rng)

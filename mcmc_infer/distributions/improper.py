@@ -17,6 +17,7 @@ class Unnormalised(Distribution):
     normalised = False
     exact_at_edges = False
     bounds_truncate = False
+    takes_units = True
 
     def __init__(self, lower: Any = None, upper: Any = None, **options: Any) -> None:
         self._bind({}, {"lower": lower, "upper": upper, **options})

@@ -16,6 +16,7 @@ class LocationScale(Distribution):
     """mu + sigma × a symmetric standard variable."""
 
     domains = {"mu": REAL, "sigma": POSITIVE}
+    takes_units = shifts = True
 
     @property
     def mu(self) -> Any:
@@ -83,6 +84,7 @@ class LogNormal(Gaussian):
 
     limits = (0.0, math.inf)
     open_limits = True
+    takes_units = False  # mu is a logarithm, which cannot say of what unit
 
     def __init__(self, mu: Any, sigma: Any, **options: Any) -> None:
         self._bind({"mu": mu, "sigma": sigma}, options)

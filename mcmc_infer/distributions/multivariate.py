@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions import linalg
+from mcmc_infer.distributions import linalg, saddle_point
 from mcmc_infer.distributions.arguments import (
     COUNT,
     POSITIVE,
@@ -20,6 +20,7 @@ from mcmc_infer.distributions.arguments import (
 )
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import LOG_ROOT_TWO_PI, Variate, log_softmax, safe_log, shape_of, times_log
+from mcmc_infer.distributions.units import COUNTS
 from mcmc_infer.errors import ModelError
 
 
@@ -27,6 +28,7 @@ class MultivariateNormal(Distribution):
     """A normal vector with mean `mu` and covariance matrix `cov=`."""
 
     domains = {"mu": VECTOR, "cov": Domain(-math.inf, math.inf, "a square matrix", axes=2)}
+    takes_units = shifts = True
     event_axes = 1
 
     def __init__(self, mu: Any, *positional: Any, cov: Any = None, **options: Any) -> None:
@@ -93,8 +95,10 @@ class Dirichlet(Distribution):
 
     def _log_density(self, x: Variate) -> Any:
         alpha = self.arguments["alpha"]
-        constant = special.gammaln(np.sum(alpha, axis=-1)) - np.sum(special.gammaln(alpha), axis=-1)
-        return constant + np.sum(times_log(alpha - 1, x.log), axis=-1)
+        total = np.sum(alpha, axis=-1)
+        constant = special.gammaln(total) - np.sum(special.gammaln(alpha), axis=-1)
+        terms = constant + np.sum(times_log(alpha - 1, x.log), axis=-1)
+        return saddle_point.mend(terms, total, lambda: saddle_point.log_dirichlet(alpha, x.log))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         alpha = self.arguments["alpha"]  # in logarithms, since gamma draws of a small shape all underflow
@@ -109,6 +113,7 @@ class Multinomial(Distribution):
     limits = (0.0, math.inf)
     event_axes = 1
     discrete = True
+    pure_units = COUNTS
 
     def __init__(self, n: Any, p: Any, **options: Any) -> None:
         self._bind({"n": n, "p": p}, options)
@@ -124,7 +129,9 @@ class Multinomial(Distribution):
 
     def _log_density(self, x: Variate) -> Any:
         ways = special.gammaln(self.arguments["n"] + 1.0) - np.sum(x.log_factorial, axis=-1)
-        return ways + np.sum(times_log(x.value, safe_log(self.arguments["p"])), axis=-1)
+        log_p = safe_log(self.arguments["p"])
+        terms = ways + np.sum(times_log(x.value, log_p), axis=-1)
+        return saddle_point.mend(terms, self.arguments["n"], lambda: saddle_point.log_multinomial(x.value, log_p))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         p = self.arguments["p"]

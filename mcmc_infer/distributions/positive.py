@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import saddle_point
 from mcmc_infer.distributions.arguments import POSITIVE, one_of, refuse_positional
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import (
@@ -24,6 +25,7 @@ class Positive(Distribution):
     """A family with one argument that sets its scale."""
 
     limits = (0.0, math.inf)
+    takes_units = True
 
     @property
     def scale(self) -> Any:
@@ -116,7 +118,12 @@ class Gamma(Positive):
     def _log_density(self, x: Variate) -> Any:
         alpha = self.arguments["alpha"]
         constant = -alpha * self.log_scale() - special.gammaln(alpha)
-        return constant + times_log(alpha - 1, x.log) - self._standardise(x.value)
+        terms, z = constant + times_log(alpha - 1, x.log), self._standardise(x.value)
+        return saddle_point.mend(
+            terms - z,
+            alpha,
+            lambda: saddle_point.log_poisson(alpha, z, x.log - self.log_scale()) + np.log(alpha) - x.log,
+        )
 
     def _log_cdf(self, x: Any) -> Any:
         return log_lower_gamma(self.arguments["alpha"], self._standardise(x))
@@ -142,7 +149,13 @@ class InverseGamma(Positive):
     def _log_density(self, x: Variate) -> Any:
         alpha = self.arguments["alpha"]
         constant = alpha * self.log_scale() - special.gammaln(alpha)
-        return keep(x.value != 0, constant - (alpha + 1) * x.log - np.divide(self.scale, x.value), -np.inf)
+        terms, z = constant - (alpha + 1) * x.log, np.divide(self.scale, x.value)
+        terms = saddle_point.mend(
+            terms - z,
+            alpha,
+            lambda: saddle_point.log_poisson(alpha, z, self.log_scale() - x.log) + np.log(alpha) - x.log,
+        )
+        return keep(x.value != 0, terms, -np.inf)
 
     def _log_cdf(self, x: Any) -> Any:
         return log_upper_gamma(self.arguments["alpha"], np.divide(self.scale, x))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import saddle_point
 from mcmc_infer.exact.axis import Axis
 from mcmc_infer.exact.marginal import Intervals, Marginal, solve
 from mcmc_infer.exact.surface import Surface
@@ -90,7 +91,11 @@ class Beta(ClosedForm):
 
     def log_pdf(self, value: Array) -> Array:
         kernel = special.xlogy(self.alpha - 1, value) + special.xlog1py(self.beta - 1, -value)
-        return kernel - special.betaln(self.alpha, self.beta)
+        return saddle_point.mend(
+            kernel - special.betaln(self.alpha, self.beta),
+            self.alpha + self.beta,
+            lambda: saddle_point.log_beta(self.alpha, self.beta, np.log(value), np.log1p(-value)),
+        )
 
     def freeze(self) -> Any:
         from scipy import stats
@@ -120,6 +125,8 @@ class PowerGamma(ClosedForm):
         mean = float(special.poch(self.shape, step))
         if self.shape + 2 * step <= 0:
             return mean * unit, math.inf
+        if self.shape >= saddle_point.HUGE_COUNT:  # the difference below would lose more than this expansion does
+            return mean * unit, mean * unit * abs(step) / math.sqrt(self.shape)
         return mean * unit, math.sqrt(mean * (special.poch(self.shape + step, step) - mean)) * unit
 
     @property
@@ -134,7 +141,11 @@ class PowerGamma(ClosedForm):
     def log_pdf(self, value: Array) -> Array:
         decay = self.rate * value ** float(self.power)
         kernel = np.where(np.isinf(decay), -np.inf, special.xlogy(self.power * self.shape - 1, value) - decay)
-        return kernel + math.log(abs(self.power)) + self.shape * math.log(self.rate) - math.lgamma(self.shape)
+        return math.log(abs(self.power)) + saddle_point.mend(
+            kernel + self.shape * math.log(self.rate) - math.lgamma(self.shape),
+            self.shape,
+            lambda: saddle_point.log_poisson(self.shape, decay, np.log(decay)) + np.log(self.shape / value),
+        )
 
     def freeze(self) -> Any:
         from scipy import stats

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import units
 from mcmc_infer.distributions.arguments import first_position, without_gaps
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.categories import is_categorical
 
 
 class Labels(NamedTuple):
@@ -26,10 +28,14 @@ class DataSet(NamedTuple):
     observed: Array
     variate: Variate  # with a harmless value where masked
     labels: Labels
+    unit: Any  # of astropy or pint, or None
 
     @classmethod
     def read(cls, data: Any, label: str) -> "DataSet":
-        values, observed = _numbers(data, label)
+        numbers, unit = units.split(list(data) if isinstance(data, Iterator | ValuesView) else data)
+        values, observed = _numbers(numbers, label)
+        if unit is not None and units.cancels(unit):
+            values, unit = np.asarray(units.convert(values, unit, None, label)), None
         if not observed.any():
             raise ModelError(f"{label} is empty or wholly masked. To sample the prior, leave the likelihood out.")
         _refuse_gaps(
@@ -40,11 +46,16 @@ class DataSet(NamedTuple):
         )
         filled = np.where(observed, values, values[observed].flat[0]).astype(float)
         values = values if observed.all() else np.where(observed, values, np.nan)
-        return cls(label, _frozen(values), observed, Variate(filled), labels_of(data))
+        return cls(label, _frozen(values), observed, Variate(filled), labels_of(data), unit)
 
     def check_against(self, distribution: Distribution) -> None:
         """Refuse observations that the family could never produce, whatever its arguments."""
         value, family = self.variate.value, distribution.family
+        if distribution.unit is not None:
+            raise units.UnitError(
+                f"{self.label} has no unit, but its {family} has the unit {units.describe(distribution.unit)}. "
+                "Multiply the data by their unit."
+            )
         if not distribution.normalised:
             raise ModelError(f"{family} is not normalised, so it cannot describe {self.label}. Use log_likelihood=.")
         low, high = distribution.limits
@@ -100,13 +111,23 @@ def refuse_misaligned(labelled: Sequence[tuple[str, Labels]]) -> None:
                 )
 
 
-def read_input(value: Any, label: str, gaps_allowed: bool, keep_mask: bool = False) -> Any:
-    """Numbers become read-only arrays, wide enough not to overflow. Anything else is passed on as it is."""
+def read_input(
+    value: Any, label: str, gaps_allowed: bool, keep_mask: bool = False, keep_categories: bool = False
+) -> Any:
+    """Numbers become read-only arrays, wide enough not to overflow. Quantities keep their unit. The rest is kept."""
     value = list(value) if isinstance(value, Iterator) else value
+    numbers, unit = units.split(value)
+    if unit is not None:
+        own = read_input(numbers, label, gaps_allowed)
+        return units.attach(own.copy() if isinstance(own, np.ndarray) else own, unit)
     if isinstance(value, int | float) or not (isinstance(value, list | tuple | range) or hasattr(value, "__array__")):
         return value
-    if hasattr(value, "columns") or getattr(getattr(value, "dtype", None), "names", None):
-        return value.clone() if hasattr(value, "clone") else value.copy()  # a table, to be indexed by its columns
+    if (
+        (keep_categories and is_categorical(value))
+        or hasattr(value, "columns")
+        or getattr(getattr(value, "dtype", None), "names", None)
+    ):
+        return value.clone() if hasattr(value, "clone") else value.copy()
     try:
         values, observed = _numbers(value, label, keep_booleans=True)
     except ModelError:
@@ -122,9 +143,18 @@ def read_input(value: Any, label: str, gaps_allowed: bool, keep_mask: bool = Fal
     return np.ma.array(values, mask=~observed) if keep_mask else values
 
 
+def in_place_of(old: Any, new: Any, label: str) -> Any:
+    """A new input in the unit of the one that it replaces, which is also that of new plain numbers."""
+    target = units.split(old)[1]
+    if target is None:
+        return new
+    numbers, unit = units.split(new)
+    numbers = np.asanyarray(numbers) if np.ndim(numbers) else numbers
+    return units.attach(numbers if unit is None else units.convert(numbers, unit, target, label), target)
+
+
 def _numbers(data: Any, label: str, keep_booleans: bool = False) -> tuple[Array, Array]:
     """A native int64, float64 or boolean copy, and which entries are not masked."""
-    data = list(data) if isinstance(data, Iterator | ValuesView) else data
     try:
         if isinstance(data, list | tuple) and any(hasattr(item, "filled") for item in data):
             data = np.ma.stack(data)  # np.array would drop the masks
@@ -132,6 +162,11 @@ def _numbers(data: Any, label: str, keep_booleans: bool = False) -> tuple[Array,
         array = without_gaps(array) if array.dtype.kind == "O" else array
     except ValueError:
         raise ModelError(f"{label} has rows of unequal length. Give each as a data set of its own.") from None
+    if array.dtype.kind == "c":
+        raise ModelError(
+            f"{label} is complex, and must hold real numbers. Take np.abs or .real of it, or give the real and "
+            "imaginary parts as two data sets."
+        )
     if array.dtype.kind not in "fiub":
         raise ModelError(
             f"{label} must hold real numbers, not values such as {array.flat[0] if array.size else data!r}. Convert "

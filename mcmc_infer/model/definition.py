@@ -1,10 +1,13 @@
 """Reading the arguments of `Model` into names, data sets, inputs and a likelihood."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mcmc_infer.distributions import units
+from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.data import DataSet, labels_of, read_input, refuse_misaligned
 from mcmc_infer.model.functions import UserFunction, canonical, own_copy
@@ -30,22 +33,65 @@ def read_data(data: Any) -> dict[str, DataSet]:
     return {} if data is None else {ONE_DATA_SET: DataSet.read(data, "data")}
 
 
-def read_inputs(inputs: Mapping[str, Any], sets: Mapping[str, DataSet], keep_masks: bool) -> dict[str, Any]:
+def read_inputs(
+    inputs: Mapping[str, Any], sets: Mapping[str, DataSet], keep_masks: bool, keep_categories: bool
+) -> dict[str, Any]:
     labelled = [(f"inputs[{name!r}]", labels_of(value)) for name, value in inputs.items()]
     for data_set in [[(one.label, one.labels)] for one in sets.values()] or [[]]:
         refuse_misaligned(data_set + labelled)
     gaps = not all(one.observed.all() for one in sets.values())
-    return {name: read_input(value, f"inputs[{name!r}]", gaps, keep_masks) for name, value in inputs.items()}
+    return {
+        name: read_input(value, f"inputs[{name!r}]", gaps, keep_masks, keep_categories)
+        for name, value in inputs.items()
+    }
 
 
-def own_data(sets: Mapping[str, DataSet], several: bool) -> Any:
+def own_data(data: Any, sets: Mapping[str, DataSet]) -> Any:
     """The data in the form given, but safe from later edits."""
     own = {name: one.values if one.observed.all() else np.ma.masked_invalid(one.values) for name, one in sets.items()}
+    several = isinstance(data, Mapping)
+    for name, one in sets.items():
+        given = data[name] if several else data
+        if one.unit is not None:  # astropy has masked arrays of its own
+            masked = hasattr(given, "unmasked")
+            own[name] = given.copy() if masked else units.attach(own[name].copy(), one.unit)
     return own if several else own.get(ONE_DATA_SET)
 
 
-def observer(likelihood: Any, parameters: Collection[str], inputs: Mapping[str, Any], vectorized: bool) -> UserFunction:
-    """`likelihood` as one function, although it may be a dict of them."""
+def observer(definition: Mapping[str, Any], inputs: Mapping[str, Any], sets: Mapping[str, DataSet]) -> UserFunction:
+    """`likelihood` as one function, whose distributions are in the units of their data."""
+    function = _joined(definition["likelihood"], definition["priors"], inputs, definition["vectorized"])
+    if wanted := {name: one.unit for name, one in sets.items() if one.unit is not None}:
+        function.call = partial(_in_units, wanted, function.call)
+    return function
+
+
+def _in_units(wanted: Mapping[str, Any], call: Callable[..., Any], *arguments: Any) -> Any:
+    """Whatever is not a distribution of a data set is left for `Observations` to refuse."""
+
+    def converted(name: str, candidate: Any) -> Any:
+        distribution = as_distribution(candidate) if name in wanted else None
+        return candidate if distribution is None else distribution.in_unit(wanted[name])
+
+    result = call(*arguments)
+    if isinstance(result, Mapping):
+        return {name: converted(name, part) for name, part in result.items()}
+    return converted(ONE_DATA_SET, result)
+
+
+def derived_quantity(name: str, function: Any, definition: Mapping[str, Any]) -> UserFunction:
+    """A function whose results are plain numbers, as draws are."""
+    role, vectorized = f"derived[{name!r}]", None if definition["vectorized"] else False
+    derived = UserFunction(function, role, definition["priors"], definition["inputs"], vectorized)
+    derived.call = partial(_plain_result, role, derived.call)
+    return derived
+
+
+def _plain_result(role: str, call: Callable[..., Any], *arguments: Any) -> Any:
+    return units.plain(call(*arguments), role)
+
+
+def _joined(likelihood: Any, parameters: Collection[str], inputs: Mapping[str, Any], vectorized: bool) -> UserFunction:
     if not isinstance(likelihood, Mapping):
         return UserFunction(likelihood, "the likelihood", parameters, inputs, vectorized)
     parts = {key: UserFunction(part, f"likelihood[{key!r}]", parameters, inputs) for key, part in likelihood.items()}
@@ -66,7 +112,7 @@ def read_likelihood(
     if likelihood is not None:
         if not sets:
             raise ModelError("likelihood= needs data=. To sample the prior, leave the likelihood out.")
-        return Observations(observer(likelihood, parameters, inputs, vectorized), sets, several)
+        return Observations(observer(definition, inputs, sets), sets, several)
     function = None
     if log_likelihood is not None:
         offered = inputs | ({"data": data} if sets else {})

@@ -1,21 +1,32 @@
 """The model: priors times a likelihood."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import units
 from mcmc_infer.distributions.arguments import as_floats
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.improper import Flat, Jeffreys
 from mcmc_infer.distributions.numerics import Variate, row_sums
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model import categories
 from mcmc_infer.model.batches import one_distribution
-from mcmc_infer.model.data import read_input
-from mcmc_infer.model.definition import check_names, observer, own_data, read_data, read_inputs, read_likelihood
+from mcmc_infer.model.data import in_place_of, read_input
+from mcmc_infer.model.definition import (
+    check_names,
+    derived_quantity,
+    observer,
+    own_data,
+    read_data,
+    read_inputs,
+    read_likelihood,
+)
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
-from mcmc_infer.model.likelihood import LogDensity, LogTerms, Observations
+from mcmc_infer.model.likelihood import ONE_DATA_SET, LogDensity, LogTerms, Observations
 from mcmc_infer.model.parameters import build_parameters
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.starts import read_value
@@ -54,17 +65,18 @@ class Model:
         self.initial: Array | None = None  # of a log density, which has no prior to start from
         sets = read_data(data)
         self.data = {name: data_set.values for name, data_set in sets.items()}
+        self.units = {name: data_set.unit for name, data_set in sets.items()}
         self.observed = {name: data_set.observed for name, data_set in sets.items()}
-        self.inputs, several = read_inputs(inputs or {}, sets, likelihood is None), isinstance(data, Mapping)
-        self.definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(sets, several)}
+        functions, several = [likelihood, log_likelihood, log_prior, *priors.values()], isinstance(data, Mapping)
+        coded = categories.asks_for_codes(inputs or {}, [*functions, derived, gradient])
+        self.inputs = read_inputs(inputs or {}, sets, likelihood is None, coded)
+        self.definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(data, sets)}
         self.likelihood = read_likelihood(self.definition, sets, several)
+        categories.refuse_missing(self.inputs, [*functions, derived], self.observed.values())
         self.log_prior = None
         if log_prior is not None:
             self.log_prior = LogTerms(UserFunction(log_prior, "log_prior", priors, self.inputs, vectorized))
-        self.derived = {
-            name: UserFunction(function, f"derived[{name!r}]", priors, self.inputs, None if vectorized else False)
-            for name, function in (derived or {}).items()
-        }
+        self.derived = {name: derived_quantity(name, one, self.definition) for name, one in (derived or {}).items()}
         self.parameters, self.examples = build_parameters(priors, self.inputs, vectorized)
         self.shapes = {name: self.parameters[name].shape for name in priors}
         self.jeffreys: Any = None
@@ -75,6 +87,7 @@ class Model:
             self.parameters, self.examples = build_parameters(priors, self.inputs, vectorized, self.jeffreys)
         self.supports = {name: self.parameters[name].supports for name in priors}
         self.space = ModelSpace(self)
+        categories.refuse_missing_index(self.inputs, functions, self.examples, self.log_terms)
 
     @classmethod
     def from_log_density(
@@ -93,7 +106,7 @@ class Model:
         `initial` is one point of finite density, or emcee's array of walkers. Without `names` there is one vector
         parameter, "theta". The function may return a tuple whose first item is the density.
         """
-        start = np.atleast_2d(as_floats(initial))[0]
+        start = np.atleast_2d(as_floats(initial, "initial"))[0]
         if not callable(log_density) or start.ndim != 1 or not start.size or not np.isfinite(start).all():
             raise ModelError("from_log_density takes a function of one vector, and as initial a vector of numbers.")
         if names is not None and (isinstance(names, str) or not len(names) == len(set(names)) == len(start)):
@@ -134,9 +147,16 @@ class Model:
         return -np.inf if np.isneginf(terms).any() or (on_bound and np.isnan(terms).any()) else float(terms.sum())
 
     def with_data(self, data: Any = None, inputs: Mapping[str, Any] | None = None) -> "Model":
-        """The same model on other data, other inputs or both. Inputs that are not given stay as they are."""
-        renamed = {find_name(name, self.inputs, "inputs sets"): value for name, value in (inputs or {}).items()}
-        return self._changed(inputs=self.inputs | renamed, **({} if data is None else {"data": data}))
+        """The same model on other data, other inputs or both. Inputs that are not given stay as they are.
+
+        Plain numbers that replace a quantity are in its unit, as the draws of `predict` are.
+        """
+        changes = {"inputs": self.inputs | self._replacements(inputs or {})}
+        if isinstance(data, Mapping):
+            changes["data"] = {name: self._with_unit(name, part) for name, part in data.items()}
+        elif data is not None:
+            changes["data"] = self._with_unit(ONE_DATA_SET, data)
+        return self._changed(**changes)
 
     def with_priors(self, priors: Mapping[str, Any]) -> "Model":
         """The same model with some of its priors replaced."""
@@ -185,12 +205,25 @@ class Model:
         with np.errstate(all="ignore"):
             if not inputs:
                 return likelihood.distributions(values)
-            given = {find_name(name, self.inputs, "inputs sets"): value for name, value in inputs.items()}
-            given = {name: read_input(value, f"inputs[{name!r}]", False) for name, value in given.items()}
-            function = observer(self.definition["likelihood"], self.priors, self.inputs | given, self.vectorized)
+            given = self._replacements(inputs)
+            for name, value in given.items():
+                old, label = self.inputs[name], f"inputs[{name!r}]"
+                value = read_input(value, label, False, keep_categories=categories.is_categorical(old))
+                given[name] = categories.with_categories_of(old, value, label)
+            categories.refuse_missing(given, self.definition["likelihood"], [])
+            function = observer(self.definition, self.inputs | given, likelihood.data)
             first = one_distribution(function, take(values, slice(1)), likelihood.read)
             shapes = {name: one.value_shape() or likelihood.shapes[name] for name, one in first.items()}
-            return Observations(function, likelihood.data, likelihood.several).distributions(values, shapes)
+            distributions = partial(
+                Observations(function, likelihood.data, likelihood.several).distributions, shapes=shapes
+            )
+
+            def drawn(values: Values) -> Array:
+                rng, count = np.random.default_rng(0), batch_size(values)
+                return np.concatenate([one.draw(rng, count).ravel() for one in distributions(values).values()])
+
+            categories.refuse_missing_index(given, [], take(values, slice(8)), drawn)
+            return distributions(values)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Values:
         """A batch of values drawn from the prior."""
@@ -224,6 +257,14 @@ class Model:
         if parameter.parents:
             return f"{parameter.example.family}, as a function of {', '.join(parameter.parents)}"
         return repr(self.priors[name] if parameter.example.family == "Jeffreys" else parameter.example)
+
+    def _replacements(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        named = {find_name(name, self.inputs, "inputs sets"): value for name, value in inputs.items()}
+        return {name: in_place_of(self.inputs[name], value, f"inputs[{name!r}]") for name, value in named.items()}
+
+    def _with_unit(self, name: str, data: Any) -> Any:
+        unit = self.units.get(name)
+        return data if unit is None or units.split(data)[1] is not None else units.attach(np.asanyarray(data), unit)
 
     def _changed(self, **changes: Any) -> "Model":
         if self.initial is not None:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import units
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.batch import align, alike, merge, same
-from mcmc_infer.distributions.from_scipy import as_distribution
+from mcmc_infer.distributions.from_scipy import SciPyFamily, as_distribution
 from mcmc_infer.distributions.improper import Flat, Jeffreys
 from mcmc_infer.distributions.location_scale import LocationScale
 from mcmc_infer.distributions.multivariate import MultivariateNormal
@@ -21,7 +22,7 @@ from mcmc_infer.model.batches import distribution_batches, one_distribution
 from mcmc_infer.model.centring import Centred, CentredVector
 from mcmc_infer.model.functions import UserFunction, batch_size, take
 from mcmc_infer.model.space import Coordinate, Values
-from mcmc_infer.model.transforms import Bounded, Ordered, Rounded, Simplex, Transform, Wrapped
+from mcmc_infer.model.transforms import Bounded, Listed, Ordered, Rounded, Simplex, Transform, Wrapped
 from mcmc_infer.support import Support, element_names
 
 MOST_SCALARS = 100_000
@@ -36,6 +37,7 @@ class Parameter:
         self.function = prior if isinstance(prior, UserFunction) and prior.names else None
         seen = [prior] if isinstance(prior, Distribution) else self._try(prior, examples)
         self.example = example = seen[0]
+        _refuse_unit(name, example)
         try:
             example.check_arguments()
             self.shape = example.value_shape()
@@ -97,10 +99,13 @@ class Parameter:
                 np.broadcast_to(end, free_shape).ravel().tolist() for end in self.transform.resolved(example)
             )
         proper = example.has_finite_integral() and example.family != "Jeffreys"
+        supports = self.supports
+        if isinstance(self.transform, Listed):
+            supports = [Support(0.0, len(self.transform.atoms) - 1.0, False, True)] * self.size
         return [
             Coordinate(label, self.name, support, proper, (low, high), example.exact_at_edges)
             for label, support, low, high in zip(
-                element_names(self.name, free_shape), self.supports, lows, highs, strict=False
+                element_names(self.name, free_shape), supports, lows, highs, strict=False
             )
         ]
 
@@ -167,6 +172,8 @@ class Parameter:
 
     def _choose_transform(self, simplex: bool, fixed: bool) -> Transform:
         example, shape, dependent = self.example, self.shape, bool(self.parents)
+        if isinstance(example, SciPyFamily) and (atoms := example.atoms()) is not None:
+            return Listed(example, shape, atoms)
         if example.discrete:
             return Rounded(example, shape)
         if example.periodic:
@@ -206,6 +213,7 @@ def build_parameters(
         for name in order:
             prior, marked = read[name], isinstance(read[name], Jeffreys)
             if isinstance(prior, Jeffreys):
+                _refuse_unit(name, prior)
                 lower, upper = jeffreys.bounds[name] if jeffreys else prior.support()
                 prior = _JeffreysPlace(lower, upper, shape=prior.shape, ordered=prior.ordered)
             parameters[name] = Parameter(name, prior, examples, bool(marked and jeffreys and name in jeffreys.simplex))
@@ -213,6 +221,14 @@ def build_parameters(
     if (size := sum(parameter.size for parameter in parameters.values())) > MOST_SCALARS:
         raise ModelError(f"The model has {size:,} scalar parameters, and may have {MOST_SCALARS:,}.")
     return parameters, examples
+
+
+def _refuse_unit(name: str, prior: Distribution) -> None:
+    if prior.unit is not None:
+        raise units.UnitError(
+            f"The prior of {name} has the unit {units.describe(prior.unit)}, but parameters are plain numbers. Write "
+            f"the prior's numbers in one unit, and multiply by it where you use the parameter: {name} * unit."
+        )
 
 
 class _JeffreysPlace(Flat):

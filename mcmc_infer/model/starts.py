@@ -48,7 +48,7 @@ def place(space: "ModelSpace", initial: Any, tuning: Tuning, rng: np.random.Gene
     if initial is None:
         return np.empty((0, len(space.coordinates)))
     if not isinstance(initial, Mapping):
-        initial = _split(np.ravel(as_floats(initial)), model.shapes)
+        initial = _split(np.ravel(as_floats(initial, "initial")), model.shapes)
     given = {find_name(name, model.shapes, "initial sets"): value for name, value in initial.items()}
     point = np.median(draw(space, 15, tuning, rng), axis=0)[None]
     values: Values = {}
@@ -67,7 +67,9 @@ def place(space: "ModelSpace", initial: Any, tuning: Tuning, rng: np.random.Gene
 def read_value(parameter: Parameter, value: Any, context: str) -> Array:
     """One value of a parameter, as a batch of one."""
     try:
-        return np.array(np.broadcast_to(as_floats(value), parameter.shape))[None]
+        return np.array(np.broadcast_to(as_floats(value, f"{context}: {parameter.name}"), parameter.shape))[None]
+    except ModelError:
+        raise
     except (TypeError, ValueError):
         raise ModelError(
             f"{context}: {parameter.name} must be numbers of shape {parameter.shape}, not {value!r}."

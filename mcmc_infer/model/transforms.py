@@ -62,6 +62,24 @@ class Rounded(Transform):
         return Mapped(whole.astype(np.int64), row_sums(terms), 0.0)
 
 
+class Listed(Transform):
+    """Each of a list of integers owns a cell of unit width, so that no gap between them has to be crossed."""
+
+    def __init__(self, example: Distribution, shape: tuple[int, ...], atoms: Array) -> None:
+        super().__init__(example, shape)
+        self.atoms = atoms
+
+    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+        index = np.floor(free + 0.5)
+        listed = (index >= 0) & (index < len(self.atoms))
+        value = np.take(self.atoms, np.where(listed, index, 0).astype(np.int64)) + prior.arguments["loc"]
+        terms = keep(listed, prior.log_density_at(Variate(value)), -np.inf)
+        return Mapped(value.astype(np.int64), row_sums(terms), 0.0)
+
+    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+        return np.abs((value - prior.arguments["loc"])[..., None] - self.atoms).argmin(axis=-1) + 0.0
+
+
 class Wrapped(Transform):
     """A circle unrolled onto the line, under a window one period wide whose copies sum to one."""
 
