@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import saddle_point
 from mcmc_infer.errors import ImproperPosteriorError
 from mcmc_infer.exact.kernels import Kernel, Location, LocationScale, Proportions, Scale, Solution
 from mcmc_infer.support import Support
@@ -19,6 +20,7 @@ POWERS = (1, -1, -2, 2)
 BULK_POINTS = 128
 MISMATCH = 1e-7  # allowed in the log density of the bulk, which numerical derivatives in a Jeffreys prior blur
 ROUNDING = 2e-14
+HUGE_MISMATCH = 1e-5  # allowed at huge counts, where one float's step is up to 1e-8 standard deviations
 
 LogDensity = Callable[[Array], Array]
 
@@ -69,6 +71,8 @@ def _match(kernel: Kernel, log_density: LogDensity, order: slice, points: Array,
             return None
         if stage == "done":
             solution = kernel.solve(weights[1:])
+            if isinstance(kernel, Proportions | Scale) and np.abs(weights[1:]).max() >= saddle_point.HUGE_COUNT:
+                return _confirm(kernel, log_density, solution, rng)
             return solution._replace(log_integral=float(solution.log_integral + weights[0]))
         if stage == "far":
             added = kernel.far_points(points)
@@ -82,6 +86,21 @@ def _match(kernel: Kernel, log_density: LogDensity, order: slice, points: Array,
         added = added[np.isfinite(kernel.statistics(added) ** 2).all(axis=1)]
         points, heights = np.vstack([points, added]), np.concatenate([heights, log_density(added[:, order])])
     return None
+
+
+def _confirm(kernel: Kernel, log_density: LogDensity, solution: Solution, rng: np.random.Generator) -> Solution | None:
+    """The solution, if the density is a constant multiple of it in the bulk. That constant is the integral.
+
+    At huge counts the fit allows for more rounding than the bulk is high, and the kernel's own integral cancels.
+    """
+    points = kernel.bulk_points(solution, rng.uniform(0.01, 0.99, (BULK_POINTS, len(solution.marginals))))
+    if len(solution.marginals) == 1:
+        normalised = solution.marginals[0].log_pdf(points[:, 0])
+    else:
+        alpha = np.array([marginal.alpha for marginal in solution.marginals])  # type: ignore[attr-defined]
+        normalised = saddle_point.log_dirichlet(alpha, np.log(points))
+    ratios = log_density(points) - normalised
+    return solution._replace(log_integral=float(ratios.mean())) if np.ptp(ratios) < HUGE_MISMATCH else None
 
 
 def _fit(kernel: Kernel, points: Array, heights: Array) -> Array | None:

@@ -92,7 +92,7 @@ def labels_of(value: Any) -> Labels:
     if hasattr(type(value), "dims"):
         dimensions = tuple(value.dims)
         return Labels([value.indexes[name] for name in dimensions if name in value.indexes], dimensions)
-    return Labels([value.index] if hasattr(type(value), "iloc") else [], ())
+    return Labels([value.index] if hasattr(type(value), "iloc") and hasattr(value, "index") else [], ())
 
 
 def refuse_misaligned(labelled: Sequence[tuple[str, Labels]]) -> None:

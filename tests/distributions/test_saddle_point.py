@@ -80,6 +80,15 @@ def test_huge_poisson_draws_have_the_right_spread():
     assert stats.kstest(scores, "norm").pvalue > 1e-3
 
 
+@pytest.mark.parametrize("n", [123_456_789, 1_234_567_890_123, 76_543_210_987_654])
+def test_conjugate_evidence(n):
+    """Under a uniform prior, every outcome of n trials is as likely as any other."""
+    binomial = mi.Model({"p": mi.Beta(1, 1)}, lambda p: mi.Binomial(n, p), data=[n // 3])
+    assert mi.exact_posterior(binomial).log_evidence == pytest.approx(-math.log(n + 1), abs=1e-5)
+    three = mi.Model({"p": mi.Dirichlet([1, 1, 1])}, lambda p: mi.Multinomial(n, p), data=[n // 3, 7, n - n // 3 - 7])
+    assert mi.exact_posterior(three).log_evidence == pytest.approx(-math.log((n + 1) * (n + 2) / 2), abs=1e-5)
+
+
 N = 4e15
 MODELS = {  # with the posterior's mean and standard deviation
     "rate": (mi.Flat(lower=0), lambda t: mi.Poisson(t), [N, N], N, math.sqrt(N / 2)),

@@ -7,7 +7,7 @@ import numpy as np
 import pint
 import pytest
 import xarray as xr
-from astropy.table import Column, MaskedColumn
+from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.masked import Masked
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -169,6 +169,12 @@ def test_inputs_keep_their_units_through_a_fit_and_its_predictions(q):
     assert model.with_data(0.6 * times).log_density(v=10.1) == pytest.approx(expected)
     assert model.with_data(inputs={"time": q(60 * times, "s")}).log_density(v=10.1) == pytest.approx(expected)
     assert model.with_data(q(600 * times, "m")).log_density(v=10.1) == pytest.approx(expected - 3 * math.log(1000))
+
+
+def test_a_table_as_an_input_keeps_the_units_of_its_columns():
+    table = Table({"y": Y * u.m, "error": [50, 50, 50] * u.cm})
+    found = density(lambda t, table: mi.Normal(t * u.m, table["error"]), table["y"], inputs={"table": table})
+    assert found == pytest.approx(density(lambda t: mi.Normal(t, 0.5), Y))
 
 
 def test_each_data_set_has_its_own_unit(q):
