@@ -1,8 +1,8 @@
 """What each way of running a trace costs. The seconds are estimates from counts alone, good to a factor of three."""
 
-import importlib.util
 from typing import Literal
 
+from mcmc_infer.model.tracing.machine import has_accelerator
 from mcmc_infer.model.tracing.native.expand import expand_products
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.slopes import has_slopes
@@ -35,17 +35,10 @@ def choose_compiler(program: Program | None, gradient: bool) -> Compiler:
     """LLVM starts ten times sooner and runs faster on a CPU. JAX has more derivatives, and can use a GPU."""
     if program is None or (gradient and not has_slopes(program.rewritten(expand_products))):
         return "JAX"
-    return "JAX" if _suits_gpu(program) and _has_gpu() else "LLVM"
+    return "JAX" if suits_gpu(program) and has_accelerator() else "LLVM"
 
 
-def _suits_gpu(program: Program) -> bool:
+def suits_gpu(program: Program) -> bool:
+    """Whether a GPU would repay its start."""
     steps = program.steps
     return program.elements >= GPU_ELEMENTS and len(steps) <= MOST_JAX_OPERATIONS and not program.solves_ode
-
-
-def _has_gpu() -> bool:
-    if importlib.util.find_spec("jax_plugins") is None:  # without a plugin there is none, and no need to import JAX
-        return False
-    import jax
-
-    return jax.default_backend() != "cpu"

@@ -7,11 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Tuning
+from mcmc_infer.model.tracing.costs import GPU_ELEMENTS, suits_gpu
 from mcmc_infer.model.tracing.graph import Node
 from mcmc_infer.model.tracing.jax_primitives import JaxPrimitives, without_nan_slope
+from mcmc_infer.model.tracing.machine import has_accelerator, jax_device, require_executable_memory
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.recording import Function, record
 
@@ -36,6 +39,7 @@ class JaxCompilation:
     """
 
     def __init__(self, function: Function, program: Program | None) -> None:
+        require_executable_memory()
         self.function = function
         self.program = program
         self.name = "JAX"
@@ -50,12 +54,26 @@ class JaxCompilation:
                 (True, GRADIENT_WORK, GRADIENT_BATCHES),
             )
         }
-        if (device := jax.default_backend()) != "cpu":
-            self.name, self._batches = f"JAX for the {device.upper()}", GPU_BATCHES
-        arrays = [x for node in (program.nodes if program else ()) for x in _arrays(node) if x.size > LARGEST_INLINED]
-        self._data_keys = [id(array) for array in arrays]
+        self._device: Any = None
+        self._data_keys: list[int] = []
+        self._data: list[Any] = []
+        if program is not None:
+            self._take_device(suits_gpu(program))
+            arrays = [x for node in program.nodes for x in _arrays(node) if x.size > LARGEST_INLINED]
+            self._data_keys = [id(array) for array in arrays]
+            with jax.enable_x64(True):
+                self._data = jax.device_put(arrays, self._device)
+
+    def _take_device(self, large: bool) -> None:
+        self._device = jax_device(accelerate=large)
+        if self._device.platform != "cpu":
+            self.name, self._batches = f"JAX for the {self._device.platform.upper()}", GPU_BATCHES
+
+    def _traced_elements(self, points: Array, tuning: Tuning) -> int:
+        """The work for each point, of a function that only JAX can follow."""
         with jax.enable_x64(True):
-            self._data = [jax.device_put(array) for array in arrays]
+            traced = jax.make_jaxpr(lambda column: self._evaluate(column, tuning, ()))(np.zeros((points.shape[1], 1)))
+        return _elements(traced.jaxpr)
 
     def values(self, points: Array, tuning: Tuning) -> Array:
         """The `(n, m)` joined results."""
@@ -67,12 +85,14 @@ class JaxCompilation:
 
     def _in_batches(self, differentiate: bool, points: Array, tuning: Tuning, weight: float) -> Array:
         """Points are padded or cut to the one compiled size, so their bits do not depend on their company."""
+        if self._device is None:
+            self._take_device(has_accelerator() and self._traced_elements(points, tuning) >= GPU_ELEMENTS)
         count, batch = len(points), self._batches[differentiate]
         if count % batch or not count:
             filler = points[-1:] if count else np.zeros((1, points.shape[1]))
             points = np.concatenate([points, filler.repeat(batch - count % batch, axis=0)])
         points = np.asarray(points, dtype=float)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.default_device(self._device):
             key = (weight, *[value.tobytes() for value in tuning.values()])
             if key != self._settings[0]:
                 self._settings = (
@@ -121,6 +141,12 @@ class JaxCompilation:
             settings = [passed.get(id(setting), setting) for setting in node.settings]
             values[node] = getattr(primitives, node.operation)(*settings, *operands)
         return jnp.broadcast_to(values[self.program.output], (self.program.output.size, columns.shape[1]))
+
+
+def _elements(jaxpr: Any) -> int:
+    """Those that its operations make. A loop's body counts once, since a GPU cannot share out its turns."""
+    made = sum(getattr(result.aval, "size", 0) for equation in jaxpr.eqns for result in equation.outvars)
+    return made + sum(_elements(inner) for equation in jaxpr.eqns for inner in jaxprs_in_params(equation.params))
 
 
 def _arrays(node: Node) -> list[Array]:

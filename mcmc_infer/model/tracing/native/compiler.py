@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import Tuning
+from mcmc_infer.model.tracing.machine import require_executable_memory
 from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products
 from mcmc_infer.model.tracing.native.runner import Runner
 from mcmc_infer.model.tracing.native.softplus import multiply_softplus
@@ -19,6 +20,7 @@ class NativeCompilation:
     name = "LLVM"
 
     def __init__(self, program: Program) -> None:
+        require_executable_memory()
         self.program = program
         self.seconds = 0.0  # spent compiling; for reports only
         self._runners: dict[bool, Runner] = {}

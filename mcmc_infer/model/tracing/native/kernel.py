@@ -12,6 +12,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.tracing.graph import Node
+from mcmc_infer.model.tracing.machine import require_executable_memory
 from mcmc_infer.model.tracing.native.body import Scratch
 from mcmc_infer.model.tracing.native.code import REAL, Code, Value
 from mcmc_infer.threads import allowed_threads
@@ -102,6 +103,7 @@ class Kernel:
 
 def link(code: Code, kernels: Sequence[Kernel], optimise: bool) -> None:
     """Compile for this processor. To `optimise` takes three times as long, and pays only in loops."""
+    require_executable_memory()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_default_triple().create_target_machine(
