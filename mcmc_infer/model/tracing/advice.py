@@ -11,6 +11,14 @@ LIBRARIES = frozenset(
 
 MASK = ("a condition on a parameter selects elements", "keep every element, as in np.where(condition, values, 0.0)")
 KEPT_VALUE = ("a value is kept from one call to the next", "compute it afresh in each call")
+IN_PLACE = (
+    "a parameter is written into a plain array, by out= or in place, and the array lives on",
+    "assign the result, as in y = np.minimum(y, cap)",
+)
+LAYOUT = (
+    "an array is changed in place, and another is read that may or may not share its memory",
+    "call .copy() on the one that is changed",
+)
 JAX = ("the model is written in jax.numpy", "it is traced by JAX itself")
 _NUMBER = (
     "a parameter is turned into a Python number, as by math.log, float() or assignment into a plain array",
@@ -57,14 +65,26 @@ class Obstacle(NamedTuple):
     line: int = 0
     source: str = ""
 
+    @property
+    def place(self) -> str:
+        """As the start of a sentence. The directory is left out, since this goes into reports that are published."""
+        line = f"{os.path.basename(self.file)}, line {self.line}" + (f", `{self.source}`" if self.source else "")
+        return f"{line}: " if self.file else ""
+
     def __str__(self) -> str:
-        # Without its directory, since this goes into reports that are published.
-        place = f"{os.path.basename(self.file)}, line {self.line}" + (f", `{self.source}`" if self.source else "")
-        return (f"{place}: " if self.file else "") + f"{self.reason}. To have it traced, {self.mend}."
+        return f"{self.place}{self.reason}. To have it traced, {self.mend}."
 
 
 def unsupported(name: str) -> tuple[str, str]:
     return f"{name} cannot be traced", "write it with arithmetic, ufuncs, np.where and sums"
+
+
+def narrow(reason: str) -> tuple[str, str]:
+    return reason, "convert the operands with .astype(float)"
+
+
+def pandas(reason: str) -> tuple[str, str]:
+    return reason, LIBRARY_MENDS["pandas"]
 
 
 def solver_option(name: str) -> tuple[str, str]:

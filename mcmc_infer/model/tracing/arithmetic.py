@@ -48,23 +48,36 @@ for _name in ("cumsum", "cumprod", "argmax", "argmin"):
 implements(np.amax)(partial(_reduce, "max"))
 implements(np.amin)(partial(_reduce, "min"))
 implements(np.sort)(lambda x, axis=-1: _along_one("sort", x, axis))
-implements(np.argsort)(lambda x, axis=-1: _along_one("argsort", x, axis))
 implements(np.ptp)(lambda x, axis=None: np.max(x, axis) - np.min(x, axis))
 implements(np.count_nonzero)(lambda x, axis=None: np.sum(x != 0, axis))
-implements(np.nansum)(lambda x, axis=None: np.sum(np.where(np.isnan(x), 0.0, x), axis))
+implements(np.nansum)(lambda x, axis=None: np.sum(np.where(np.isnan(x), 0, x), axis))
 implements(np.nanmean)(lambda x, axis=None: np.nansum(x, axis) / np.sum(~np.isnan(x), axis))
 implements(np.isneginf)(lambda x: x == -np.inf)
 implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.divmod)(lambda x, y: (x // y, x % y))
-implements(np.round, np.around)(lambda x, decimals=0: np.rint(x * 10.0**decimals) / 10.0**decimals)
 implements("outer")(lambda ufunc, x, y: ufunc(np.reshape(x, np.shape(x) + (1,) * np.ndim(y)), y))
 
 
+@implements(np.argsort)
+def argsort(x: Any, axis: int | None = -1) -> Any:
+    ordered = np.moveaxis(np.sort(x, axis), axis or 0, 0)
+    x.alarm_if(~(ordered[1:] > ordered[:-1]))  # NumPy promises no order among ties
+    return _along_one("argsort", x, axis)
+
+
+@implements(np.round, np.around)
+def around(x: Any, decimals: int = 0) -> Any:
+    if x.dtype.kind == "i" and decimals >= 0:
+        return x
+    scale = 10.0 ** abs(decimals)
+    return np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
+
+
 @implements("reduce")
-def ufunc_reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: None = None, keepdims: bool = False) -> Any:
+def ufunc_reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False) -> Any:
     if ufunc in REDUCTIONS:
         return _reduce(REDUCTIONS[ufunc], x, axis, dtype=dtype, keepdims=keepdims)
-    if ufunc is not np.logaddexp:
+    if ufunc is not np.logaddexp or dtype is not None:
         raise NotImplementedError
     peak = np.max(x, axis, keepdims=True)
     peak = np.where(np.isfinite(peak), peak, 0.0)
@@ -73,7 +86,9 @@ def ufunc_reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: None = None, kee
 
 
 @implements("accumulate")
-def ufunc_accumulate(ufunc: np.ufunc, x: Any, axis: int = 0, dtype: None = None) -> Any:
+def ufunc_accumulate(ufunc: np.ufunc, x: Any, axis: int = 0, dtype: Any = None) -> Any:
+    if dtype is not None:
+        raise NotImplementedError
     if ufunc in (np.add, np.multiply):
         return _along_one(f"cum{REDUCTIONS[ufunc]}", x, axis)
     if ufunc not in (np.maximum, np.minimum, np.logaddexp):
@@ -85,20 +100,33 @@ def ufunc_accumulate(ufunc: np.ufunc, x: Any, axis: int = 0, dtype: None = None)
     return np.moveaxis(x, 0, axis)
 
 
-@implements(np.power, np.float_power)
+@implements(np.power)
 def power(x: Any, exponent: Any) -> Any:
     """The common powers, without a logarithm."""
-    base = lifted(x, exponent)[0]
+    base, degree = lifted(x, exponent)
     if isinstance(exponent, int | float) and base.dtype.kind == "f":
         if exponent in (1, 2, 3, 4):
             return base.copy() if exponent == 1 else base * base if exponent == 2 else power(x, exponent - 2) * (x * x)
         if exponent in (-1, -2):
             return 1 / power(base, -exponent)
         if exponent == 0.5:
+            if base.is_scalar:  # for which NumPy's operator and its function disagree
+                base.alarm_if(base == -np.inf)
             return np.sqrt(base)
-    return base.apply("map", (np.power,), base, exponent)
+    if base.dtype.kind == "b" and degree.dtype.kind != "f":  # NumPy's operator squares these in int8
+        raise NotImplementedError
+    if "f" not in (base.dtype.kind, degree.dtype.kind):
+        usable = (degree >= 0) & (degree < 64)  # NumPy raises at a negative one, for the whole batch
+        base.alarm_if(~usable)
+        degree = np.where(usable, degree, 0)
+    return base.apply("map", (np.power,), base, degree)
 
 
+def _reals(*values: Any) -> list[Any]:
+    return [x.astype(float, copy=False) for x in lifted(*values)]
+
+
+implements(np.float_power)(lambda x, exponent: power(_reals(x, exponent)[0], exponent))
 implements(np.square)(lambda x: x * x)
 
 
@@ -108,50 +136,56 @@ def logaddexp(x: Any, y: Any) -> Any:
     if isinstance(x, int | float) and x == 0:
         x, y = y, x
     if isinstance(y, int | float) and y == 0:
+        (x,) = _reals(x)
         return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+    x, y = _reals(x, y)
     peak = np.maximum(x, y)
     return peak + np.log1p(np.exp(np.fmin(np.minimum(x, y) - peak, 0.0)))
 
 
 @implements(np.mean)
 def mean(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(x, axis, keepdims=keepdims) / math.prod(x.shape[index] for index in _axes(x, axis))
+    return np.sum(_reals(x)[0], axis, keepdims=keepdims) / math.prod(x.shape[index] for index in _axes(x, axis))
 
 
 @implements(np.var)
 def var(x: Any, axis: Any = None, *, ddof: float = 0, keepdims: Any = False) -> Any:
     count = math.prod(x.shape[index] for index in _axes(x, axis))
-    return np.sum((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims) / (count - ddof)
+    return np.sum((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims) / max(count - ddof, 0)
 
 
-implements(np.std)(lambda *args, **options: np.sqrt(var(*args, **options)))
+implements(np.std)(lambda x, axis=None, *, ddof=0, keepdims=False: np.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims)))
 
 
 @implements(np.average)
 def average(x: Any, axis: int | None = None, weights: Any = None) -> Any:
     if weights is None:
         return mean(x, axis)
-    x, weights = lifted(x, weights)
+    x, weights = _reals(x, weights)
     if axis is not None and weights.ndim < x.ndim:
         x, axis = np.moveaxis(x, axis, -1), -1
-    return np.sum(x * weights, axis) / np.sum(weights, axis)
+    total = np.sum(weights, axis)
+    x.alarm_if(total == 0)
+    return np.sum(x * weights, axis) / total
 
 
 @implements(np.median)
 def median(x: Any, axis: int | None = None) -> Any:
-    ordered = np.moveaxis(np.sort(x, axis), axis or 0, 0)
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+    ordered = np.moveaxis(np.sort(_reals(x)[0], axis), axis or 0, 0)
+    half, odd = divmod(len(ordered), 2)
+    middle = ordered[half] if odd else (ordered[half - 1] + ordered[half]) / 2
+    return np.where(np.isnan(ordered[-1]), np.nan, middle)
 
 
-@implements(np.where)
+@implements(np.where, aliasing=True)
 def where(condition: Any, *choices: Any) -> Any:
     condition, *choices = lifted(condition, *choices)  # type: ignore[assignment]
     if not choices:
         raise condition.tape.refuse(*advice.MASK)
-    return condition.apply("map", (np.where,), condition.astype(bool), *choices)
+    return condition.new_array(condition.apply("map", (np.where,), condition.astype(bool, copy=False), *choices).node)
 
 
-@implements(np.select)
+@implements(np.select, aliasing=True)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = np.where(condition, choice, default)
@@ -166,7 +200,11 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if copy is not True:
+        raise NotImplementedError
+    if x.dtype.kind != "f":
+        return x
     largest = np.finfo(float).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     return select([np.isnan(x), x == np.inf, x == -np.inf], fills, x)
@@ -183,6 +221,8 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     def ends(part: Any) -> Any:
         return np.moveaxis(part, axis, 0) if np.ndim(part) else np.broadcast_to(part, (1, *ends(x).shape[1:]))
 
+    if n < 1:  # NumPy returns the array itself
+        raise NotImplementedError
     rows = ends(x)
     if prepend is not None or append is not None:
         rows = np.concatenate([ends(part) for part in (prepend, x, append) if part is not None])
@@ -193,45 +233,66 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = np.moveaxis(y, axis, -1)
-    widths = dx if x is None else np.diff(np.moveaxis(x, axis, -1) if np.ndim(x) > 1 else x)
-    return np.sum(widths * (y[..., 1:] + y[..., :-1]), -1) / 2
+    y = y if type(y) is Traced else lifted(y, x)[0] if find_traced(y) is not None else np.asarray(y)
+    axis = normalize_axis_index(axis, y.ndim)
+    if x is not None:
+        x = np.asarray(x) if find_traced(x) is None else lifted(x)[0]
+        dx = np.diff(x).reshape(-1, *[1] * (y.ndim - axis - 1)) if x.ndim == 1 else np.diff(x, axis=axis)
+    before = (slice(None),) * axis
+    return np.sum(dx * (y[(*before, slice(1, None))] + y[(*before, slice(-1))]), axis) / 2
 
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     p, x = lifted(p, x)
-    result = np.broadcast_to(p[0], np.broadcast_shapes(p[0].shape, x.shape))
-    for coefficient in p[1:]:
+    result = np.zeros_like(x)
+    for coefficient in p:
         result = result * x + coefficient
     return result
 
 
 @implements(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    return start + np.multiply.outer(np.linspace(0, 1, num, endpoint=endpoint), stop - start)
+    start, stop = _reals(start, stop)
+    if num < 2:
+        raise NotImplementedError
+    span = stop - start
+    grid = np.multiply.outer(np.arange(float(num)), span / (num - bool(endpoint))) + start
+    return np.concatenate([grid[:-1], np.broadcast_to(stop, span.shape)[None]]) if endpoint else grid
 
 
 @implements(np.searchsorted)
 def searchsorted(edges: Any, values: Any, side: str = "left") -> Any:
-    if find_traced(edges) is None:
-        return values.apply("search", (values.tape.data(edges), side), values)
     edges, values = lifted(edges, values)
-    return np.sum(edges < values[..., None] if side == "left" else edges <= values[..., None], -1)
+    values.alarm_if(~(edges[1:] >= edges[:-1]) if len(edges) > 1 else np.isnan(edges))
+    if edges.node.constant:
+        return values.apply("search", (edges.node.value[:, 0], side), values)
+    return np.sum(~(values[..., None] <= edges if side == "left" else values[..., None] < edges), -1)
 
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    above = np.clip(np.searchsorted(xp, x, side="right"), 1, len(xp) - 1)
-    x, xp, fp = lifted(x, xp, fp)
-    share = (x - xp[above - 1]) / (xp[above] - xp[above - 1])
-    inside = fp[above - 1] + share * (fp[above] - fp[above - 1])
+    x, xp, fp = _reals(x, xp, fp)
+    if len(xp) < 2:
+        raise NotImplementedError
+    x.alarm_if(~(xp[1:] >= xp[:-1]))
+    below = np.searchsorted(xp[1:-1], x, side="right")
+
+    def at(table: Any) -> Any:
+        if below.node.constant:
+            return table[below.node.value[..., 0]]
+        return x.apply("lookup", (), table, below)
+
+    inside = at(np.diff(fp) / np.diff(xp)) * (x - at(xp[:-1])) + at(fp[:-1])
     ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
-    return select([x < xp[0], x > xp[-1]], ends, inside)
+    result = select([x < xp[0], x > xp[-1], x == xp[-1]], [*ends, fp[-1]], inside)
+    x.alarm_if(np.isnan(result) & ~np.isnan(x))  # NumPy has special rules for infinite values
+    return result
 
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     long, short = sorted(lifted(a, v), key=len, reverse=True)
     ends = {"full": (len(short) - 1,) * 2, "same": (len(short) // 2, (len(short) - 1) // 2), "valid": (0, 0)}[mode]
+    short.alarm_if(~np.isfinite(short))  # which would meet the padding
     return np.lib.stride_tricks.sliding_window_view(np.pad(long, ends), len(short)) @ short[::-1]

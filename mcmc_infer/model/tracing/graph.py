@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.model.tracing.operands import objection
 from mcmc_infer.model.tracing.primitives import Primitives, Shape
 
 # A longer trace is a Python loop that would take longer to record than it could save.
@@ -70,6 +71,8 @@ class Tape:
         self.solutions: list[Node] = []  # of ODEs, at their last times
         self.recording = True
         self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
+        self.depth = 0  # of calls to NumPy, within the implementations of others
+        self.watched: Any = None  # a weak reference, whose callback may withdraw the refusal
         self._elements = 0
         self._known: dict[Hashable, Node] = {}
 
@@ -91,11 +94,13 @@ class Tape:
         return Node("constant", (), (), self.data(value)[..., None])
 
     def data(self, value: Any) -> Array:
-        if type(value).__name__.startswith("Masked") and np.any(value.mask):
-            raise self.refuse("a masked array meets a parameter", "drop the masked entries first, as in x[~x.mask]")
+        if why := objection(value):
+            raise self.refuse(*why)
         array = np.asarray(value)
-        if array.dtype.kind not in "biuf":
-            raise self.refuse(f"values of type {array.dtype} meet a parameter", "use arrays of real numbers")
+        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+            raise self.refuse(f"values of type {array.dtype} meet a parameter", "use arrays of float64")
+        if array.dtype == np.uint64 and (array >> 63).any():
+            return array.astype(float)
         return array.astype({"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64))
 
     def apply(self, operation: str, settings: tuple[Any, ...], *operands: Node) -> Node:

@@ -101,6 +101,15 @@ class JaxPrimitives(Primitives):
     def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return translate(function)
 
+    def map(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if function is np.multiply and any(x.dtype.kind == "f" for x in operands):
+            operands = tuple(self.cast(np.float64, x) for x in operands)
+        return super().map(function, *operands)
+
+    def cast(self, dtype: type, x: Any) -> Any:
+        """XLA would turn the product of a converted truth value and NaN into 0."""
+        return jnp.where(x, dtype(1), dtype(0)) if x.dtype.kind == "b" and dtype is not np.bool_ else x.astype(dtype)
+
     def take(self, positions: Any, x: Any) -> Any:
         return flat(x).at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -1,7 +1,7 @@
 """Products and `numpy.linalg`, in terms of recorded operations."""
 
 import math
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,18 +32,20 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     count = len(left)
     a, b = np.moveaxis(a, list(left), list(range(-count, 0))), np.moveaxis(b, list(right), list(range(count)))
     shared = math.prod(b.shape[:count])
-    return matmul(a.reshape(-1, shared), b.reshape(shared, -1)).reshape(a.shape[: a.ndim - count] + b.shape[count:])
+    return dot(a.reshape(-1, shared), b.reshape(shared, -1)).reshape(a.shape[: a.ndim - count] + b.shape[count:])
 
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Any:
     a, b = lifted(a, b)
-    if not a.ndim or not b.ndim:
-        return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    product = a * b if not a.ndim or not b.ndim else matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    if 1 in (a.size, b.size) and product.dtype.kind == "f":  # BLAS skips a factor of zero, even beside NaN
+        a.alarm_if(np.isnan(product) & (np.any(a == 0) | np.any(b == 0)))
+        return product + 0.0 if product.size > 1 else product
+    return product
 
 
-@implements(np.einsum)
+@implements(np.einsum, aliasing=True)
 def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     """Contract from left to right, each pair by one product of matrices."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
@@ -69,7 +71,8 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
             matrices.append(array.reshape(*array.shape[: len(stack)], *lengths))
         result, held = matmul(*matrices), "".join(stack + rows + columns)
         result = result.reshape(result.shape[:-2] + tuple(sizes[letter] for letter in rows + columns))
-    return _arrange(result, held, list(output))[0]
+    result = _arrange(result, held, list(output))[0]
+    return result if len(arrays) == 1 else Traced(result.tape, result.node)
 
 
 def _arrange(x: Any, letters: str, wanted: list[str]) -> tuple[Any, str]:
@@ -80,10 +83,12 @@ def _arrange(x: Any, letters: str, wanted: list[str]) -> tuple[Any, str]:
     return (np.sum(x, tuple(range(len(kept), len(order)))) if len(order) > len(kept) else x), "".join(kept)
 
 
-implements(np.inner)(lambda a, b: tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else a * b)
+implements(np.inner)(lambda a, b: tensordot(a, b, (-1, -1)) if all(x.ndim for x in lifted(a, b)) else dot(a, b))
 implements(np.outer, np.linalg.outer)(lambda a, b: np.multiply.outer(*[x.ravel() for x in lifted(a, b)]))
 implements(np.vdot)(lambda a, b: matmul(*[x.ravel() for x in lifted(a, b)]))
-implements(np.vecdot)(lambda a, b, axis=-1: np.sum(np.multiply(a, b), axis))
+implements(np.vecdot)(
+    lambda a, b, *, axis=-1: np.sum(np.multiply(*[np.moveaxis(x, axis, -1) for x in lifted(a, b)]), -1)
+)
 implements(np.trace)(lambda x, offset=0, axis1=0, axis2=1: np.sum(np.diagonal(x, offset, axis1, axis2), -1))
 implements(np.linalg.multi_dot)(lambda arrays: reduce(np.dot, arrays))
 
@@ -97,6 +102,7 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x = x.astype(float, copy=False)
     if ord is None or ord == "fro":
         return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
     if (x.ndim if axis is None else np.size(axis)) != 1 or not ord > 0:
@@ -106,12 +112,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
-@implements(np.linalg.matrix_power)
+@implements(np.linalg.matrix_power, aliasing=True)
 def matrix_power(x: Any, n: int) -> Any:
     if n < 0:
         return matrix_power(np.linalg.inv(x), -n)
     if n < 2:
-        return x if n else np.broadcast_to(np.eye(x.shape[-1]), x.shape)
+        return x if n else np.full_like(x, np.eye(x.shape[-1]))
     half = matrix_power(x @ x, n // 2)
     return half @ x if n % 2 else half
 
@@ -119,13 +125,13 @@ def matrix_power(x: Any, n: int) -> Any:
 def _decompose(name: str, output: int | None, *operands: Any) -> Any:
     """Plain NumPy raises on a matrix that it cannot factor, where a trace can only go on with NaN."""
     first = lifted(*operands)[0]
-    result = first.apply("linalg", (name, output), *operands)
+    result = first.apply("linalg", (name, output), *[x.astype(float, copy=False) for x in lifted(*operands)])
     first.alarm_if(~np.isfinite(result))
     return result
 
 
-implements(np.linalg.inv)(partial(_decompose, "inv", None))
-implements(np.linalg.eigvalsh)(partial(_decompose, "eigvalsh", None))
+implements(np.linalg.inv)(lambda x: _decompose("inv", None, x))
+implements(np.linalg.eigvalsh)(lambda x: _decompose("eigvalsh", None, x))
 implements(np.linalg.det)(lambda x: x.apply("linalg", ("det", None), x))
 implements(np.linalg.eigh)(lambda x: _named(np.linalg.eigh, [_decompose("eigh", output, x) for output in (0, 1)]))
 implements(np.linalg.slogdet)(
@@ -139,7 +145,7 @@ def _named(function: Any, results: list[Traced]) -> Any:
 
 
 @implements(np.linalg.cholesky)
-def cholesky(x: Any, upper: bool = False) -> Any:
+def cholesky(x: Any, *, upper: bool = False) -> Any:
     return cholesky(x.mT).mT if upper else _decompose("cholesky", None, x)
 
 
@@ -158,5 +164,6 @@ def solve(a: Any, b: Any) -> Any:
     if a.ndim <= b.ndim and a.size == b.shape[-2] ** 2 and math.prod(b.shape[:-2]) == 1 and _is_factor(a.node):
         return a.apply("substitute", (), a.reshape(a.shape[-2:]), b.reshape(b.shape[-2:])).reshape(b.shape)
     if a.node.constant and a.ndim == 2 and np.linalg.cond(a.node.value[..., 0]) < 1e6:
+        b.alarm_if(np.isinf(b))
         return np.linalg.inv(a.node.value[..., 0]) @ b
     return _decompose("solve", None, a, b)

@@ -1,10 +1,11 @@
 """Whether a model can be traced and differentiated, from one recorded call and without importing JAX."""
 
+import sys
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from mcmc_infer.arrays import Array
@@ -12,6 +13,7 @@ from mcmc_infer.model.space import Tuning
 from mcmc_infer.model.tracing import advice, stand_ins
 from mcmc_infer.model.tracing.advice import Obstacle
 from mcmc_infer.model.tracing.graph import UntraceableError
+from mcmc_infer.model.tracing.operands import is_jax
 from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.recording import record
 from mcmc_infer.model.tracing.simplify import simplify
@@ -47,7 +49,10 @@ class TraceReport:
 
 
 def inspect_trace(space: Any, point: Array, tuning: Tuning) -> TraceReport:
-    """Record one evaluation at a `(d,)` point where the density is finite."""
+    """Record one evaluation at a `(d,)` point where the density is finite.
+
+    Raises `ModelError` if jax.numpy is given an index out of range, which plain calls would not report either.
+    """
     calls = 1
     try:
         try:
@@ -59,8 +64,24 @@ def inspect_trace(space: Any, point: Array, tuning: Tuning) -> TraceReport:
             recorded = record(space.trace_terms, point, tuning, stand_ins=True)
     except Exception as error:
         obstacle = explain(error)
-        return TraceReport(None if obstacle.reason == advice.JAX[0] else obstacle, calls)
+        uses_jax = obstacle.reason == advice.JAX[0]
+        if uses_jax or ("jax" in sys.modules and _is_near_jax(error)):
+            from mcmc_infer.model.tracing.jax_indices import check_indices
+
+            calls += check_indices(space, point[None], tuning)
+        return TraceReport(None if uses_jax else obstacle, calls)
     return TraceReport(None, calls, simplify(recorded), [coordinate.label for coordinate in space.coordinates])
+
+
+def _is_near_jax(error: Exception) -> bool:
+    """Whether any of the user's code that was running has JAX, or one of its arrays, within reach."""
+    frames = error.frames if isinstance(error, UntraceableError) else traceback.walk_tb(error.__traceback__)
+    scopes = [scope for frame, _ in frames if advice.is_users(frame) for scope in (frame.f_globals, frame.f_locals)]
+    return any(
+        value.__name__.partition(".")[0] == "jax" if type(value) is ModuleType else is_jax(value)
+        for scope in scopes
+        for value in scope.values()
+    )
 
 
 def _may_need_stand_ins(frame: FrameType) -> bool:

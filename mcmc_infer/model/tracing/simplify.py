@@ -5,11 +5,12 @@ A sum of squares of something affine then shrinks, by a QR factorisation, to the
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mcmc_infer.model.tracing.affine import Affine
-from mcmc_infer.model.tracing.graph import Node, Tape
+from mcmc_infer.model.tracing.graph import Node, Tape, ancestry
 from mcmc_infer.model.tracing.program import Program
 
 SHORTEST_SUM = 32  # rewriting a shorter one would add more overhead than it saves
@@ -17,13 +18,39 @@ DEEPEST = 24  # of the terms and factors that one sum is split into
 
 
 def simplify(program: Program) -> Program:
-    return program.rewritten(_simplified)
+    """An equal program. With an infinite factor taken out, a sum might be infinite for NaN, or the reverse.
+
+    That makes no odds where it goes straight into the density. Elsewhere such a point is left to a plain call.
+    """
+    examined = set(ancestry(x for node in program.steps for x in node.operands if not _stays_infinite(node, x)))
+    factors: list[tuple[Node, int]] = []
+
+    def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+        if _is_total(node) and operands[0].size >= SHORTEST_SUM:
+            summation = Summation(tape)
+            total = summation.total(operands[0])
+            factors.extend(summation.taken_out if node in examined else ())
+            return tape.reshape(total, node.shape)
+        return operands[1] if _always_chooses_first(node) else None
+
+    simpler, tape = program.rewritten(rule), program.tape
+    with np.errstate(all="ignore"):
+        watched = [
+            tape.map(np.isinf, x if power > 0 else tape.map(np.divide, tape.constant(1.0), x)) for x, power in factors
+        ]
+        if not (watched := [x for x in watched if not x.constant or x.value.any()]):
+            return simpler
+        infinite = tape.apply("along", ("any", (0,)), tape.apply("join", (), *watched))
+        alarm = tape.map(np.where, infinite, tape.constant(np.nan), tape.constant(0.0))
+        return replace(simpler, results=[tape.map(np.add, result, alarm) for result in simpler.results])
 
 
-def _simplified(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
-    if _is_total(node) and operands[0].size >= SHORTEST_SUM:
-        return tape.reshape(Summation(tape).total(operands[0]), node.shape)
-    return operands[1] if _always_chooses_first(node) else None
+def _stays_infinite(node: Node, operand: Node) -> bool:
+    """Whether a result is bound to be infinite or NaN where it takes in an operand that is."""
+    if node.function in (np.where, np.divide):
+        return operand is not node.operands[node.function is np.divide]
+    arithmetic = node.function in (np.add, np.subtract, np.negative, np.multiply)
+    return arithmetic or node.is_sum or node.operation in ("reshape", "broadcast", "slice", "join", "cast")
 
 
 def _always_chooses_first(node: Node) -> bool:
@@ -47,6 +74,7 @@ class Summation:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self.budget = DEEPEST
+        self.taken_out: list[tuple[Node, int]] = []  # of the sum, as factors (power 1) or divisors (power -1)
 
     def total(self, node: Node) -> Node:
         tape, function, operands = self.tape, node.function, node.operands
@@ -80,7 +108,9 @@ class Summation:
         if len(varying) == 2 and varying[0] == varying[1] and varying[0][1] == 1:
             weight = math.prod((x.value[..., 0] ** float(power) for x, power in weights), start=np.ones(node.shape))
             sign = -1.0 if (weight <= 0).all() else 1.0
-            if (roots := Affine(tape, varying[0][0]).compress(np.sqrt(sign * weight))) is not None:
+            affine = Affine(tape, varying[0][0])
+            if (roots := affine.compress(np.sqrt(sign * weight))) is not None:
+                self.taken_out += scalars + [(x, 1) for x in affine.inputs]
                 # A scale that enters twice goes inside the square, which might otherwise overflow.
                 for scalar in dict.fromkeys(scalars):
                     for _ in range(scalars.count(scalar) // 2):
@@ -89,8 +119,10 @@ class Summation:
                 return self._scale(tape.total(tape.map(np.multiply, roots, roots)), [*odd, (tape.constant(sign), 1)])
         left, right = node.operands
         if right.size == 1:
+            self.taken_out.append((right, 1 if node.function is np.multiply else -1))
             return tape.map(node.settings[0], self.total(left), tape.reshape(right, ()))
         if left.size == 1 and node.function is np.multiply:
+            self.taken_out.append((left, 1))
             return tape.map(np.multiply, self.total(right), tape.reshape(left, ()))
         return tape.total(node)
 

@@ -28,8 +28,8 @@ def _allocate(name: str, traced: Traced, *args: Any, **options: Any) -> Any:
 def _full(traced: Traced, shape: Any, fill_value: Any, *args: Any, **options: Any) -> Any:
     if find_traced(fill_value) is None:
         return _allocate("full", traced, shape, fill_value, *args, **options)
-    like: Any = traced.lift(fill_value)
-    return np.full_like(like, like, *args, **options | {"shape": shape})
+    like: Any = traced.lift(fill_value).unlabelled()
+    return np.full_like(like, like, *args, **options | {"shape": shape}).copy()
 
 
 def _extreme(name: str, *args: Any, **options: Any) -> Any:
@@ -37,14 +37,17 @@ def _extreme(name: str, *args: Any, **options: Any) -> Any:
     items = list(args[0]) if len(args) == 1 else args
     if options or find_traced(items) is None:
         return getattr(builtins, name)(items, **options)
-    return reduce(lambda a, b: np.where(b > a if name == "max" else b < a, b, a), items)
+    if any(np.ndim(item) for item in items):
+        return getattr(builtins, name)(items)
+    return reduce(lambda a, b: np.where(b > a if name == "max" else b < a, b, a)[()], items)  # type: ignore[call-overload]
 
 
 def _convert(name: str, traced: Traced, items: Any, dtype: Any = None, **options: Any) -> Any:
     if options or find_traced(items) is None:
         return getattr(np, name)(items, dtype, **options)
-    array = traced.lift(items)
-    return array.astype(array.dtype if dtype is None else dtype, copy=name == "array")
+    array = traced.lift(items).unlabelled()
+    array = array.astype(array.dtype if dtype is None else dtype, copy=name == "array")
+    return array.new_array(array.node) if array.is_scalar else array
 
 
 def _take_lists(name: str, traced: Traced, *args: Any, **options: Any) -> Any:

@@ -68,13 +68,14 @@ def test_type_tests_take_the_plain_branch():
 
 def test_adding_in_place_to_a_plain_array_is_right_or_refused():
     def accumulate(x, read_alias):
-        total = alias = np.zeros(2)
+        total = alias = DATA[:2].copy()
+        if not read_alias:
+            del alias
         total += x
         return np.sum(alias if read_alias else total)
 
     assert_same(replay_space, lambda x: accumulate(x, False))
-    with pytest.raises(TraceError, match="in place"):
-        replay_space(ToySpace(lambda x: accumulate(x, True), 2), AT, {})
+    assert "in place" in inspect_trace(ToySpace(lambda x: accumulate(x, True), 2), AT[0], {}).obstacle.reason
 
 
 @each_evaluator

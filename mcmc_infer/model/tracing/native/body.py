@@ -79,7 +79,10 @@ class _Loop:
             node, function = statement.node, statement.function
             operands = [self._read(read) for read in statement.reads]
             if statement.targets is None:
-                self.values[node] = value = apply(function, operands, statement.length >= INLINED_FROM)
+                value = apply(function, operands, statement.length >= INLINED_FROM)
+                if node.value.dtype.kind == "i":  # which has no negative zero
+                    value = value.real() + 0.0
+                self.values[node] = value
                 if node in self.slots:
                     code.store(value.real(), self.memory, self._place(node, node.positions.ravel()))
             elif statement in places:
