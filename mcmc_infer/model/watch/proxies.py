@@ -100,8 +100,8 @@ def plain(value: Any) -> Any:
         return value if all(map(operator.is_, items, value.values())) else dict(zip(value, items, strict=True))
     if kind is slice:
         return slice(*map(plain, (value.start, value.stop, value.step)))
-    if kind is FunctionType and isinstance(value.__globals__, Scope):  # a callback, such as the rates of an ODE
-        return wraps(value)(lambda *args, **kwargs: plain(value(*args, **kwargs)))
+    if kind is FunctionType and isinstance(scope := value.__globals__, _Globals):
+        return wraps(value)(lambda *args, **kwargs: scope.watcher.call_back(value, args, kwargs))
     return value
 
 
@@ -191,6 +191,14 @@ class Watcher:
                 args = (owner, *args)
             self.report(name, function, args, kwargs, result)
         return self.wrap(result)
+
+    def call_back(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A library calls a function, such as the rates of an ODE: often, and on arrays whose history we never saw."""
+        left, self._left = self._left, 0
+        try:
+            return plain(function(*args, **kwargs))
+        finally:
+            self._left = left
 
     def report(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         if not self._left or type(result) is Watched or (function is None and type(args[0]) is ModuleType):

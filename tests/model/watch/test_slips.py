@@ -124,6 +124,7 @@ COLUMNS = {
     "design matrix": lambda a, b: chi2(Y - design @ np.array([a, b])),
     "column of coefficients": lambda a, b: chi2(y - design @ np.array([[a], [b]])),
     "odeint": lambda a, b: chi2(y - odeint(lambda u, t: -b * u, a, x)),
+    "long odeint": lambda a, b: chi2(y - odeint(lambda u, t: sum(np.sin(t) for _ in range(900)) * b, a, x)),
     "before the parameters": lambda a, b: chi2(Y - x - a),
     "python numbers": lambda a, b: chi2(Y - float(a) - math.exp(b) * x),
     "asarray": lambda a, b: chi2(np.asarray(Y, dtype=float) - np.polyval([b, a], x)),
@@ -261,6 +262,7 @@ SOUND = {
     "concatenated": lambda a, b: chi2(pd.concat([gappy_y - a, shifted - b])),
     "xarray": lambda a, b: -((ay - b * ax) ** 2).sum(),
     "xarray selection": lambda a, b: -((ay[2:] - b * ax) ** 2).sum(),
+    "coupled rates": lambda a, b: odeint(lambda u, t: -b * u * np.tanh(np.sum(u[:, None] - x)), y, [0, 0.1]).sum(),
     "quadrature": lambda a, b: quad(lambda t: np.interp(t, x, y) * b, 0, 0.1)[0],
 }
 
