@@ -68,16 +68,14 @@ def refuse_missing(inputs: Mapping[str, Any], functions: Any, observed: Iterable
 
 
 def refuse_missing_index(
-    inputs: Mapping[str, Any], functions: Any, values: Values, evaluate: Callable[[Values], Array]
+    inputs: Mapping[Any, Any], functions: Any, values: Values, evaluate: Callable[[Values], Array], role: str = "inputs"
 ) -> None:
     """Refuse a missing category's code that indexes a parameter, if the choice of group changes what `evaluate` gives.
 
     Nothing is called unless a stored column could hold such a code. A -1 that is a number, that has a group to
     itself, or whose row is masked or overruled, passes.
     """
-    if all(value.ndim == 1 for value in values.values()):
-        return
-    stored = [*((f"inputs[{name!r}]", value) for name, value in inputs.items()), *_variables(functions)]
+    stored = [*((f"{role}[{name!r}]", value) for name, value in inputs.items()), *_variables(functions)]
     suspects = [gaps for label, value in stored for _, gaps in _gaps(label, None, value)]
     if not suspects:
         return
@@ -137,7 +135,12 @@ def _gaps(label: str, key: Any, value: Any, depth: int = 2) -> Iterator[tuple[An
     if isinstance(value, list | tuple):
         column = np.array(value, dtype=object) if all(map(_is_label, value)) else np.zeros(0)
         column = np.array(value) if all(isinstance(item, int | np.integer) for item in value) else column
-    elif hasattr(type(value), "__array__") and hasattr(type(value), "__len__") and not hasattr(value, "magnitude"):
+    elif isinstance(value, np.ndarray):
+        column = np.asarray(value)
+    elif any(hasattr(type(value), method) for method in ("isna", "null_count")) and hasattr(value, "dtype"):
+        gaps = value.isna().any() if hasattr(value, "isna") else value.null_count()
+        if not (gaps or "int" in str(value.dtype).lower()):  # which spares a loop over every label
+            return
         column = np.asarray(value, dtype=object if is_categorical(value) else None)
     else:
         return

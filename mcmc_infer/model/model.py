@@ -87,7 +87,8 @@ class Model:
             self.parameters, self.examples = build_parameters(priors, self.inputs, vectorized, self.jeffreys)
         self.supports = {name: self.parameters[name].supports for name in priors}
         self.space = ModelSpace(self)
-        categories.refuse_missing_index(self.inputs, functions, self.examples, self.log_terms)
+        if any(self.shapes.values()):
+            categories.refuse_missing_index(self.inputs, functions, self.examples, self.log_terms)
 
     @classmethod
     def from_log_density(
@@ -119,6 +120,9 @@ class Model:
             model.gradient = lambda theta: gradient(theta, *args, **kwargs)
         model.definition["log_likelihood"] = [log_density, args, kwargs]
         model.initial, model.space = start, ModelSpace(model)
+        uneven = start + 1e-6 * (np.abs(start) + 1e-3) * np.linspace(0, 1, len(start))  # so that no two groups tie
+        point = {"theta": uneven[None]} if names is None else dict(zip(names, uneven[:, None], strict=True))
+        categories.refuse_missing_index(dict(enumerate(args)) | kwargs, log_density, point, model.log_terms, "args")
         return model
 
     @property

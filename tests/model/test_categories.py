@@ -86,6 +86,15 @@ def test_only_a_mask_on_its_own_row_excuses_a_missing_category(mean, g):
         build(mean, g, np.ma.array(Y, mask=np.arange(6) == 0))
 
 
+@pytest.mark.parametrize("names", [None, ["n", "s", "spread"]])
+def test_a_missing_category_in_an_emcee_function_is_named(names):
+    def log_density(theta, g):
+        return -np.sum((Y - theta[:2][g]) ** 2) - theta[2] ** 2
+
+    with pytest.raises(mi.ModelError, match=r"args\[0\]\[4\] is -1"):
+        mi.Model.from_log_density(log_density, np.zeros(3), names, args=(CODES,))
+
+
 def test_new_inputs_take_the_fitted_categories():
     values = {"a": np.array([[2.0, 3.0]] * 2)}
     model = build(lambda a, g: a[g.cat.codes], GROUP.fillna("n"))
