@@ -1,14 +1,22 @@
-"""Which exceptions of a user's function are failed evaluations."""
+"""Which exceptions of a user's function are failed evaluations, and so count as NaN."""
 
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-NOT_A_NUMBER = ("math domain error", "array must not contain infs", "cannot convert float NaN")  # as ValueErrors begin
+_TOLERATED: ContextVar[tuple[type[Exception], ...]] = ContextVar("TOLERATED", default=(Exception,))
 
 
 def is_failure(error: Exception) -> bool:
-    """Whether an exception is how Python or LAPACK says NaN, and not a fault in the user's code."""
-    if isinstance(error, ArithmeticError | np.linalg.LinAlgError):
-        return True
-    if isinstance(error, TypeError):  # a negative float to a fractional power, passed on to `math` or `float`
-        return str(error).endswith(("not complex", "not 'complex'"))
-    return type(error) is ValueError and str(error).startswith(NOT_A_NUMBER)
+    """Any exception is, by default: the library chose the point, and judges later whether it had mass."""
+    return isinstance(error, _TOLERATED.get())
+
+
+@contextmanager
+def tolerating_only(*kinds: type[Exception]) -> Iterator[None]:
+    """For points that the user or the posterior chose. Any other exception arrives as itself."""
+    token = _TOLERATED.set(kinds)
+    try:
+        yield
+    finally:
+        _TOLERATED.reset(token)

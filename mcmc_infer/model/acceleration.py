@@ -6,9 +6,12 @@ Every choice rests on counts of operations and calls, never on the clock.
 import time
 from typing import Any
 
+import numpy as np
+
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.reach import Reach
 from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.model.target import Target
 from mcmc_infer.model.tracing.costs import call_seconds, choose_compiler, compile_seconds, replay_seconds
@@ -22,6 +25,7 @@ MOST_WITHOUT_GRADIENT = 300  # parameters
 FEW_FOR_JAX, FEW_FOR_LLVM = 4, 10  # parameters, up to which the search is always by differences
 GRADIENT_SEARCH_SECONDS = 0.3
 SEARCH_CALLS_PER_SQUARED_DIMENSION = 30  # by finite differences
+FAR_POINTS, FAR_ELEMENTS = (8, 48), 30_000_000  # for the check over the prior: fewest and most, and elements in all
 
 
 class Accelerator:
@@ -100,9 +104,19 @@ class Accelerator:
         return self.differentiator is not None
 
     def verify(self, points: Array) -> None:
-        """Hold the trace against plain calls at the posterior's own draws. Raises `TraceError`."""
+        """Hold the trace against plain calls at the posterior's own draws, and over the prior. Raises `TraceError`."""
+        target = self.target
         for part in filter(None, (self.evaluator, self.differentiator)):
-            self.target.calls += part.verify(points, self.target.tuning)
+            target.calls += part.verify(points, target.tuning)
+        if self.evaluator is None or self.report is None or (program := self.report.program) is None:
+            return
+        count = int(np.clip(FAR_ELEMENTS // program.tape._elements, *FAR_POINTS))
+        count, rng = FAR_POINTS[0] if program.solves_ode else count, np.random.default_rng(0)
+        # With few of its coordinates moved, a point stays high enough for a small error to show.
+        moved = rng.random((count, target.dimension)) < rng.choice([0.0, 0.2, 1.0], (count, 1))
+        moved[np.arange(count), np.resize(rng.permutation(target.dimension), count)] = True
+        far = np.where(moved, Reach(target.space).draw(count, target.tuning, rng), rng.choice(points, count))
+        target.calls += self.evaluator.verify_far(points, far, target.tuning)
 
     def repeat(self, history: list[list[Any]]) -> None:
         """Take the steps of an earlier run again."""
@@ -158,5 +172,7 @@ class Accelerator:
             self.differentiator, target.differentiate = built, built.gradient
         else:
             self.evaluator = target.evaluator = built
+            if self.model.gradient is None and not built.solves_ode:  # nothing can stall or crash a trace
+                target.reach = None
             if self.report and self.report.program and self.model.gradient is None:
                 target.call_seconds = call_seconds(self.report.program, compiled=step == "compile")

@@ -46,8 +46,12 @@ def _alike(results: list[Any], rows: Array, shapes: Shapes) -> list[tuple[Array,
     try:
         columns = {name: [results[row][name] for row in rows.tolist()] for name in shapes}
         return [(rows, _each(columns, shapes, stack))]
-    except UnlikeError:  # the function branches between families
-        return [group for row in rows for group in _alike(results, row[None], shapes)]
+    except (UnlikeError, ShapeError) as error:  # the function branches between families, or a solver stops short
+        if len(rows) > 1:
+            return [group for half in np.array_split(rows, 2) for group in _alike(results, half, shapes)]
+        if not is_failure(error):
+            raise
+        return []
 
 
 def _vectorised(

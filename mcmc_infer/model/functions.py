@@ -15,12 +15,12 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
-from mcmc_infer.failures import is_failure
+from mcmc_infer.failures import is_failure, tolerating_only
+from mcmc_infer.model.solvers import SolverWatch
 from mcmc_infer.model.space import Values, describe_values
 
 # What a trace calls in place of a user's function.
 STAND_IN: ContextVar[Callable[[Any], Any]] = ContextVar("STAND_IN", default=lambda function: function)
-NO_BATCH_AXIS = ("could not be broadcast", "mismatch in its core dimension", "is ambiguous", "to Python scalars")
 
 
 class UserFunction:
@@ -51,14 +51,15 @@ class UserFunction:
             self.call = partial(_guard_inputs, function, bound)
         if free != leading[: len(free)]:
             self.call = partial(_by_keyword, self.call, free)
+        self.solver_watch = SolverWatch()
 
     def each(self, values: Values, count: int, convert: Callable[[Any], Any], failed: Any) -> list[Any]:
-        """The converted result at each point, or `failed` where arithmetic failed."""
+        """The converted result at each point, or `failed` where the evaluation failed."""
         # Copies, so that a function that edits its argument harms nothing. Scalars are NumPy's, not Python's, since
         # a Python number takes on the precision of any float32 or uint8 array that it meets.
         columns = [values[name].copy() for name in self.names]
-        call, results = self.call, []
-        with double_precision():
+        results: list[Any] = []
+        with double_precision(), self.solver_watch.over(self.call) as call:
             for arguments in zip(*columns, strict=True) if columns else [()] * count:
                 try:
                     results.append(convert(call(*arguments)))
@@ -74,33 +75,28 @@ class UserFunction:
         """A vectorised function's result for a whole batch."""
         batches = {name: own_copy(values[name]) for name in self.names}
         try:
-            with double_precision():
-                return STAND_IN.get()(self.call)(*batches.values())
+            return self._once(batches)
         except Exception as error:
-            if isinstance(error, ValueError | TypeError) and any(sign in str(error) for sign in NO_BATCH_AXIS):
-                raise ModelError(
-                    f"{self.role} is declared vectorised, but failed on a batch of {batch_size(values)}: "
-                    f"{str(error).strip()} Every parameter has a leading batch axis: write mu[:, None] beside the "
-                    "data, or drop vectorized=True."
-                ) from error
-            error.add_note(f"Raised by {self.role}, vectorised, at {describe_values(batches)}")
+            error.add_note(
+                f"Raised by {self.role} at {describe_values(batches)}. It is declared vectorised, so every parameter "
+                "has a leading batch axis: write mu[:, None] beside the data, or drop vectorized=True."
+            )
             raise
 
     def single(self, values: Values) -> Any:
         """The raw result for a batch of one, with no exception caught: for a trace, or to explain a failure."""
         if self.vectorized:
             return self.whole(values)
-        with double_precision():
-            return STAND_IN.get()(self.call)(*(own_copy(values[name][0]) for name in self.names))
+        return self._once({name: own_copy(values[name][0]) for name in self.names})
+
+    def _once(self, arguments: Values) -> Any:
+        with double_precision(), self.solver_watch.over(STAND_IN.get()(self.call)) as call:
+            return call(*arguments.values())
 
     def settle(self, values: Values) -> None:
-        """Call a prior's function point by point, unless that fails."""
+        """Call a prior's function point by point, unless that always fails."""
         if self.vectorized is None:
-            try:
-                self.single(take(values, slice(1)))
-                self.vectorized = False
-            except (IndexError, TypeError, AttributeError, ValueError) as error:
-                self.vectorized = not is_failure(error)
+            self.vectorized = bool(values) and not any(self.each(values, batch_size(values), lambda _: True, False))
 
     def takes_batches(self, values: Values) -> bool:
         """Whether the results have a leading batch axis, with rows that do not depend on each other."""
@@ -116,9 +112,12 @@ class UserFunction:
     def arrays(self, values: Values) -> Array:
         """Results of any one shape and type, `(n, *shape)`, with NaN where arithmetic failed."""
         count = batch_size(values)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), tolerating_only(ArithmeticError, ValueError):
             vectorized = self.takes_batches(values) if self.vectorized is None else self.vectorized
             results = [np.asarray(self.whole(values))] if vectorized else self.each(values, count, np.array, None)
+            if count > 1 and all(result is None for result in results):  # a fault, not a domain that ends
+                with tolerating_only():
+                    self.each(take(values, slice(1)), 1, np.array, None)
         kinds = {(result.shape, result.dtype.kind in "fiub") for result in results if result is not None}
         if len(kinds) > 1 or not all(numeric for _, numeric in kinds):
             raise ModelError(f"{self.role} must return real numbers, in the same shape at every point.")
@@ -132,7 +131,12 @@ class UserFunction:
 
 def double_precision() -> AbstractContextManager[Any]:
     """Code in jax.numpy would otherwise run in float32."""
-    return sys.modules["jax"].enable_x64(True) if "jax" in sys.modules else nullcontext()
+    return sys.modules["jax"].enable_x64(True) if jax_is_loaded() else nullcontext()
+
+
+def jax_is_loaded() -> bool:
+    """ArviZ 1 leaves a lazy "jax" among the modules, which would load at a touch."""
+    return "jax.numpy" in sys.modules
 
 
 def own_copy(value: Any) -> Any:
@@ -168,12 +172,12 @@ def find_name(name: Any, known: Collection[str], context: str) -> str:
 
 
 def _guard_inputs(function: Callable[..., Any], inputs: dict[str, Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Inputs are read-only, which costs nothing. Only a function that needs to write gets copies."""
+    """Inputs are read-only, which costs nothing. A write raises ValueError, and only then are they copied."""
     try:
         copies = {name: own_copy(value) for name, value in keywords.items()} if keywords else keywords
         return function(*map(own_copy, arguments), **copies, **inputs)
     except ValueError as error:
-        if "read-only" not in str(error):
+        if isinstance(error, ModelError):
             raise
     return function(*arguments, **keywords, **{name: own_copy(value) for name, value in inputs.items()})
 

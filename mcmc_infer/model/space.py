@@ -68,6 +68,9 @@ class Space(Evaluator, Protocol):
     def retune(self, points: Array, tuning: Tuning, evaluate: Callable[[Array], Array], slopes: Slopes) -> Tuning:
         """A tuning that suits the posterior near `points`, best first. The functions work under `tuning`."""
 
+    def priors(self, points: Array, tuning: Tuning) -> tuple[Values, Array, Array]:
+        """The values, the sum of their own log priors, and the log Jacobian. Never calls the likelihood."""
+
     def unconstrain(self, values: Values, tuning: Tuning) -> Array:
         """The inverse of `constrain`."""
 

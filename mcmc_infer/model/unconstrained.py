@@ -8,7 +8,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.errors import ModelError
-from mcmc_infer.failures import is_failure
+from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import starts
 from mcmc_infer.model.functions import any_traced, batch_size, take
 from mcmc_infer.model.parameters import Parameter
@@ -166,10 +166,7 @@ class ModelSpace:
         with np.errstate(all="ignore"):
             for part in filter(None, (model.log_prior, model.likelihood)):
                 sizes = (1, 1, 2, 5) if model.vectorized else (count, count)
-                totals = [
-                    np.concatenate([part.total(take(values, slice(at, at + size))) for at in range(0, count, size)])
-                    for size in sizes
-                ]
+                totals = [_in_batches(part, values, size) for size in sizes]
                 calls += count * len(sizes) * (part is model.likelihood)
                 self._compare(part.function.role, values, totals)
             if model.likelihood is not None and model.log_prior is None:
@@ -191,8 +188,6 @@ class ModelSpace:
                     if reason := part.explain(values):
                         return reason[0].upper() + reason[1:] if reason.startswith("the ") else reason
         except Exception as error:
-            if not is_failure(error):
-                raise
             return str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {str(error).rstrip('.')}."
         return "The Jeffreys prior is not finite there." if model.jeffreys else "The terms overflow there."
 
@@ -212,3 +207,19 @@ class ModelSpace:
                     else f"{found}, alone and then in a batch, so it is not rightly vectorised. Sum along the last "
                     "axis alone and give scalars an axis (mu[:, None]), or drop vectorized=True."
                 )
+
+
+def _in_batches(part: Any, values: Values, size: int) -> Array:
+    """A likelihood's or joint prior's totals, at values where single calls are known to succeed."""
+    try:
+        with tolerating_only():
+            return np.concatenate(
+                [part.total(take(values, slice(at, at + size))) for at in range(0, batch_size(values), size)]
+            )
+    except Exception as error:
+        if size == 1 or not part.function.vectorized or isinstance(error, ModelError):
+            raise
+        raise ModelError(
+            f"{part.function.role} is declared vectorised, but failed on a batch of {size}: {str(error).strip()} Every "
+            "parameter has a leading batch axis: write mu[:, None] beside the data, or drop vectorized=True."
+        ) from error

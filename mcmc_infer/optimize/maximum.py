@@ -9,8 +9,11 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.refinement import refining, require_accuracy, with_solver_settings
+from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.target import Target
+from mcmc_infer.model.tracing.verification import TraceError
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
@@ -40,13 +43,33 @@ class MapEstimate:
 @one_blas_thread()
 def find_map(model: Model, initial: Any = None) -> MapEstimate:
     """The joint maximum of prior times likelihood, in the model's own parameters. `initial` adds a start."""
+    return refining(lambda solver: _find_map(with_solver_settings(model, solver), initial, solver), DEFAULT_SETTINGS)
+
+
+def _find_map(model: Model, initial: Any, solver: SolverSettings, untraced: str = "") -> MapEstimate:
     target, rng = Target(model.space), np.random.default_rng(0)
     starts = target.space.start_points(initial, target.tuning, rng)
+    target.stay_within_priors(starts)
+    accelerator = Accelerator(model, target, untraced)
     points = np.concatenate([starts, target.draw_starts(8, rng), rng.uniform(-1, 1, (4, target.dimension))])
     if len(usable := points[target.log_density(points) > -np.inf]):
-        Accelerator(model, target).equip(usable, calls=3000)
-    search = find_modes(target, starts, rng)
-    return locate_maximum(model, target, search.peaks)
+        accelerator.equip(usable, calls=3000)
+    peaks = find_modes(
+        target, starts, rng, lambda peak, _: require_accuracy(model, target, solver, peak.point[None])
+    ).peaks
+    around = peaks[0].spread(0.3 * rng.standard_normal((8, target.dimension)))
+    require_accuracy(model, target, solver, around)
+    try:
+        accelerator.verify(around)
+    except TraceError as error:
+        return _find_map(model, initial, solver, str(error))
+    estimate = locate_maximum(model, target, peaks)
+    if estimate.status == "boundary" and target.failed_points:  # the edge of a table, say, is no bound of the model
+        failed = np.array(target.failed_points)
+        distances = np.nan_to_num(np.linalg.norm(peaks[0].standardise(failed), axis=1), nan=np.inf)
+        if distances.min() < 3:
+            target.raise_exception_at(failed[distances.argmin()])
+    return estimate
 
 
 @np.errstate(all="ignore")

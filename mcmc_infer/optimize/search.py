@@ -1,12 +1,11 @@
 """The search for every mode that holds mass."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.errors import ModelError
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.climb import climb, widen
 from mcmc_infer.optimize.mode import Mode
@@ -67,6 +66,11 @@ def find_modes(
     return Search(searcher.modes, searcher.peaks, searcher.points, searcher.climbs, exhausted)
 
 
+def refuse_start(target: Target, start: Array) -> NoReturn:
+    finding = f"The density cannot be used at the start, {target.describe(start)}."
+    target.refuse(start, finding, "Give a start where it is finite, or none.")
+
+
 class _Searcher(PeakFinder):
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         super().__init__(target)
@@ -77,10 +81,7 @@ class _Searcher(PeakFinder):
     def first_climbs(self, starts: Array) -> Array:
         values = self.objective(starts) if len(starts) else np.empty(0)
         for start in starts[values == -np.inf]:
-            raise ModelError(
-                f"The density cannot be used at the start, {self.target.describe(start)}: "
-                f"{self.target.explain_failure(start)} Give a start where it is finite, or none."
-            )
+            refuse_start(self.target, start)
         for count in (32, 512, 8192):
             near_zero = self.rng.uniform(-2, 2, (8, self.target.dimension)) * np.linspace(0, 1, 8)[:, None]
             cloud = np.concatenate([self.target.draw_starts(count, self.rng), near_zero])
@@ -89,13 +90,18 @@ class _Searcher(PeakFinder):
             if cloud_values[best] > values.max(initial=-np.inf):
                 starts, values = np.vstack([starts, cloud[best]]), np.append(values, cloud_values[best])
             if len(starts):
-                self.origins = np.vstack([starts, cloud[np.argsort(-cloud_values)[1:OTHER_ORIGINS]]])
-                self.climb([self.objective.unscaled(*start) for start in zip(starts, values, strict=True)])
-                return starts[0]
-        raise ModelError(
-            f"The density is zero or fails at all {self.points:,} points tried. At {self.target.describe(cloud[0])}: "
-            f"{self.target.explain_failure(cloud[0])} Mend that, or pass `initial=` where the density is finite."
-        )
+                break
+        else:
+            point = self.target.failed_points[-1] if self.target.failed_points else cloud[0]
+            self.target.refuse(
+                point,
+                f"The density is zero or fails at all {self.points:,} points tried, as at "
+                f"{self.target.describe(point)}.",
+                "Mend that, or pass `initial=` where the density is finite.",
+            )
+        self.origins = np.vstack([starts, cloud[np.argsort(-cloud_values)[1:OTHER_ORIGINS]]])
+        self.climb([self.objective.unscaled(*start) for start in zip(starts, values, strict=True)])
+        return starts[0]
 
     def retune(self) -> None:
         if not self.target.tuning:

@@ -1,17 +1,27 @@
 """Everything that is learned about a target before it is sampled."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.climb import Objective, climb, widen
+from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.propriety.probe import probe
 from mcmc_infer.optimize.search import Search, find_modes
 
 
-def survey(target: Target, starts: Array, rng: np.random.Generator) -> Search:
-    """Find the modes, and refuse a posterior that does not exist."""
-    search = find_modes(target, starts, rng, vet=lambda peak, origin: probe(target, peak, origin, rng))
+def survey(
+    target: Target, starts: Array, rng: np.random.Generator, vet: Callable[[Array], None] = lambda points: None
+) -> Search:
+    """Find the modes, and refuse a posterior that does not exist. `vet` gets the first peak as a batch, and may raise."""
+
+    def vet_first(peak: Mode, origin: Array) -> None:
+        vet(peak.point[None])
+        probe(target, peak, origin, rng)
+
+    search = find_modes(target, starts, rng, vet_first)
     if len(search.peaks) > 1:  # the first climb may have ended on a foothill
         _probe_from(target, np.array([mode.point for mode in search.modes[:2]]), rng)
     return search

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.refinement import refining, require_accuracy, with_solver_settings
+from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR
 from mcmc_infer.model.target import CallLimitError, Target, total
 from mcmc_infer.model.tracing.verification import TraceError
@@ -29,6 +32,7 @@ from mcmc_infer.run.settings import Settings, resolve_seed
 from mcmc_infer.run.stopping import Gauge, Precision, describe_divergences, is_hopeless, next_length
 from mcmc_infer.run.storage.checkpoint import Checkpoint
 from mcmc_infer.run.storage.journal import JournalledCalls
+from mcmc_infer.run.storage.loading import rebuild
 from mcmc_infer.run.storage.packing import as_path
 from mcmc_infer.run.store import Columns, lay_out, with_derived
 from mcmc_infer.samplers import poles
@@ -71,18 +75,29 @@ def sample(
             f"sample takes a Model, not {type(model).__name__}. Wrap a log density as "
             "Model.from_log_density(log_prob, initial=...)."
         )
-    choice = Choice(sampler)
+    Choice(sampler)  # refused before any file is touched
     file = Checkpoint(None if checkpoint is None else as_path(checkpoint, "checkpoint"))
-    with file.open() as contents, closing(place_calls(model.space, workers)) as where:
+    with file.open() as contents:
         settings = Settings(resolve_seed(contents.seed if seed is None else seed), ess, draws, chains, max_calls)
-        require_room(model, settings)
-        run = Run(model, choice, settings, Progress(progress), file)
-        run.target.evaluator = run.target.plain_calls = calls = JournalledCalls(model.space, where, file.journal)
-        run.target.share = calls.share
-        start = model.initial if initial is None else initial
-        run.initial = "" if start is None else describe_numbers(start)
-        run.keeper.begin(contents)
-        return run.complete(initial)
+        start, runs = model.initial if initial is None else initial, list[Run]()
+
+        def attempt(solver: SolverSettings) -> Fit:
+            refined = with_solver_settings(model, solver)
+            with closing(place_calls(refined.space, workers)) as where:
+                require_room(refined, settings)
+                run = Run(refined, Choice(sampler), settings, solver, Progress(progress), file)
+                run.target.evaluator = run.target.plain_calls = calls = JournalledCalls(
+                    refined.space, where, file.journal
+                )
+                run.target.share = calls.share
+                run.initial = "" if start is None else describe_numbers(start)
+                run.keeper.begin_after(runs[-1]) if runs else run.keeper.begin(contents)
+                runs[:] = [run]
+                return run.complete(initial)
+
+        return refining(
+            attempt, rebuild(Record, contents.status["record"]).solver if contents.status else DEFAULT_SETTINGS
+        )
 
 
 class Run:
@@ -94,7 +109,16 @@ class Run:
     length: int  # in draws, at which to look next
     foreseen_length: float
 
-    def __init__(self, model: Model, choice: Choice, settings: Settings, progress: Progress, file: Checkpoint) -> None:
+    def __init__(
+        self,
+        model: Model,
+        choice: Choice,
+        settings: Settings,
+        solver: SolverSettings,
+        progress: Progress,
+        file: Checkpoint,
+    ) -> None:
+        self.solver = solver
         self.model, self.choice, self.settings, self.progress = model, choice, settings, progress
         self.rng = np.random.default_rng(settings.seed)
         self.target = Target(model.space, settings.max_calls)
@@ -154,10 +178,12 @@ class Run:
     def _prepare(self, initial: Any) -> None:
         target, rng, plan = self.target, self.rng, self.settings.plan
         starts = target.space.start_points(initial, target.tuning, rng)
+        target.stay_within_priors(starts)
         usable = vet_likelihood(target, starts, self.model.has_likelihood, rng)
         if len(usable):
             self.choice.equip(self.model, target, usable, plan)
-        search = survey(target, starts, rng)
+        # Accuracy is checked early too, as a rough solver gives the search countless peaks.
+        search = survey(target, starts, rng, partial(require_accuracy, self.model, target, self.solver))
         if not len(usable):
             self.choice.equip(self.model, target, search.modes[0].point[None], plan)
         self.search = search.describe()
@@ -207,6 +233,8 @@ class Run:
         self.progress.stage = "sampling"
         points, terms = block.points.reshape(-1, dimension), block.terms.reshape(-1, 3)
         values = self.target.constrain(points)
+        if self.target.reach is not None:
+            self.target.reach.include(points, self.target.tuning)
         self.values.append({name: value.reshape(steps, walkers, *value.shape[1:]) for name, value in values.items()})
         densities = {"log_prior": block.terms[..., PRIOR].copy(), "log_likelihood": block.terms[..., LIKELIHOOD].copy()}
         self.statistics.append(block.statistics | densities)
@@ -262,6 +290,7 @@ class Run:
     def _verify(self, shortfall: str) -> None:
         """Hold what was settled before sampling against the draws."""
         points, terms = self.recent
+        require_accuracy(self.model, self.target, self.solver, points)
         self.choice.verify(points)
         if shortfall and self.settings.draws is None:
             probe_draws(self.target, points, self.rng)
@@ -294,8 +323,9 @@ class Run:
             seed=settings.seed,
             sampler=describe_sampler(self.choice.sampler),
             settings={"ess": float(settings.ess), "automatic": self.choice.automatic}
-            | {name: (count := getattr(settings, name)) and int(count) for name in ("draws", "chains", "max_calls")},
-            evaluation=self.choice.evaluation,
+            | {name: (count := getattr(settings, name)) and int(count) for name in ("draws", "chains", "max_calls")}
+            | ({} if self.solver == DEFAULT_SETTINGS else {"solver": list(self.solver)}),
+            evaluation=self.choice.evaluation + self.solver.describe(),
             search=self.search,
             parameters=list(model.shapes),
             calls=self.target.calls,

@@ -6,6 +6,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import LIKELIHOOD
 from mcmc_infer.model.target import Target, total
+from mcmc_infer.optimize.search import refuse_start
 
 TOLERATED_SHARE = 0.001  # of proposals, that may fail in the posterior's bulk
 BULK = 0.999  # the share of draws whose densities mark out the bulk
@@ -16,10 +17,12 @@ OVERFLOW_DISTANCE = 100.0  # standard deviations beyond which +inf is put down t
 
 def vet_likelihood(target: Target, starts: Array, has_likelihood: bool, rng: np.random.Generator) -> Array:
     """Refuse a likelihood that is constant, random or wrongly vectorised. Returns points of finite density."""
-    points, terms = np.empty((0, target.dimension)), np.empty((0, 3))
-    for count in (8, 1024):
+    points, terms = starts, target.evaluate(starts) if len(starts) else np.empty((0, 3))
+    for start in starts[total(terms) == -np.inf]:
+        refuse_start(target, start)
+    for count in (8, 32, 128, 864):
         near_zero = rng.uniform(-2, 2, (count // 2, target.dimension))
-        fresh = np.concatenate([starts if count == 8 else starts[:0], near_zero, target.draw_starts(count, rng)])
+        fresh = np.concatenate([near_zero, target.draw_starts(count, rng)])
         points, terms = np.concatenate([points, fresh]), np.concatenate([terms, target.evaluate(fresh)])
         finite = np.isfinite(total(terms))
         seen = set(terms[finite, LIKELIHOOD].tolist())
@@ -47,9 +50,10 @@ def judge_failures(target: Target, draws: Array, terms: Array, failures: int, pr
     centre, spread = np.median(draws, axis=0), draws.std(axis=0) + 1e-300
     for point in target.infinite_points:
         if (np.abs(point - centre) < OVERFLOW_DISTANCE * spread).all():
-            raise ModelError(
-                f"The log density is +inf at {target.describe(point)}. {target.explain_failure(point)} "
-                "Return -inf for a point that is impossible, or bound the parameter away from it."
+            target.refuse(
+                point,
+                f"The log density is +inf at {target.describe(point)}.",
+                "Return -inf for a point that is impossible, or bound the parameter away from it.",
             )
     if failures <= max(TOLERATED_SHARE * proposals, 2):
         return
@@ -67,8 +71,10 @@ def judge_failures(target: Target, draws: Array, terms: Array, failures: int, pr
     share = in_bulk.mean() * failures / proposals
     if share > TOLERATED_SHARE:
         point = failed[density.argmax()]
-        raise ModelError(
+        target.refuse(
+            point,
             f"The density could not be evaluated for {share:.1%} of proposals where the posterior has mass, as at "
-            f"{target.describe(point)}. {target.explain_failure(point)} If such points are impossible, bound the "
-            "parameter in its prior or return -inf; if not, mend the function."
+            f"{target.describe(point)}.",
+            "If such points are impossible, bound the parameter in its prior or return -inf; if not, mend the "
+            "function.",
         )

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from mcmc_infer.model.solvers import SolverSettings
 from mcmc_infer.model.tracing.verification import OTHER_SOLVER, SOLVER_ERROR
 from mcmc_infer.samplers.base import Sampler
 
@@ -24,6 +25,11 @@ class Record:
     model: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # as `describe_model` gives it
     initial: str = ""  # the user's start, if there was one
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def solver(self) -> SolverSettings:
+        """Those under which the model's ODEs had to be solved."""
+        return SolverSettings(*self.settings.get("solver", ()))
 
     @property
     def solver_error(self) -> float:

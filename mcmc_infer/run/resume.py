@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_infer.errors import ModelError, WorkerError
+from mcmc_infer.model.reach import Reach
 from mcmc_infer.model.target import CallLimitError
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run.record import describe_sampler
@@ -34,6 +35,7 @@ class Keeper:
         self.run, self.checkpoint = run, checkpoint
         self.witnesses = Witnesses()
         self.shortfall = UNFINISHED
+        self.earlier_calls = 0  # of attempts under other solver settings
         self.began = time.monotonic()
         sampler = "auto" if run.choice.automatic else describe_sampler(run.choice.sampler)
         # Another version may read a sampler's state differently.
@@ -44,6 +46,7 @@ class Keeper:
         run, log = self.run, self.checkpoint.log
         if log is not None and contents.status:
             self._require_same_run(log.path, contents)
+            run.target.calls = self.earlier_calls = contents.status.get("earlier_calls", 0)
             if contents.snapshot:
                 self._restore(contents)
                 latest = Witness(run.recent[0][-DRAWS_COMPARED:], run.recent[1][-DRAWS_COMPARED:], run.target.tuning)
@@ -52,6 +55,12 @@ class Keeper:
         run.target.on_plain_terms = self.witnesses.offer
         run.target.recall = self.checkpoint.journal.remember
         self.checkpoint.begin(contents, self._status)
+
+    def begin_after(self, abandoned: "Run") -> None:
+        """Take over the checkpoint from a run of which nothing stands but its count of calls."""
+        self.run.target.calls = self.earlier_calls = abandoned.target.calls
+        self.checkpoint.mark({}, self.run.values, self.run.statistics)
+        self.begin(Contents())
 
     def mark(self) -> None:
         """The run is between blocks."""
@@ -63,6 +72,7 @@ class Keeper:
             "counts": [target.calls, target.failures],
             "failed_points": np.array(target.failed_points),
             "infinite_points": np.array(target.infinite_points),
+            "reach": target.reach and target.reach.state(target.tuning),
             "watched": run.gauge.watched,
             "map": run.map and vars(run.map),
             "choice": run.choice.state(),
@@ -96,6 +106,7 @@ class Keeper:
             "supports": pack_supports(run.model.supports),
             "witnesses": self.witnesses.kept,
             "draws": run.settings.draws,
+            "earlier_calls": self.earlier_calls,
             "map": run.map and vars(run.map),
             "record": dataclasses.asdict(run.record(self.shortfall)),
         }
@@ -125,6 +136,12 @@ class Keeper:
         run.rng.bit_generator.state = snapshot["generator"]
         run.gauge.watched, target.tuning = snapshot["watched"], snapshot["tuning"]
         run.choice.restore(run.model, target, snapshot["choice"])
+        if snapshot.get("reach"):
+            target.reach = Reach(target.space)
+            target.reach.restore(snapshot["reach"], target.tuning)
+        for points, terms, tuning in self.witnesses.kept:
+            if np.isfinite(terms[0]).all():
+                target.working = target.space.constrain(points[:1], tuning)
         target.calls, target.failures = snapshot["counts"]
         target.failed_points.extend(snapshot["failed_points"])
         target.infinite_points.extend(snapshot["infinite_points"])

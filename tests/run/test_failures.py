@@ -20,7 +20,9 @@ def singular(x):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("beyond", [lambda x: np.nan, lambda x: math.exp(1e3), singular])
+@pytest.mark.parametrize(
+    "beyond", [lambda x: np.nan, lambda x: math.exp(1e3), singular, lambda x: {}[x], lambda x: None]
+)
 def test_failures_far_from_the_mass_are_counted_rejections(sampler, beyond):
     fit = mi.sample(normal_until(5, beyond), sampler, seed=1, ess=1000)
     assert_agrees(fit, "x", 0)
@@ -49,12 +51,65 @@ def test_a_failure_at_the_users_start_is_an_error():
         mi.sample(normal_until(5, lambda x: np.nan), seed=1, initial={"x": 7})
 
 
-def test_any_other_exception_arrives_with_its_values_and_traceback():
+def test_an_exception_where_there_is_mass_arrives_with_its_values_and_traceback():
     with pytest.raises(KeyError) as caught:
         mi.sample(normal_until(1, lambda x: {}["missing"]), seed=1)
     shown = "".join(traceback.format_exception(caught.value))
     assert "x=" in shown
     assert '["missing"]' in shown
+
+
+def test_an_exception_at_the_users_start_arrives_as_itself_after_two_calls():
+    calls = []
+    with pytest.raises(ZeroDivisionError):
+        mi.sample(mi.Model.from_log_density(lambda t: calls.append(t) or 1 / 0, [1.0]), seed=1)
+    assert len(calls) <= 3
+
+
+@pytest.mark.parametrize(("fault", "most_calls"), [(NameError, 20), (ValueError, 20_000)])
+def test_an_exception_at_every_point_arrives_as_itself(fault, most_calls):
+    calls = []
+
+    def broken(x):
+        calls.append(x)
+        raise fault("mine")
+
+    for run in (mi.sample, mi.find_map):
+        calls.clear()
+        with pytest.raises(fault, match="mine"):
+            run(mi.Model({"x": mi.Normal(0, 1)}, log_likelihood=broken))
+        assert len(calls) <= most_calls
+
+
+def test_a_result_of_the_wrong_length_far_from_the_mass_is_a_rejection():
+    model = mi.Model({"x": mi.Normal(0, 10)}, lambda x: mi.Normal([x] * (3 if x < 6 else 2), 1), data=[-1, 0, 1])
+    fit = mi.sample(model, seed=1, ess=500)
+    assert_agrees(fit, "x", 0)
+    assert fit.record.failures > 0
+
+
+def test_a_maximum_at_the_edge_of_a_table_is_not_reported():
+    with pytest.raises(KeyError):
+        mi.find_map(normal_until(-1, lambda x: {}[x]))
+
+
+@pytest.mark.parametrize("lifetime", [100, 1200])
+def test_a_simulator_that_breaks_down_ends_the_run_which_then_resumes(lifetime, tmp_path):
+    calls, limit = [], [np.inf]
+
+    def simulate(x):
+        calls.append(x)
+        if len(calls) > limit[0]:
+            raise OSError("no licence")
+        return -0.5 * x * x
+
+    model = mi.Model({"x": mi.Normal(0, 3)}, log_likelihood=simulate)
+    whole = mi.sample(model, seed=1)
+    limit[0] = len(calls) + lifetime
+    with pytest.raises(OSError, match="no licence"):
+        mi.sample(model, seed=1, checkpoint=tmp_path / "run")
+    limit[0] = np.inf
+    np.testing.assert_array_equal(mi.sample(model, seed=1, checkpoint=tmp_path / "run").draws["x"], whole.draws["x"])
 
 
 def test_a_likelihood_that_ignores_its_parameters_is_refused():

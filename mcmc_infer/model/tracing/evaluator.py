@@ -1,7 +1,8 @@
 """Evaluators that run a model's trace, and have been held against its plain calls."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class TracedEvaluator:
         self.report = report
         self.setup_calls = 0
         self._terms = terms
-        self._solves_ode = report.program is not None and report.program.solves_ode
+        self.solves_ode = report.program is not None and report.program.solves_ode
         self._constrain: Callable[[Array, Tuning], Values] | None = None
 
     def evaluate(self, points: Array, tuning: Tuning) -> Evaluation:
@@ -40,29 +41,51 @@ class TracedEvaluator:
         """The user's parameters. The likelihood plays no part, so this is traced whatever evaluates that."""
         if len(points) < 16:
             return self.space.constrain(points, tuning)
-        self._constrain = self._constrain or self._trace_values(points[0], tuning)
-        return self._constrain(points, tuning)
+        return self._traced_values(points, tuning)
 
     def verify(self, points: Array, tuning: Tuning, at_draws: bool = True) -> int:
         """Raise `TraceError` unless plain calls agree at up to 16 of the points. Returns the plain calls made."""
+        with self._verifier(tuning, at_draws) as verifier:
+            points = points[_spread(len(points))]
+            self._check(verifier, points)
+            if self._constrain is not None:
+                verifier.check_values(points, self._constrain(points, tuning))
+        return verifier.calls
+
+    def verify_far(self, draws: Array, far: Array, tuning: Tuning) -> int:
+        """As `verify`, at `far` points, since a wrong trace puts its `draws` where it happens to be right."""
+        with self._verifier(tuning, True) as verifier:
+            height = np.fmax.reduce(self._terms(draws[_spread(len(draws))], tuning).sum(axis=1))
+            terms = self._terms(far, tuning)
+            far, terms = far[~_failed(terms)], terms[~_failed(terms)]
+            verifier.check_far_terms(far, terms, verifier.plain(far), float(height))
+        return verifier.calls
+
+    @contextmanager
+    def _verifier(self, tuning: Tuning, at_draws: bool) -> Iterator[Verifier]:
         program = self.report.program
         verifier = (SolverVerifier if program and program.tape.approximate else Verifier)(self.space, tuning, at_draws)
         try:
-            self._check(verifier, points)
+            yield verifier
         except TraceError as error:
             error.calls = verifier.calls
             raise
-        return verifier.calls
+
+    def _traced_values(self, points: Array, tuning: Tuning) -> Values:
+        if self._constrain is None:
+            self._constrain = self._trace_values(points[0], tuning)
+            sample = points[_spread(len(points))]
+            Verifier(self.space, tuning).check_values(sample, self._constrain(sample, tuning))
+        return self._constrain(points, tuning)
 
     def _check(self, verifier: Verifier, points: Array) -> None:
-        points = points[_spread(len(points))]
         self._check_terms(verifier, points, self._terms(points, verifier.tuning))
 
     def _check_terms(self, verifier: Verifier, points: Array, terms: Array) -> None:
         expected = verifier.plain(points)
         failed = _failed(terms)
         if failed.all() and np.isfinite(expected).all(axis=1).any():
-            cause = "the ODE is too stiff for the trace" if self._solves_ode else "the trace gives NaN"
+            cause = "the ODE is too stiff for the trace" if self.solves_ode else "the trace gives NaN"
             raise TraceError(f"{cause} where plain calls succeed, as at {verifier.describe(points[0])}.")
         verifier.check_terms(points[~failed], terms[~failed], expected[~failed])
 
@@ -71,7 +94,7 @@ class TracedEvaluator:
         if np.isfinite(terms).all():
             return Evaluation(terms, len(points))
         failed = _failed(terms) & np.isfinite(points).all(axis=1)
-        if self._solves_ode:  # a plain call is dear at wild points, so only an alarm, which spoils every term, gets one
+        if self.solves_ode:  # a plain call is dear at wild points, so only an alarm, which spoils every term, gets one
             failed &= np.isnan(terms).all(axis=1)
         if failed.any():
             terms[failed] = self.space.evaluate(points[failed], tuning).terms
@@ -130,7 +153,6 @@ class Compiled(TracedEvaluator):
         try:
             if not self.differentiable:
                 return super()._check(verifier, points)
-            points = points[_spread(len(points))]
             joined = self._compilation.gradient(points, verifier.tuning, 1.0)
         except TraceError:
             raise

@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmc_infer.model.solvers import ODEINT_TOLERANCE, SOLVER_SETTINGS
 from mcmc_infer.model.tracing import advice
 from mcmc_infer.model.tracing.graph import Node, Rule, descendants, rewrite
 from mcmc_infer.model.tracing.native.expand import expand_functions, expand_products, expand_tables
 from mcmc_infer.model.tracing.traced import Traced, find_traced
 
-LOOSEST = 1e-6  # relative tolerance at which we stand in for another method
 # After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
 MOST_TRIES, TRIES_A_TIME = 3_000, 10
 FIRST_TRIES, CRAWL = 200, 10  # so too after these, if at its pace it would need that many times the most
 TYPICAL_STEPS = 100
-ODEINT_TOLERANCE = 1.49012e-8
 SOLVED = "Integration successful."
 REACHED = "The solver successfully reached the end of the integration interval."
 OTHER = "a long table, a sort or a factorisation"
@@ -31,10 +30,6 @@ class Accuracy(NamedTuple):
     atol: Any
     max_step: float = math.inf
     first_step: float | None = None
-
-    def tightened(self) -> "Accuracy":
-        factor = min(1.0, LOOSEST / max(float(np.max(self.rtol)), LOOSEST))
-        return self._replace(rtol=factor * np.asarray(self.rtol), atol=factor * np.asarray(self.atol))
 
 
 def odeint(
@@ -56,14 +51,14 @@ def odeint(
     if others:
         raise traced.tape.refuse(*advice.solver_option(next(iter(others))))
     rtol, atol = (ODEINT_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
-    accuracy = Accuracy(rtol, atol, hmax or math.inf)
+    accuracy = Accuracy(*SOLVER_SETTINGS.get().tolerances(rtol, atol, traced.lift(y0), True), hmax or math.inf)
     times = traced.lift(t).astype(float).ravel()
     traced.tape.approximate = True
 
     def rates(time: Any, y: Any) -> Any:
         return func(time, y, *args) if tfirst else func(y, time, *args)
 
-    path = _solve(rates, traced.lift(y0), times[0], times[-1], times, accuracy.tightened())
+    path = _solve(rates, traced.lift(y0), times[0], times[-1], times, accuracy)
     return (path, {"message": SOLVED}) if full_output else path
 
 
@@ -88,11 +83,10 @@ def solve_ivp(
 
     if asked := [name for name, value in others.items() if value]:
         raise traced.tape.refuse(*advice.solver_option(asked[0]))
-    accuracy = Accuracy(rtol, atol, max_step, first_step)
-    if method != "RK45":
-        accuracy, traced.tape.approximate = accuracy.tightened(), True
+    traced.tape.approximate |= method != "RK45"
     start, end = (traced.lift(limit).astype(float) for limit in t_span)
     first = traced.lift(y0).copy()
+    accuracy = Accuracy(*SOLVER_SETTINGS.get().tolerances(rtol, atol, first, method != "RK45"), max_step, first_step)
 
     def solution(t: Any) -> Any:
         times = traced.lift(t).astype(float)
@@ -112,10 +106,10 @@ SOLVERS: dict[str, Callable[..., Any]] = {"odeint": odeint, "solve_ivp": solve_i
 
 
 def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: Any, accuracy: Accuracy) -> Any:
-    """The `(times, size)` path."""
+    """The `(times, size)` path. Where the solution does not reach `end`, an alarm leaves the point to a plain call."""
     from mcmc_infer.model.tracing.native.stepper import Stepper
 
-    tape, y0 = y0.tape, y0.astype(float).ravel()
+    tape, y0, times = y0.tape, y0.astype(float).ravel(), np.concatenate([times, end[None]])
 
     def rates(time: Any, y: Any) -> Any:
         alarms = len(tape.alarms)
@@ -143,11 +137,12 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
         raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else OTHER)) from None
     path = Traced(tape, tape.apply("step", (stepper,), first.node, times.node, *stepper.reads))
     tape.solutions.append(path[-1].node)
-    disorder: Any = np.diff(np.concatenate([start[None], times, end[None]])) < 0
+    disorder: Any = np.diff(np.concatenate([start[None], times])) < 0
     if disorder.node.value.any():
         raise tape.refuse("an ODE is solved at times out of order", "sort them, or change the sign of time")
     path.alarm_if(disorder)
-    return path
+    path.alarm_if(~np.isfinite(path[-1]))
+    return path[:-1]
 
 
 def _within(nodes: dict[Node, None], rule: Rule) -> Rule:

@@ -1,15 +1,13 @@
 """Run a function of one point on traced values, and keep what it did."""
 
 import importlib
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.distributions.arguments import ADOPT_TRACER
-from mcmc_infer.model.functions import STAND_IN
-from mcmc_infer.model.space import LIKELIHOOD
+from mcmc_infer.model.functions import STAND_IN, jax_is_loaded
 from mcmc_infer.model.tracing.graph import Tape, ancestry
 from mcmc_infer.model.tracing.primitives import Primitives
 from mcmc_infer.model.tracing.program import Program
@@ -18,7 +16,6 @@ from mcmc_infer.model.tracing.traced import Traced
 
 # (point, tuning) -> some numbers or arrays
 Function = Callable[[Any, Any], Sequence[Any]]
-HOPELESS_PRIOR = -1e4
 
 
 def record(
@@ -28,7 +25,7 @@ def record(
 
     With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
     """
-    if "jax" in sys.modules:  # so that jax.numpy, if the model calls it, knows what it has been given
+    if jax_is_loaded():  # so that jax.numpy, if the model calls it, knows what it has been given
         importlib.import_module("mcmc_infer.model.tracing.jax_primitives")
     tape = Tape(primitives or Primitives())
     start, settings = tape.input(point), {name: tape.input(value) for name, value in tuning.items()}
@@ -44,16 +41,8 @@ def record(
             if tape.refusal is not None:
                 raise tape.refusal
         tape.recording = False
-        for solution in tape.solutions:
-            results[LIKELIHOOD] = _unless_failed(*(Traced(tape, x) for x in (solution, *results[:2]))).node
         for alarm in dict.fromkeys(tape.alarms):
             results = [tape.map(np.add, result, alarm) for result in results]
     if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *settings.values()}:
         raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
     return Program(tape, start, settings, results)
-
-
-def _unless_failed(solution: Any, prior: Any, likelihood: Any) -> Any:
-    """NaN where an ODE was not solved. Where it was only stiff, a plain call decides, if the prior leaves any hope."""
-    solution.alarm_if(np.isinf(solution) & (prior > HOPELESS_PRIOR))
-    return np.where(np.all(np.isfinite(solution)), likelihood, np.nan)

@@ -11,6 +11,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.numerics import row_sums
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Tuning, Values
@@ -105,6 +106,8 @@ class UserGradient:
     def verify(self, points: Array, tuning: Tuning) -> int:
         """Raise `ModelError` unless differences of the log density agree. Returns the likelihood calls made."""
         points = points[np.linspace(0, len(points) - 1, min(len(points), 8)).astype(int)]
+        with tolerating_only():
+            evaluate_slopes(self.space, self.space.constrain(points[:1], tuning))
         evaluation, gradients = self.gradient(points, tuning)
         verifier = Verifier(self.space, tuning)
         try:

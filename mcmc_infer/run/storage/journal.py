@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.functions import batch_size
+from mcmc_infer.model.functions import batch_size, take
 from mcmc_infer.model.space import Evaluation, Tuning, Values
 from mcmc_infer.model.target import Task
 from mcmc_infer.model.unconstrained import ModelSpace
@@ -72,7 +72,7 @@ class JournalledCalls:
     def _evaluate_values(self, values: Values) -> Evaluation:
         journal, key, row, entries = self.journal, _digest(values.values()), 0, []
         while entry := journal.recalled.get((key, row)):
-            entries.append(entry)
+            entries.append(self._retry_failures(entry, values))
             row += len(entry.arrays[0])
         if row < batch_size(values):
             with closing(self.where.evaluate(ModelSpace.evaluate_values, values, row)) as pieces:
@@ -84,6 +84,14 @@ class JournalledCalls:
                     journal.on_result(time.perf_counter() - began)
                     began = time.perf_counter()
         return Evaluation(np.concatenate([entry.arrays[0] for entry in entries]), sum(entry.calls for entry in entries))
+
+    def _retry_failures(self, entry: Entry, values: Values) -> Entry:
+        """What failed then may have been the machine's fault, such as a full disk."""
+        terms = entry.arrays[0].copy()
+        if len(rows := np.flatnonzero(np.isnan(terms).any(axis=1))):
+            rows = np.arange(len(terms)) if self.space.granule > 1 else rows
+            terms[rows] = self.share(ModelSpace.evaluate_values, take(values, entry.row + rows)).terms
+        return entry._replace(arrays=[terms])
 
 
 def _digest(arrays: Iterable[Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.refinement import with_solver_settings
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.record import Record
@@ -30,6 +31,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Fit:
     live = is_log(file)
     fit = _from_checkpoint(file) if live else _from_saved(file)
     if model is not None:
+        model = with_solver_settings(model, fit.record.solver)
         require_model_of(file, fit, model)
         fit.model = fit.original_model = model
         fit.observed_data = model.data or fit.observed_data  # in the order of the model's terms

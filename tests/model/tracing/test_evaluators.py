@@ -125,3 +125,26 @@ def test_hmc_runs_on_a_traced_gradient_and_names_the_line_that_has_none():
     assert abs(fit.mean("rate") - 2.4) < 4 * np.sqrt(12) / 5 / np.sqrt(2000)
     with pytest.raises(mi.ModelError, match=r"test_evaluators.py, line \d+.*np.where"):
         mi.sample(mi.Model(priors, log_likelihood=lambda rate: -rate if rate > 1 else -1.0), "hmc", seed=1)
+
+
+def is_traced(value):
+    return not isinstance(value, float | np.ndarray)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trace_that_is_wrong_only_away_from_its_own_mass_is_not_used(seed):
+    dose = np.linspace(0, 10, 20)
+
+    def likelihood(b, cap):
+        return mi.Normal(b * (dose if is_traced(cap) else np.minimum(dose, cap)), 0.5)
+
+    model = mi.Model({"b": mi.Normal(0, 10), "cap": mi.Uniform(0, 2000)}, likelihood, data=2 * np.minimum(dose, 5))
+    fit = mi.sample(model, seed=seed, ess=400)
+    assert fit.record.evaluation.startswith("plain calls, because the trace gives")
+    assert abs(fit.mean("cap") - 5) < 3 * fit.sd("cap") < 1
+
+
+def test_a_trace_that_is_wrong_only_in_a_parameters_value_is_not_used():
+    priors = {"a": mi.Normal(0, 1), "b": lambda a: mi.Normal(a + (100 if is_traced(a) else 0), 1)}
+    fit = mi.sample(mi.Model(priors, lambda a: mi.Normal(a, 1), data=[0.0]), seed=1, ess=400)
+    assert abs(fit.mean("b")) < 4 * fit.mcse("b")

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from mcmc_infer.failures import is_failure
 from mcmc_infer.model.space import Coordinate, Evaluation
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.support import Support
@@ -39,9 +38,8 @@ class ToySpace:
             for row, point in enumerate(points):
                 try:
                     terms[row] = self.trace_terms(point, tuning)
-                except Exception as error:
-                    if not is_failure(error):
-                        raise
+                except (ArithmeticError, ValueError):
+                    continue
         return Evaluation(terms, len(points))
 
 

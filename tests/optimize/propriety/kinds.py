@@ -33,6 +33,7 @@ def run_probe(model, seed, differentiate=None):
     rng, target = np.random.default_rng(seed), Target(model.space)
     target.differentiate = differentiate
     starts = model.space.start_points(None, target.tuning, rng)
+    target.stay_within_priors(starts)
     usable = vet_likelihood(target, starts, model.has_likelihood, rng)
     if len(usable):
         model.space.check(usable, target.tuning)  # which finds out whether the likelihood is bounded
