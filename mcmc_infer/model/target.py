@@ -2,8 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NoReturn
 
@@ -80,6 +80,15 @@ class Target:
         if any(coordinate.proper for coordinate in self.space.coordinates):
             self.reach = Reach(self.space)
             self.reach.include(starts, self.tuning)
+
+    @contextmanager
+    def beyond_priors(self) -> Iterator[None]:
+        """For following a lead that the likelihood has given, however low the density is on the way."""
+        reach, self.reach = self.reach, None
+        try:
+            yield
+        finally:
+            self.reach = reach
 
     def constrain(self, points: Array) -> Values:
         with self._threads():

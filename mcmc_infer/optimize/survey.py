@@ -15,7 +15,7 @@ from mcmc_infer.optimize.search import Search, find_modes
 def survey(
     target: Target, starts: Array, rng: np.random.Generator, vet: Callable[[Array], None] = lambda points: None
 ) -> Search:
-    """Find the modes, and refuse a posterior that does not exist. `vet` gets the first peak as a batch, and may raise."""
+    """Find the modes, and refuse a posterior that does not exist. `vet` gets the first peak, as a batch."""
 
     def vet_first(peak: Mode, origin: Array) -> None:
         vet(peak.point[None])

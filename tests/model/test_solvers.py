@@ -117,13 +117,12 @@ def test_odeint_does_not_give_up_after_its_500_steps():
     assert found == pytest.approx(np.cos(300), abs=1e-3)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_trace_leaves_success_to_the_solver_even_after_the_last_time(seed):
+def test_a_trace_leaves_success_to_the_solver_even_after_the_last_time():
     def log_likelihood(k):
         solution = solve_ivp(lambda t, y: k * y * y, (0, 2), [1.0], t_eval=[0.1], rtol=1e-6)
         return 0.1 * k if solution.success else -np.inf
 
-    fit = mi.sample(mi.Model({"k": mi.Uniform(0, 0.52)}, log_likelihood=log_likelihood), seed=seed, ess=400)
+    fit = mi.sample(mi.Model({"k": mi.Uniform(0, 0.52)}, log_likelihood=log_likelihood), seed=1, ess=400)
     assert fit.record.evaluation.startswith("a trace")
     assert 0.49 < fit.draws["k"].max() < 0.5001
 

@@ -92,9 +92,12 @@ def _try(chart: Chart, anchor: Mode, suspects: list[Suspect]) -> list[int]:
     widths = run(measure_widths(chart, anchor.point, anchor.log_density, anchor.widths), chart)
     unsettled = []
     for first, last in zip((0, *WAVES), WAVES, strict=False):
-        for trail in run(together(follow(chart, anchor, widths, suspect) for suspect in suspects[first:last]), chart):
-            if diverges(chart, anchor, trail):
-                raise ImproperPosteriorError(explain(chart, anchor, widths, trail))
+        with chart.target.beyond_priors():
+            trails = run(together(follow(chart, anchor, widths, suspect) for suspect in suspects[first:last]), chart)
+            for trail in trails:
+                if diverges(chart, anchor, trail):
+                    raise ImproperPosteriorError(explain(chart, anchor, widths, trail))
+        for trail in trails:
             falling = len(trail.masses) > 2 and trail.masses[-1] < trail.masses[0] - 5
             cut_short = trail.ending != "decay" and not falling and trail.distances.max(initial=0.0) < 8
             if cut_short or (chart.logarithmic[trail.suspect.axis] and trail.masses.max() > trail.masses[0] + 3):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
+from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.model.tracing.evaluator import compile_space, replay_space
 from mcmc_infer.model.tracing.report import inspect_trace
 from mcmc_infer.model.tracing.verification import TraceError
@@ -125,10 +126,6 @@ def test_hmc_runs_on_a_traced_gradient_and_names_the_line_that_has_none():
     assert abs(fit.mean("rate") - 2.4) < 4 * np.sqrt(12) / 5 / np.sqrt(2000)
     with pytest.raises(mi.ModelError, match=r"test_evaluators.py, line \d+.*np.where"):
         mi.sample(mi.Model(priors, log_likelihood=lambda rate: -rate if rate > 1 else -1.0), "hmc", seed=1)
-
-
-def is_traced(value):
-    return not isinstance(value, float | np.ndarray)
 
 
 @pytest.mark.parametrize("seed", range(4))
