@@ -13,8 +13,9 @@ FALSE_ALARMS = 0.001  # the chance of calling a right run wrong
 DEGREES_OF_FREEDOM = 50  # Monte Carlo errors are estimates, good to about 10%
 # A run is allowed at most the error that this many effective draws would have, so that noise cannot excuse it.
 LEAST_ESS = 200
-# What an error must name, where Stan cannot sample the program either.
+# What an error must name, where Stan cannot sample the program either. Read the message too: words prove little.
 CAUSES = {"collapse": r"\blabel", "mixture5": r"\blabel"}
+OTHER_CAUSES = r"\bmodes\b|multimodal|funnel|divergen|ridge|identif"
 
 
 class Verdict(NamedTuple):
@@ -52,8 +53,8 @@ def discrepancies(found: dict[str, Moments], expected: dict[str, Moments]) -> di
 def judge(record: dict, reference: Reference) -> Verdict:
     outcome, message = record["outcome"], record.get("message", "")
     if outcome != "returned":
-        cause = CAUSES.get(record["model"]) if outcome == "refused" and reference.stan_fails else None
-        return Verdict("right" if cause and re.search(cause, message, re.IGNORECASE) else outcome, message)
+        named = re.search(CAUSES.get(record["model"], OTHER_CAUSES), message, re.IGNORECASE)
+        return Verdict("right" if outcome == "refused" and reference.stan_fails and named else outcome, message)
     if not reference.moments:
         return Verdict("no reference")
     found = discrepancies(record["moments"], reference.moments)

@@ -15,6 +15,7 @@ from benchmarks.field.stan import Program
 
 CHAINS = 4
 SEED = 1
+FIVE_MEANS = [-10, -3, 2, 3, 5]  # each chain gets them in another order, as it would from a random start
 
 
 class Settings(NamedTuple):
@@ -25,7 +26,7 @@ class Settings(NamedTuple):
     warmup: int = 1000
     adapt_delta: float = 0.8
     metric: str = "diag_e"
-    initial: dict | None = None
+    initial: list[dict] | None = None  # for each chain, where random starts could end in a minor mode
 
 
 SETTINGS = {
@@ -35,8 +36,8 @@ SETTINGS = {
     "glmm": Settings(15, 2500, 500),
     "dogs": Settings(20, 3000, adapt_delta=0.9),
     "mtbh": Settings(20, 4000, adapt_delta=0.9),
-    "sir": Settings(20, 1000, metric="dense_e"),
-    "hmm": Settings(20, 1000, 500),
+    "sir": Settings(20, 1000, metric="dense_e", initial=[{"beta": 1, "gamma": 0.2, "xi": 10, "delta": 0.3}] * CHAINS),
+    "hmm": Settings(20, 1000, 500, initial=[{"mu": [9, 19, 29], "sigma": [1, 3, 2]}] * CHAINS),
     "pilots": Settings(25, 10_000, adapt_delta=0.99, metric="dense_e"),
     "collapse": Settings(25, 10_000, adapt_delta=0.9),
     "mth": Settings(30, 4000, 500),
@@ -45,7 +46,9 @@ SETTINGS = {
     "prophet": Settings(50, 1500, metric="dense_e"),
     "splines": Settings(50, 3000, 500, adapt_delta=0.95),
     "radon_all": Settings(50, 2500, 400),
-    "mixture5": Settings(45, 1000, 400),
+    "mixture5": Settings(
+        90, 1000, metric="dense_e", initial=[{"mu": (FIVE_MEANS * 2)[k : k + 5]} for k in range(CHAINS)]
+    ),
     "sat": Settings(60, 1000, 400),
     "votes": Settings(80, 2000, 400, adapt_delta=0.9),
     "science": Settings(100, 1500, 300),
@@ -62,12 +65,12 @@ def run(name: str, work: Path) -> None:
         f"sample num_warmup={settings.warmup} num_samples={settings.draws} adapt delta={settings.adapt_delta} "
         f"algorithm=hmc metric={settings.metric} random seed={SEED}"
     )
-    if settings.initial:
-        (program.folder / "initial.json").write_text(json.dumps(settings.initial))
-        arguments += " init=initial.json"
     chains, seconds = [], 0.0
     for chain in range(1, CHAINS + 1):
-        draws, spent = program.run(f"{arguments} id={chain}", "chain", settings.seconds)
+        (program.folder / "initial.json").write_text(
+            json.dumps(settings.initial[chain - 1] if settings.initial else {})
+        )
+        draws, spent = program.run(f"{arguments} id={chain} init=initial.json", "chain", settings.seconds)
         (program.folder / "chain.csv").unlink()
         chains.append(draws)
         seconds += spent

@@ -19,14 +19,22 @@ TOLERANCE = 1e-6
 SOLVER_TOLERANCE = {"sir": 1e-2, "soil": 1e-2}  # two ODE solvers agree only so far
 
 
+def find_point(program: Program, seed: int) -> dict[str, np.ndarray]:
+    """Where a short warm-up ends, also left in point.csv. It is made longer until rounding cannot hide a term."""
+    for warmup in (6 * seed, 60 * seed, 600 * seed):
+        arguments = f"sample num_warmup={warmup} num_samples=1 algorithm=hmc engine=nuts max_depth=3"
+        point, _ = program.run(f"{arguments} random seed={seed}", "point", SECONDS, digits=18)
+        if abs(point["lp__"][0]) < 1e6:
+            break
+    return point
+
+
 def differences(name: str, work: Path) -> tuple[float, float]:
     """The range of Stan's log density over the points, and the range of ours minus Stan's."""
     program, model = Program(name, work), build(name)
     stan, ours = [], []
     for seed in range(1, POINTS + 1):
-        # Short warm-ups of unequal length end at points on the way from the start to the mass.
-        arguments = f"sample num_warmup={6 * seed} num_samples=1 algorithm=hmc engine=nuts max_depth=3"
-        point, _ = program.run(f"{arguments} random seed={seed}", "point", SECONDS, digits=18)
+        point = find_point(program, seed)
         density, _ = program.run("log_prob constrained_params=point.csv jacobian=0", "density", SECONDS, digits=18)
         values, log_jacobian = from_stan(name, {key: value[0] for key, value in point.items()})
         stan.append(density["lp__"][0])
