@@ -17,7 +17,7 @@ jax.tree_util.register_pytree_node(Traced, lambda x: ((x.__jax_array__(),), None
 
 # JAX's own versions of these agree with SciPy's to rounding, and have every derivative.
 SPECIAL = {
-    "gammaln", "gamma", "erf", "erfc", "erfinv", "expit", "logit", "ndtr", "ndtri", "xlogy", "xlog1py", "entr",
+    "gamma", "erf", "erfc", "erfinv", "expit", "logit", "ndtr", "ndtri", "xlogy", "xlog1py", "entr",
     "rel_entr", "i0", "i1", "i0e", "i1e",
 }  # fmt: skip
 
@@ -83,6 +83,7 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
 
     composed: dict[str, Callable[..., Any]] = {
         "betaln": log_beta,
+        "gammaln": lambda x: jnp.where(x == -np.inf, x, special.gammaln(x)),
         "psi": special.digamma,
         "log_ndtr": lambda x: special.log_ndtr(x, series_order=10),
         "log_expit": lambda x: -jnp.logaddexp(0.0, -x),
@@ -102,9 +103,17 @@ class JaxPrimitives(Primitives):
         return translate(function)
 
     def map(self, function: Callable[..., Any], *operands: Any) -> Any:
-        if function is np.multiply and any(x.dtype.kind == "f" for x in operands):
-            operands = tuple(self.cast(np.float64, x) for x in operands)
-        return super().map(function, *operands)
+        return super().map(function, *(self._alike(operands) if function is not np.where else operands))
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        return super().matmul(*self._alike((a, b)))
+
+    def project(self, matrix: Any, x: Any) -> Any:
+        return super().project(*self._alike((matrix, x)))
+
+    def _alike(self, factors: tuple[Any, ...]) -> list[Any]:
+        reals = any(x.dtype.kind == "f" for x in factors)
+        return [self.cast(np.float64, x) if reals and x.dtype.kind == "b" else x for x in factors]
 
     def cast(self, dtype: type, x: Any) -> Any:
         """XLA would turn the product of a converted truth value and NaN into 0."""

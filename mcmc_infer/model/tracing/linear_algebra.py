@@ -130,13 +130,16 @@ def _decompose(name: str, output: int | None, *operands: Any) -> Any:
     return result
 
 
+def _determinant(name: str, output: int | None, x: Any) -> Any:
+    x.alarm_if(~np.isfinite(x))  # where each library's algorithm has its own result
+    return x.apply("linalg", (name, output), x.astype(float, copy=False))
+
+
 implements(np.linalg.inv)(lambda x: _decompose("inv", None, x))
 implements(np.linalg.eigvalsh)(lambda x: _decompose("eigvalsh", None, x))
-implements(np.linalg.det)(lambda x: x.apply("linalg", ("det", None), x))
+implements(np.linalg.det)(lambda x: _determinant("det", None, x))
 implements(np.linalg.eigh)(lambda x: _named(np.linalg.eigh, [_decompose("eigh", output, x) for output in (0, 1)]))
-implements(np.linalg.slogdet)(
-    lambda x: _named(np.linalg.slogdet, [x.apply("linalg", ("slogdet", i), x) for i in (0, 1)])
-)
+implements(np.linalg.slogdet)(lambda x: _named(np.linalg.slogdet, [_determinant("slogdet", i, x) for i in (0, 1)]))
 
 
 def _named(function: Any, results: list[Traced]) -> Any:

@@ -52,6 +52,15 @@ class Program:
     def rewritten(self, rule: Rule) -> "Program":
         return replace(self, results=rewrite(self.tape, self.results, rule))
 
+    def failing_if(self, conditions: Sequence[Node]) -> "Program":
+        """With NaN for every result where any element of a condition holds, so that a plain call decides."""
+        tape = self.tape
+        if not (conditions := [x for x in conditions if not x.constant or x.value.any()]):
+            return self
+        failed = tape.apply("along", ("any", (0,)), tape.apply("join", (), *conditions))
+        alarm = tape.map(np.where, failed, tape.constant(np.nan), tape.constant(0.0))
+        return replace(self, results=[tape.map(np.add, result, alarm) for result in self.results])
+
     def in_branches(self) -> set[Node]:
         """Elementwise operations whose result only a `where` reads, and may drop for a finite value."""
         always_read = {self.output}

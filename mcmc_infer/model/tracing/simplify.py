@@ -5,7 +5,6 @@ A sum of squares of something affine then shrinks, by a QR factorisation, to the
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -38,11 +37,7 @@ def simplify(program: Program) -> Program:
         watched = [
             tape.map(np.isinf, x if power > 0 else tape.map(np.divide, tape.constant(1.0), x)) for x, power in factors
         ]
-        if not (watched := [x for x in watched if not x.constant or x.value.any()]):
-            return simpler
-        infinite = tape.apply("along", ("any", (0,)), tape.apply("join", (), *watched))
-        alarm = tape.map(np.where, infinite, tape.constant(np.nan), tape.constant(0.0))
-        return replace(simpler, results=[tape.map(np.add, result, alarm) for result in simpler.results])
+    return simpler.failing_if(watched)
 
 
 def _stays_infinite(node: Node, operand: Node) -> bool:

@@ -14,6 +14,14 @@ from mcmc_infer.model.tracing.program import Program
 from mcmc_infer.model.tracing.slopes import WEIGHT, differentiate
 
 
+def _watching_sparse_products(program: Program) -> Program:
+    """A kernel may skip a matrix's zeros, where NumPy would get NaN from 0 × inf. A failed ODE has its own rule."""
+    tape, steps = program.tape, [] if program.solves_ode else program.steps
+    vectors = [node.operands[0] for node in steps if node.operation == "project" and not node.settings[0].all()]
+    with np.errstate(all="ignore"):
+        return program.failing_if([tape.map(np.logical_not, tape.map(np.isfinite, tape.total(x))) for x in vectors])
+
+
 class NativeCompilation:
     """Each of the two functions compiles when it is first used."""
 
@@ -35,7 +43,7 @@ class NativeCompilation:
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:
-            start, program = time.perf_counter(), self.program.rewritten(expand_products)
+            start, program = time.perf_counter(), _watching_sparse_products(self.program).rewritten(expand_products)
             program = differentiate(program) if with_gradient else program
             self._runners[with_gradient] = Runner(multiply_softplus(program).rewritten(expand_functions))
             self.seconds += time.perf_counter() - start
