@@ -92,7 +92,7 @@ class Columns:
             self._vectors.set(result, Vector(sources, deliberate))
 
     def _meet(self, operation: Operation, size: int) -> None:
-        arrays = _with_lists(operation)
+        arrays = operation.operands()
         if operation.function is None or operation.name.endswith(("getitem", *ASKS_FOR_PAIRS)):
             return
         if any(math.prod(array.shape) >= size**2 for array in arrays):
@@ -109,7 +109,7 @@ class Columns:
         self._crossed.set(operation.result, Crossed(frozenset({meeting}), size, _gives_densities(operation.name)))
 
     def _follow(self, operation: Operation, crossed: list[Crossed], size: int) -> None:
-        name, arrays = operation.name, _with_lists(operation)
+        name, arrays = operation.name, operation.operands()
         meetings = frozenset().union(*(one.meetings for one in crossed))
         note = min(crossed, key=lambda one: (one.half_summed, one.densities))._replace(meetings=meetings)
         adds_up = name in SUMS or (name in CONTRACTIONS and not note.half_summed)
@@ -154,13 +154,3 @@ def _adds_an_axis(container: Any, index: Any) -> bool:
 
 def _gives_densities(name: str) -> bool:
     return name in ("exp", "pdf", "pmf")
-
-
-def _with_lists(operation: Operation) -> list[Any]:
-    """The arrays of an operation, with the lists of numbers that NumPy took for arrays."""
-    lists = [
-        value
-        for value in (*operation.args, *operation.kwargs.values())
-        if isinstance(value, list) and value and isinstance(value[0], list | float | int | np.number)
-    ]
-    return operation.arrays + (list(map(np.asarray, lists)) if is_array(operation.result) else [])

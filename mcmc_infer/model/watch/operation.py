@@ -29,6 +29,15 @@ class Operation(NamedTuple):
     arrays: list[Any]  # among the arguments, or held by one, as a frozen distribution holds its own
     result: Any  # None if it raised
 
+    def operands(self) -> list[Any]:
+        """The arrays, and the lists of numbers that NumPy took for arrays."""
+        lists = [
+            value
+            for value in (*self.args, *self.kwargs.values())
+            if isinstance(value, list) and value and isinstance(value[0], list | float | int | np.number)
+        ]
+        return self.arrays + (list(map(np.asarray, lists)) if is_array(self.result) else [])
+
 
 class Notes(Generic[Note]):
     """What is known of arrays, without keeping them alive."""

@@ -42,8 +42,6 @@ class Skipped:
         self._trimmed: Notes[bool] = Notes()  # labelled arrays from which the function dropped missing data
 
     def see(self, operation: Operation) -> None:
-        if not operation.arrays:
-            return
         if operation.name in REDUCTIONS:
             self._reduce(operation)
         if is_array(operation.result):
@@ -65,8 +63,8 @@ class Skipped:
         result = operation.result
         if (where := _missing(result)) is None or any(array is result for array in operation.arrays):
             return
-        failure, new = None, where
-        for array in operation.arrays:
+        failure, new, operands = None, where, operation.operands()
+        for array in operands:
             if (missing := _missing(array)) is None:
                 continue
             if gaps := self._gaps.get(array):
@@ -78,12 +76,17 @@ class Skipped:
         if not new.any():
             return
         arithmetic = isinstance(operation.function, np.ufunc) or operation.name.endswith(MAY_FAIL)
-        if failure is None and (arithmetic or operation.name == "mul") and not _are_realigned(operation.arrays):
+        if (
+            failure is None
+            and operands
+            and (arithmetic or operation.name == "mul")
+            and not _are_realigned(operation.arrays)
+        ):
             numbers = [value for value in (*operation.args, *operation.kwargs.values()) if isinstance(value, float)]
             if np.isnan(numbers).any():
                 failure = Failure(users_line(), None)
             elif arithmetic and operation.name != "multiply":
-                fitted_arrays = (_fit(np.asarray(array), where.shape) for array in operation.arrays)
+                fitted_arrays = (_fit(np.asarray(array), where.shape) for array in operands)
                 sample = [array[new][:16].tobytes() for array in fitted_arrays if array is not None]
                 failure = Failure(users_line(), b"".join(sample) + np.array(numbers).tobytes())
         if failure is not None:

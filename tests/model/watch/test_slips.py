@@ -250,6 +250,8 @@ SOUND = {
     "missing data": lambda a, b: chi2(gappy_y - b * gappy_x),
     "missing in nansum": lambda a, b: np.nansum(norm.logpdf(holes, b * x)),
     "masked data": lambda a, b: chi2(masked - b * x),
+    "missing in a list": lambda a, b: np.nansum(norm.logpdf([1.0, np.nan, *x[2:]], b * x)),
+    "nullable": lambda a, b: chi2(gappy_y.astype("Float64") - b * sx),
     "failed where missing": lambda a, b: chi2(gappy_y - np.log(b**2 * np.where(np.isnan(holes), -1, x))),
     "log of negative data": lambda a, b: -np.nansum((np.log(y - 2) - b) ** 2),
     "zero log zero": lambda a, b: -(sn * np.log(sn / np.exp(b * sx))).sum(),
