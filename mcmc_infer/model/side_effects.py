@@ -29,7 +29,7 @@ def _fingerprint(item: Any, depth: int) -> Any:
     if isinstance(item, int | float | complex | np.number | itertools.count):
         return repr(item)
     if isinstance(item, np.ndarray):
-        return item.tobytes() if item.size <= ITEMS else None
+        return np.asarray(item).tobytes() if item.size <= ITEMS else None
     if not depth or isinstance(item, types.ModuleType | type | str):
         return None
     if isinstance(item, dict | list | tuple | set | deque):

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import as_floats
+from mcmc_infer.distributions.units import split
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
 from mcmc_infer.model.model import Model
@@ -147,7 +148,7 @@ def _abscissa(prediction: Prediction, name: str, x: Any) -> tuple[str, Array]:
     values = inputs[label] if label else x
     if not _is_vector(values, shape):
         raise ModelError(f"x must hold one number for each prediction, in shape {shape}, or name such an input.")
-    return label, as_floats(values).ravel()
+    return label, as_floats(split(values)[0]).ravel()
 
 
 def _is_vector(value: Any, shape: tuple[int, ...]) -> bool:

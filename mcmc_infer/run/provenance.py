@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.distributions.units import split
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.side_effects import closed_over
 from mcmc_infer.version import __version__
@@ -102,7 +103,7 @@ def _as_array(value: Any) -> Any:
         # An array on disk or on a cluster is not to be fetched for this.
         if hasattr(value, "shape") and math.prod(value.shape) > MOST_HASHED:
             return None
-        array = np.asarray(value)
+        array = np.asarray(split(value)[0])
     except Exception:  # ragged rows, or another library's array that will not convert
         return None
     if array.dtype.kind == "O" and not all(isinstance(item, str | int | float | None) for item in array.flat):

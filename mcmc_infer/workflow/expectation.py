@@ -9,6 +9,7 @@ from scipy import special
 from mcmc_infer import distributions as families
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.compound import Rescaled
 from mcmc_infer.distributions.from_scipy import SciPyFamily
 from mcmc_infer.distributions.restriction import quantile
 
@@ -67,6 +68,8 @@ def has_closed_form(distribution: Distribution) -> bool:
 def expectation(distribution: Distribution, shape: tuple[int, ...]) -> Array:
     """The mean of each of `shape` values, before any censoring. Where the tails allow no mean, the median."""
     with np.errstate(all="ignore"):
+        if isinstance(distribution, Rescaled):
+            return expectation(distribution.arguments["distribution"], shape) / distribution.factor
         if isinstance(distribution, families.Censored):
             return expectation(distribution.arguments["distribution"], shape)
         if isinstance(distribution, families.Mixture) and not distribution.truncated:
