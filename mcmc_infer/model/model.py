@@ -13,6 +13,7 @@ from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.improper import Flat, Jeffreys
 from mcmc_infer.distributions.numerics import Variate, row_sums
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import categories
 from mcmc_infer.model.batches import one_distribution
 from mcmc_infer.model.data import in_place_of, read_input
@@ -28,6 +29,7 @@ from mcmc_infer.model.definition import (
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import ONE_DATA_SET, LogDensity, LogTerms, Observations
 from mcmc_infer.model.parameters import build_parameters
+from mcmc_infer.model.solvers import SolverError
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.starts import read_value
 from mcmc_infer.model.unconstrained import ModelSpace
@@ -70,6 +72,7 @@ class Model:
         functions, several = [likelihood, log_likelihood, log_prior, *priors.values()], isinstance(data, Mapping)
         coded = categories.asks_for_codes(inputs or {}, [*functions, derived, gradient])
         self.inputs = read_inputs(inputs or {}, sets, likelihood is None, coded)
+        self.definition |= {name: dict(one) for name, one in self.definition.items() if type(one) is dict}
         self.definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(data, sets)}
         self.likelihood = read_likelihood(self.definition, sets, several)
         categories.refuse_missing(self.inputs, [*functions, derived], self.observed.values())
@@ -140,14 +143,15 @@ class Model:
         if missing := [name for name in self.shapes if name not in given]:
             raise ModelError(f"log_density needs a value for {', '.join(missing)}.")
         point = {name: read_value(self.parameters[name], given[name], "log_density") for name in self.shapes}
-        terms = self.log_terms(point)
-        if np.isfinite(terms).all():
-            return float(terms.sum())
         on_bound = any(
             value in (support.lower, support.upper)
             for name, supports in self.supports.items()
             for value, support in zip(point[name].flat, supports, strict=True)
         )
+        with tolerating_only(ArithmeticError, *[ValueError] * on_bound):
+            terms = self.log_terms(point)
+        if np.isfinite(terms).all():
+            return float(terms.sum())
         return -np.inf if np.isneginf(terms).any() or (on_bound and np.isnan(terms).any()) else float(terms.sum())
 
     def with_data(self, data: Any = None, inputs: Mapping[str, Any] | None = None) -> "Model":
@@ -196,7 +200,7 @@ class Model:
         """`(n, observations)` terms for each data set."""
         if self.likelihood is None:
             raise ModelError("This model has no likelihood.")
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), tolerating_only(ArithmeticError):
             return self.likelihood.pointwise(values)
 
     def observation_distributions(
@@ -206,7 +210,7 @@ class Model:
         likelihood = self.likelihood
         if not isinstance(likelihood, Observations):
             raise ModelError("This needs a model written with likelihood= and data=, not with a log likelihood.")
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), tolerating_only(ArithmeticError, np.linalg.LinAlgError, SolverError):
             if not inputs:
                 return likelihood.distributions(values)
             given = self._replacements(inputs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions import units
+from mcmc_infer.distributions.arguments import ArgumentError
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.batch import align, alike, merge, same
 from mcmc_infer.distributions.from_scipy import SciPyFamily, as_distribution
@@ -17,7 +18,6 @@ from mcmc_infer.distributions.location_scale import LocationScale
 from mcmc_infer.distributions.multivariate import MultivariateNormal
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
-from mcmc_infer.failures import is_failure
 from mcmc_infer.model.batches import distribution_batches, one_distribution
 from mcmc_infer.model.centring import Centred, CentredVector
 from mcmc_infer.model.functions import UserFunction, batch_size, take
@@ -149,22 +149,25 @@ class Parameter:
         examples = {name: examples[name] for name in function.names}
         function.settle(examples)
         seen: list[Distribution] = []
-        failure = None
+        failure: Any = None
         for row in range(EXAMPLES if function.names else 1):
             try:
                 point = take(examples, slice(row, row + 1))
                 distribution = one_distribution(function, point, self._read)[self.name]
                 distribution.check_arguments()
-                if not seen and not same(distribution, one_distribution(function, point, self._read)[self.name]):
-                    raise ModelError(
-                        f"The prior of {self.name} is random or keeps state. Make each random number a parameter."
-                    )
-                seen.append(distribution)
+                again = distribution if seen else one_distribution(function, point, self._read)[self.name]
             except Exception as error:
-                if not is_failure(error):
-                    raise
                 failure = error
+                continue
+            if not seen and not same(distribution, again):
+                raise ModelError(
+                    f"The prior of {self.name} is random or keeps state. Make each random number a parameter."
+                )
+            seen.append(distribution)
         if not seen:
+            if not isinstance(failure, ArgumentError):
+                failure.add_note(f"Raised by the prior of {self.name}, at every point tried")
+                raise failure
             raise ModelError(f"The prior of {self.name} failed at every point tried: {failure}") from failure
         if isinstance(seen[0], Jeffreys):
             raise ModelError(f"Give the prior of {self.name} as Jeffreys() itself, not through a function.")

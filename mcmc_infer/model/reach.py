@@ -56,10 +56,14 @@ class Reach:
             reached = centre + GROWTH * (np.array([points.min(axis=0), points.max(axis=0)]) - centre)
             self.box = np.array([np.fmin(low, reached[0]), centre, np.fmax(high, reached[1])])
 
+    def edges(self, tuning: Tuning) -> Array:
+        """The `(2, d)` lower and upper edges of the box."""
+        self._follow(tuning)
+        return self.box[::2]
+
     def draw(self, count: int, tuning: Tuning, rng: np.random.Generator) -> Array:
         """Points spread evenly over the box, out into the prior's tails. Where it is open, the space's starts."""
-        self._follow(tuning)
-        starts, (low, _, high) = self.space.draw_starts(count, tuning, rng), self.box
+        starts, (low, high) = self.space.draw_starts(count, tuning, rng), self.edges(tuning)
         with np.errstate(invalid="ignore"):
             return np.where(np.isfinite(high - low), low + (high - low) * rng.random(starts.shape), starts)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
+from mcmc_infer.model.reach import Reach
+from mcmc_infer.model.target import Target, total
 from mcmc_infer.optimize.climb import climb, widen
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
@@ -21,6 +22,8 @@ SEARCH_BUDGET = 400_000
 UNEXPLORED_SHARE = 0.02  # of the mass, that the last round may still have added
 OTHER_ORIGINS = 8
 LEAST_GROUPS = 16  # with fewer, too little volume is at stake to part a peak from its mass
+SWEEP, MOST_SWEEPS = 32, 8  # points along an axis, and axes
+PLATEAU = 0.04  # a peak's width over its prior's whole range, which is about 11 sd
 MANY = 50  # dimensions, above which light peaks are too many, and climbs too dear, to follow up
 
 
@@ -154,6 +157,7 @@ class _Searcher(PeakFinder):
         count = 96 if dimension <= MANY else 24
         climbs = next(climbs for most, climbs in FIRST_CLIMBS if dimension <= most)
         barren_rounds, scatter = 0, Scatter(self.target, self.peaks[0])
+        self.climb([self.objective.unscaled(*start) for start in self._sweep_plateaus()])
         while True:
             peaks_before, modes_before = len(self.peaks), {id(mode) for mode in self.modes}
             self.climb(self._promising_starts(scatter, count, climbs))
@@ -170,6 +174,26 @@ class _Searcher(PeakFinder):
                 return self.share_of(new + self.peaks[MOST_MODES:]) < UNEXPLORED_SHARE
             count = min(count * (4 if dimension <= 5 else 2), 4096)
             climbs = min(2 * climbs, 64)
+
+    def _sweep_plateaus(self) -> list[tuple[Array, float]]:
+        """Starts along the axes that the data leave as wide as their prior, where a tail of it fits them better.
+
+        A threshold or a time scale may act only in a small part of its prior, towards which no slope leads.
+        """
+        target, peak = self.target, self.peaks[0]
+        low, high = Reach(target.space).edges(target.tuning)
+        own = [coordinate.parameter not in target.tuning for coordinate in target.space.coordinates]
+        shares = np.where(own, peak.widths / (high - low), 0.0)
+        starts = []
+        for axis in [axis for axis in np.argsort(-shares)[:MOST_SWEEPS] if shares[axis] > PLATEAU]:
+            points = np.tile(peak.point, (1 + SWEEP, 1))
+            points[1:, axis] = np.linspace(low[axis], high[axis], SWEEP)
+            terms = target.evaluate(points)
+            self.points += SWEEP
+            best = int(np.argmax(total(terms)[1:])) + 1
+            if total(terms)[best] > total(terms)[0] + 0.5:
+                starts.append((points[best], float(total(terms)[best])))
+        return starts
 
     def _promising_starts(self, scatter: Scatter, count: int, climbs: int) -> list[Mode]:
         """Scatter points, and pick first those that a valley parts from the nearest known peak."""

@@ -37,7 +37,7 @@ from mcmc_infer.run.storage.packing import as_path
 from mcmc_infer.run.store import Columns, lay_out, with_derived
 from mcmc_infer.samplers import poles
 from mcmc_infer.samplers.base import Block, Sampler, State
-from mcmc_infer.threads import one_blas_thread
+from mcmc_infer.threads import one_blas_thread, users_blas_threads
 
 FIRST_CHECK = 1.25  # draws per effective draw wanted
 ENOUGH_FOR_FIXED_LENGTH = 400  # effective draws under which a run of fixed length is called unconverged
@@ -310,7 +310,8 @@ class Run:
         fit = Fit(draws, dict(model.supports), statistics, self.map, self.record(shortfall), model)
         fit.sampler_state, fit.tuning, fit.compile_seconds = self.state, self.target.tuning, self.choice.compile_seconds
         try:
-            fit.draws = with_derived(draws, model)
+            with users_blas_threads():
+                fit.draws = with_derived(draws, model)
         except BaseException as error:
             error.fit = fit  # type: ignore[attr-defined]
             error.add_note("The parameters' draws are in this error's .fit.")

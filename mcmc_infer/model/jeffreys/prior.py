@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.distributions.arguments import ArgumentError
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.improper import Jeffreys
 from mcmc_infer.distributions.numerics import HUGE
 from mcmc_infer.errors import ModelError
-from mcmc_infer.failures import is_failure
 from mcmc_infer.model.jeffreys.arguments import Arguments
 from mcmc_infer.model.jeffreys.volume import Directions, log_volume
 from mcmc_infer.model.likelihood import Observations
@@ -114,9 +114,7 @@ class JeffreysPrior:
         try:
             with np.errstate(all="ignore"):
                 likelihood.function.single(values)
-        except Exception as error:
-            if not is_failure(error):
-                raise
+        except ArgumentError as error:
             raise ModelError(
                 f"The likelihood failed wherever the Jeffreys prior tried it: {str(error).rstrip('.')}. Say where it "
                 "works with Jeffreys(lower=, upper=), and give a vector its Jeffreys(shape=)."

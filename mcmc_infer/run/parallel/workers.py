@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any
 
 import cloudpickle
-from threadpoolctl import ThreadpoolController
 
 from mcmc_infer.errors import ModelError, WorkerError
 from mcmc_infer.model.functions import batch_size, take
@@ -22,6 +21,7 @@ from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.parallel.pools import Send, borrowed_pool, count_processes, own_pool
 from mcmc_infer.run.parallel.worker import Failure, Job, Reply, running_here
+from mcmc_infer.threads import one_blas_thread
 
 SHORTEST_JOB_SECONDS = 0.002  # less, and sending it costs as much as doing it
 LONGEST_ROUND_TRIP = 0.05
@@ -36,7 +36,6 @@ class Workers(Local):
         self.pool, self.processes = workers, count_processes(workers)
         self.token, self.numbers = uuid.uuid4().hex, itertools.count()
         self.resources = ExitStack()
-        self.libraries = ThreadpoolController()
         self.seen: set[tuple[Any, int]] = set()  # pools do not agree on how to tell their size
         self.round_trips: deque[float] = deque(maxlen=8)
         self.lost_seconds = 0.0
@@ -46,7 +45,7 @@ class Workers(Local):
         round_trip = min([*self.round_trips, LONGEST_ROUND_TRIP])
         small = rows * self.seconds_per_row < 4 * round_trip
         # Here as on a worker, since BLAS rounds differently on several threads.
-        with self.libraries.limit(limits=1):
+        with one_blas_thread():
             if small and self.lost_seconds > PATIENCE_SECONDS:
                 yield from super().evaluate(task, values, start)
                 return
