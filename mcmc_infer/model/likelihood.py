@@ -13,6 +13,7 @@ from mcmc_infer.distributions.batch import align, merge
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.distributions.location_scale import LocationScale
 from mcmc_infer.distributions.numerics import is_traced, row_sums
+from mcmc_infer.distributions.units import UnitError
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import is_failure
 from mcmc_infer.model.batches import Named, Shapes, distribution_batches, one_distribution
@@ -90,6 +91,8 @@ class LogTerms:
             )
         try:
             terms = self._unmasked(result) if hasattr(result, "filled") else as_floats(result)
+        except UnitError:
+            raise
         except (TypeError, ValueError):
             mend = " To return a distribution, use likelihood= and data=." if hasattr(result, "arguments") else ""
             raise ModelError(

@@ -133,7 +133,7 @@ class _Supervisor:
         hooks |= {"solve_ivp": self._choose_method, "odeint": self._start_odeint, "ode.integrate": self._continue_ode}
 
         def on_call(frame: FrameType, event: str, argument: Any) -> None:
-            if frame.f_code.co_qualname in hooks and frame.f_globals["__name__"].startswith("scipy.integrate."):
+            if frame.f_code.co_qualname in hooks and _module(frame).startswith("scipy.integrate."):
                 self.saw_solver = True
                 hooks[frame.f_code.co_qualname](frame.f_locals, frame)
 
@@ -228,8 +228,12 @@ def _reads_status(solver: FrameType) -> bool:
     return any(
         not STATUS_NAMES.isdisjoint((*frame.f_code.co_names, *frame.f_code.co_consts))
         for frame in frames
-        if not str(frame.f_globals.get("__name__")).startswith(("scipy.", "mcmc_infer."))
+        if not _module(frame).startswith(("scipy.", "mcmc_infer."))
     )
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _is_rejection(result: Any) -> bool:

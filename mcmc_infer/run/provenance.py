@@ -9,7 +9,6 @@ import math
 import os
 import platform
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 from mcmc_infer.distributions.units import split
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.side_effects import closed_over
+from mcmc_infer.quiet import ignoring_warnings
 from mcmc_infer.version import __version__
 
 SHOWN_IN_FULL = 200  # numbers of a start, or of a prior's argument
@@ -162,7 +162,7 @@ def _functions_at(parent: ast.AST, line: int) -> Iterator[Any]:
 @functools.lru_cache(maxsize=4)
 def _parse(source: str) -> ast.AST:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python has already warned of the file's bad escapes
+        with ignoring_warnings():  # Python has already warned of the file's bad escapes
             return ast.parse(source)
     except (SyntaxError, ValueError):  # the file has changed since it was run
         return ast.Module([], [])

@@ -1,7 +1,6 @@
 """Rival models of the same data: Bayes factors, and leave-one-out cross-validation by ArviZ."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
+from mcmc_infer.quiet import ignoring_warnings
 from mcmc_infer.run.export import to_inference_data
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.samplers.weights import normalise
@@ -182,7 +182,7 @@ def _leave_one_out(fit: Fit, model: Model, observations: int) -> LeaveOneOut:
     moving = np.ptp(terms, axis=(0, 1)) > 1e-9
     pointwise, pareto_k = terms[0, 0].copy(), np.full(observations, -np.inf)
     groups: Any = {"posterior": {"sum": sums}, "log_likelihood": {"y": terms[:, :, moving]}}
-    with warnings.catch_warnings(action="ignore"):  # the table says which terms are unreliable
+    with ignoring_warnings():  # the table says which terms are unreliable
         found = az.loo(to_inference_data(groups, {}), pointwise=True, reff=efficiency)
     pointwise[moving] = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
     pareto_k[moving] = found.pareto_k

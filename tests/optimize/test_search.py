@@ -42,6 +42,15 @@ def test_a_mirror_image_is_found_between_walls_hidden_in_the_users_code(seed):
     assert_mean(draws["fast"] > draws["slow"], 0.5)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_threshold_that_acts_in_a_sliver_of_its_prior_is_found(seed):
+    dose, priors = np.linspace(0, 10, 20), {"b": mi.Normal(0, 10), "cap": mi.Uniform(0, 5000)}
+    model = mi.Model(priors, lambda b, cap: mi.Normal(b * np.minimum(dose, cap), 0.5), data=2 * np.minimum(dose, 5))
+    target = Target(model.space)
+    mode = find_modes(target, np.empty((0, 2)), np.random.default_rng(seed)).modes[0]
+    assert target.constrain(mode.point[None])["cap"] == pytest.approx(5, abs=0.5)
+
+
 def test_a_start_on_a_negligible_island_does_no_harm():
     def islands(x):
         return -0.5 * (x - 5) ** 2 if x > 0 else -40 - 0.5 * (x + 30) ** 2 if -35 < x < -25 else -np.inf

@@ -1,5 +1,7 @@
 """One watched call of a user's function."""
 
+from functools import partial
+
 import numpy as np
 
 from mcmc_infer.model.functions import UserFunction, double_precision, own_copy
@@ -20,8 +22,12 @@ class Watch:
         arguments = [own_copy(values[name] if function.vectorized else values[name][0]) for name in function.names]
         watcher = Watcher(self._see)
         try:
-            with np.errstate(all="ignore", under="call", call=self.logs.note_underflow), double_precision():
-                result = watcher.run(function.call, *arguments)
+            with (
+                np.errstate(all="ignore", under="call", call=self.logs.note_underflow),
+                double_precision(),
+                function.solver_watch.over(partial(watcher.run, function.call)) as call,
+            ):
+                result = call(*arguments)
         except Exception:  # plain calls judge the user's exceptions, and this one may be of our own making
             return
         self.returned = True
