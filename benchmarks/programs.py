@@ -65,7 +65,8 @@ ANSWERS = {
         "growing scatter, the log evidence is #": [(-208.423, 0.0125)],
     },
     "README.md": {r"^p +#": [mean(8 / 12, 0.131)], "Check passed": []},
-    "compilation.md": {"^a trace of the model": [], r"'rate': \D*#": [(2.2, 1e-4)]},
+    "odes.md": {"^a trace of the model": []},
+    "compilation.md": {r"'rate': \D*#": [(2.2, 1e-4)]},
     "errors.md": {"(?i)not converge": []},
     "exact.md": {"Check passed": []},
     "from-emcee.md": {r"^m +#": [mean(1.9943, 0.0717)], r"^b +#": [mean(1.0143, 0.217)]},  # by least squares
