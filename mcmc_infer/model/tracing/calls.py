@@ -34,6 +34,8 @@ def call_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         return _call(self, getattr(ufunc, method), implementation, inputs, options)
     if "out" in options and ufunc.nout == 1:
         return _into(self, options.pop("out")[0], ufunc, inputs, **options)
+    if ufunc is np.multiply and self.is_scalar and self.dtype.kind != "f" and {list, tuple} & set(map(type, inputs)):
+        raise self.tape.refuse(*advice.CONVERSIONS["__int__"])  # Python would repeat the list
     if "dtype" in options and np.dtype(options["dtype"]) == np.float64:
         del options["dtype"]
         inputs = tuple(x.astype(float) if hasattr(x, "astype") else np.asarray(x, float) for x in inputs)

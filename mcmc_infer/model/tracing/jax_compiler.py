@@ -25,7 +25,7 @@ GRADIENT_WORK, GRADIENT_BATCHES = 100_000, (4, 8, 16, 32)
 UNKNOWN_WORK = 10_000  # elements for each point, where only JAX can follow the function
 GPU_BATCHES = {False: 256, True: 16}  # for values and gradients; smaller ones take it as long
 OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,  # where the processor has it; the default is 256
+    # Not xla_cpu_prefer_vector_width=512, with which jaxlib 0.10.2 gives wrong values of arctan.
     "xla_gpu_deterministic_ops": True,  # or sums by group change their bits from call to call
     "xla_gpu_enable_triton_gemm": False,  # which fails to compile some products in float64
 }

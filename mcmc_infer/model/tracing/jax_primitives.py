@@ -105,6 +105,12 @@ class JaxPrimitives(Primitives):
     def map(self, function: Callable[..., Any], *operands: Any) -> Any:
         return super().map(function, *(self._alike(operands) if function is not np.where else operands))
 
+    def along(self, name: str, axis: Any, x: Any) -> Any:
+        result = super().along(name, axis, x)
+        if name == "sum" and result.size == x.size and x.dtype.kind == "f":  # NumPy's sum starts from +0
+            return result + lax.optimization_barrier(jnp.zeros(()))
+        return result
+
     def matmul(self, a: Any, b: Any) -> Any:
         return super().matmul(*self._alike((a, b)))
 

@@ -25,14 +25,15 @@ def matmul(a: Any, b: Any) -> Any:
     return product[..., 0, :] if a.ndim == 1 else product[..., 0] if b.ndim == 1 else product
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, aliasing=True)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = lifted(a, b)
     left, right = (range(-axes, 0), range(axes)) if np.ndim(axes) == 0 else map(np.atleast_1d, axes)
     count = len(left)
     a, b = np.moveaxis(a, list(left), list(range(-count, 0))), np.moveaxis(b, list(right), list(range(count)))
     shared = math.prod(b.shape[:count])
-    return dot(a.reshape(-1, shared), b.reshape(shared, -1)).reshape(a.shape[: a.ndim - count] + b.shape[count:])
+    product = dot(a.reshape(-1, shared), b.reshape(shared, -1))
+    return a.new_array(product.reshape(a.shape[: a.ndim - count] + b.shape[count:]).node)
 
 
 @implements(np.dot)

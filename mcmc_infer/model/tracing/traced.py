@@ -92,7 +92,7 @@ class Traced(NDArrayOperatorsMixin):
                 raise self.tape.refuse(*advice.KEPT_VALUE)
             return value
         if type(value) in (list, tuple) and find_traced(value) is not None:
-            return np.stack([self.lift(item) for item in value])  # type: ignore[return-value]
+            return np.stack([x if find_traced(x) is None else self.lift(x) for x in value])  # type: ignore[return-value]
         if is_jax_tracer(value):
             return Traced(self.tape, self.tape.input(value))
         lifted = Traced(self.tape, self.tape.constant(value))

@@ -188,7 +188,11 @@ def draw(rng, lines, exact):
                 continue
             text = re.sub(r"\bv\b", f"v{len(lines)}", text)
             values = plain(define([*lines, text]), RECORDED)
-            if values is not None and 0 < np.size(values[len(lines)]) <= 150:
+            if (
+                values is not None
+                and not isinstance(values[len(lines)], list)
+                and 0 < np.size(values[len(lines)]) <= 150
+            ):
                 return text, stays_exact and all(exact[int(index)] for index in used)
 
 

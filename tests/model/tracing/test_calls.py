@@ -14,6 +14,7 @@ REFUSED = """
     np.nan_to_num(x, False); np.concatenate([x, x], dtype=np.float32); np.zeros_like(x, None, "F"); np.exp(x > 0)
     (x[:3] > 0) * BYTES; np.where(x[:3] > 0, SINGLE, 0); (x[:3] > 0) @ MASK; x.astype(np.uint8); x[0].astype(int) * HUGE
     (x.reshape(2, 3).T * 2).ravel("K"); x[0] * SERIES + SHUFFLED; (x[0] * MISSING).sum(); np.argsort(x[0] * SERIES)
+    np.array([x[:3] > 0, BYTES]); np.sum(x > 0) * [1, 2]
     x[0] * NULLABLE; x[0] * FRAME; x[0] * MASKED; x[0] * MATRIX; x[0] * PERCENT; x[0] * CUBE; np.dot(PERCENT, x[:3])
 """
 FOLLOWED = """

@@ -33,7 +33,7 @@ def test_accepted_traces_agree_with_numpy(seeds, monkeypatch):
     assert not reports, "\n".join(reports)
     assert total["accepted"] + total["refused"] == 100 * len(seeds)
     assert total["accepted"] > 3 * total["refused"] > 0
-    assert total["points left to plain calls"] < 0.2 * total["points"]
+    assert total["points left to plain calls"] < total["points"] * 3 / 8  # the share that hold NaN or inf
 
 
 def test_the_comparison_finds_a_wrong_implementation(monkeypatch):

@@ -21,6 +21,7 @@ FOLDS = {
     "all": (np.logical_and, 1.0),
     "any": (np.logical_or, 0.0),
 }
+ZERO = Node("constant", (), (), np.zeros(1))
 CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
 
 
@@ -107,6 +108,8 @@ def _statements(node: Node) -> list[Statement]:
     if name == "cumsum":
         return [Statement(node, reads, np.add, node.positions.ravel(), running=True)]
     if node.size == node.operands[0].size and name not in ("all", "any"):
+        if name == "sum":  # which starts from +0
+            return [Statement(node, [*reads, _read(ZERO, node.operands[0].shape)], np.add)]
         return [Statement(node, reads, np.positive)]
     function, start = FOLDS[name]
     spread = np.broadcast_to(np.expand_dims(node.positions, axes), node.operands[0].shape)
