@@ -110,7 +110,7 @@ class Accelerator:
             target.calls += part.verify(points, target.tuning)
         if self.evaluator is None or self.report is None or (program := self.report.program) is None:
             return
-        count = int(np.clip(FAR_ELEMENTS // program.tape._elements, *FAR_POINTS))
+        count = int(np.clip(FAR_ELEMENTS // program.tape.elements, *FAR_POINTS))
         count, rng = FAR_POINTS[0] if program.solves_ode else count, np.random.default_rng(0)
         # With few of its coordinates moved, a point stays high enough for a small error to show.
         moved = rng.random((count, target.dimension)) < rng.choice([0.0, 0.2, 1.0], (count, 1))

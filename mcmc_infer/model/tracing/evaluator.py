@@ -23,8 +23,6 @@ COMPILED_VALUES = 8  # parameters, from which their transforms are worth compili
 class TracedEvaluator:
     """What the two evaluators share. `setup_calls` counts the likelihood calls made to build and verify one."""
 
-    way = "replayed in NumPy"
-
     def __init__(self, space: Any, report: TraceReport, terms: Callable[[Array, Tuning], Array]) -> None:
         self.space = space
         self.report = report
@@ -32,6 +30,10 @@ class TracedEvaluator:
         self._terms = terms
         self.solves_ode = report.program is not None and report.program.solves_ode
         self._constrain: Callable[[Array, Tuning], Values] | None = None
+
+    @property
+    def way(self) -> str:
+        return "replayed in NumPy"
 
     def evaluate(self, points: Array, tuning: Tuning) -> Evaluation:
         """The terms at `(n, d)` points, each counted as a call."""
@@ -130,7 +132,11 @@ class Compiled(TracedEvaluator):
         self._values: Any = None
         self._compilation.seconds += time.perf_counter() - start
         super().__init__(space, report, self._compilation.values)
-        self.differentiable, self.way = differentiable, f"compiled by {self._compilation.name}"
+        self.differentiable = differentiable
+
+    @property
+    def way(self) -> str:
+        return f"compiled by {self._compilation.name}"
 
     @property
     def compile_seconds(self) -> float:
@@ -150,6 +156,10 @@ class Compiled(TracedEvaluator):
         return self._values.values
 
     def _check(self, verifier: Verifier, points: Array) -> None:
+        if self.report.uses_jax and verifier.at_draws:  # an index may move with a parameter
+            from mcmc_infer.model.tracing.jax_indices import check_indices
+
+            verifier.calls += check_indices(self.space, points, verifier.tuning)
         try:
             if not self.differentiable:
                 return super()._check(verifier, points)

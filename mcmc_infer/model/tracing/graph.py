@@ -73,7 +73,7 @@ class Tape:
         self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
         self.depth = 0  # of calls to NumPy, within the implementations of others
         self.watched: Any = None  # a weak reference, whose callback may withdraw the refusal
-        self._elements = 0
+        self.elements = 0
         self._known: dict[Hashable, Node] = {}
 
     def refuse(self, reason: str, mend: str) -> UntraceableError:
@@ -113,8 +113,8 @@ class Tape:
         else:
             node = Node(operation, settings, operands, getattr(self.primitives, operation)(*settings, *values))
         self._known[key] = node
-        self._elements += node.size
-        if self.recording and (len(self._known) > MAX_OPERATIONS or self._elements > MAX_RECORDED_ELEMENTS):
+        self.elements += node.size
+        if self.recording and (len(self._known) > MAX_OPERATIONS or self.elements > MAX_RECORDED_ELEMENTS):
             raise self.refuse(
                 f"one evaluation takes over {MAX_OPERATIONS:,} operations or {MAX_RECORDED_ELEMENTS:,} elements",
                 "replace Python loops by operations on whole arrays",

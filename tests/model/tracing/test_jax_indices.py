@@ -47,6 +47,12 @@ def test_sample_gives_no_fit():
         mi.sample(model, seed=1)
 
 
+def test_an_index_that_leaves_its_range_only_at_some_draws_gives_no_fit():
+    model = mi.Model({"x": mi.Uniform(0, 6)}, log_likelihood=lambda x: -jnp.arange(4.0)[jnp.floor(x).astype(int)] / 3)
+    with pytest.raises(mi.ModelError, match="index [45] "):
+        mi.sample(model, seed=1, ess=400)
+
+
 def test_sound_indexing_raises_no_alarm():
     def sound(a):
         a, grid = jnp.asarray(a), jnp.arange(3.0)
