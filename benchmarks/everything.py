@@ -89,7 +89,7 @@ class Case:
         """The fit without what it has cached."""
         fit = self.fit
         copy = mi.Fit(dict(fit.draws), fit.supports, fit.statistics, fit.map, fit.record, fit.model)
-        copy.sampler_state, copy.tuning = fit.sampler_state, fit.tuning
+        copy.sampler_state, copy.parametrisation = fit.sampler_state, fit.parametrisation
         return copy
 
 

@@ -21,10 +21,10 @@ import numpy as np
 import mcmc_infer as mi
 from benchmarks import records, timing
 from benchmarks.posteriordb import effective_draws
-from mcmc_infer.run.resume import Keeper
-from mcmc_infer.run.storage import journal
-from mcmc_infer.run.storage.checkpoint import Checkpoint
-from mcmc_infer.run.storage.log import Log
+from mcmc_infer.run.driver import Run
+from mcmc_infer.run.parallel import calls
+from mcmc_infer.storage.checkpoint import Checkpoint
+from mcmc_infer.storage.log import Log
 
 CLUSTER = 64
 SLEEP = 0.05
@@ -171,7 +171,7 @@ def checkpoint() -> None:
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=".")), "run")
-        for part in ((Keeper, "mark"), (Checkpoint, "_start_writing"), (Log, "append"), (journal, "_digest")):
+        for part in ((Run, "_mark"), (Checkpoint, "_start_writing"), (Log, "append"), (calls, "fingerprint")):
             stack.enter_context(clocked(*part, working, time.thread_time))
         stack.enter_context(clocked(Checkpoint, "_wait", waiting, time.perf_counter))
         total, _ = timed(lambda: mi.sample(model, seed=1, draws=int(60 / pace), checkpoint=path), time.process_time)

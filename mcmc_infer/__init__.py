@@ -5,6 +5,7 @@ import typing as _typing
 
 from mcmc_infer.distributions import *
 from mcmc_infer.errors import *
+from mcmc_infer.explore import *
 from mcmc_infer.model import *
 from mcmc_infer.optimize import *
 from mcmc_infer.run import *
@@ -12,7 +13,7 @@ from mcmc_infer.samplers import *
 from mcmc_infer.summary import *
 from mcmc_infer.version import __version__ as __version__
 
-_AT_ONCE = ("distributions", "errors", "model", "optimize", "run", "samplers", "summary")
+_AT_ONCE = ("distributions", "errors", "explore", "model", "optimize", "run", "samplers", "summary")
 _ON_FIRST_USE = ("workflow", "exact")  # and `plot`: a script that only samples does not wait for them
 
 if _typing.TYPE_CHECKING:

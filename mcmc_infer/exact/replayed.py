@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.recording import record
+from mcmc_infer.compiler.replay import Replay
+from mcmc_infer.compiler.simplify import simplify
 from mcmc_infer.exact.scalars import Scalars
-from mcmc_infer.model.side_effects import has_side_effects
-from mcmc_infer.model.tracing.recording import record
-from mcmc_infer.model.tracing.replay import Replay
-from mcmc_infer.model.tracing.simplify import simplify
-from mcmc_infer.model.tracing.verification import HOPELESS
+from mcmc_infer.target.side_effects import has_side_effects
+from mcmc_infer.target.verification import HOPELESS
 
 CHECKED_BATCH = 16  # smaller ones only refine what a larger one has seen
 ABSOLUTE, RELATIVE = 1e-9, 1e-11  # the agreement asked of a log density
@@ -51,6 +51,6 @@ class ReplayedDensity:
             self.discredited = not np.allclose(found, wanted, RELATIVE, ABSOLUTE, equal_nan=True)
         return self._plain(points) if self.discredited else heights
 
-    def _trace(self, point: Any, tuning: Any) -> list[Any]:
+    def _trace(self, point: Any, parametrisation: Any) -> list[Any]:
         values, parts = self._scalars.split(np.reshape(point, (1, -1))), (self._model.likelihood, self._model.log_prior)
         return [np.sum(part.total(values)) for part in parts if part is not None]

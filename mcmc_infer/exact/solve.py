@@ -16,11 +16,11 @@ from mcmc_infer.exact.quadrature import Peak, Quadrature
 from mcmc_infer.exact.replayed import ReplayedDensity
 from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.exact.tabulated import Tabulated
-from mcmc_infer.model.acceleration import Accelerator
+from mcmc_infer.explore.survey import survey
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.maximum import MapEstimate
-from mcmc_infer.optimize.survey import survey
+from mcmc_infer.target.acceleration import Accelerator
+from mcmc_infer.target.target import Target
 
 STARTS = 32
 MOST_PEAKS = 12
@@ -35,7 +35,7 @@ def exact_posterior(model: Model) -> ExactPosterior:
     """
     if not isinstance(model, Model):
         raise ModelError(f"exact_posterior takes a Model, not a {type(model).__name__}. For a fit, pass fit.model.")
-    scalars, target, rng = Scalars(model), Target(model.space), np.random.default_rng(0)
+    scalars, target, rng = Scalars(model), Target.of(model.space), np.random.default_rng(0)
     one_simplex = len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
     if target.dimension > (MOST_SHARES - 1 if one_simplex else 2):
         raise _too_many(target.dimension)
@@ -60,11 +60,11 @@ def _find_peaks(scalars: Scalars, target: Target, points: Array, rng: np.random.
     if sum(data.size for data in scalars.model.data.values()) > MANY_OBSERVATIONS:
         points = points[:4][np.isfinite(target.log_density(points[:4]))]
         if len(points):
-            Accelerator(scalars.model, target).equip(points, calls=0)
-    search = survey(target, target.space.start_points(None, target.tuning, rng), rng)
+            target = Accelerator(scalars.model).equip(target, points, calls=0)
+    search = survey(target, target.space.start_points(None, target.parametrisation, rng), rng)
     peaks = []
     for mode in search.modes[:MOST_PEAKS]:
-        around = scalars.join(target.constrain(np.vstack([mode.point, mode.point + mode.frame.T])))
+        around = scalars.join(search.target.constrain(np.vstack([mode.point, mode.point + mode.cov_factor.T])))
         peaks.append(Peak(around[0], around[1:]))
     return peaks
 

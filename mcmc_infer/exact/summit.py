@@ -13,10 +13,10 @@ def find_summit(surface: Surface, covariance: Array) -> tuple[Array, str]:
     from scipy.optimize import minimize
 
     free = np.flatnonzero([not axis.support.integer for axis in surface.axes])
-    frame = np.zeros((len(surface.axes), len(free)))
+    cov_factor = np.zeros((len(surface.axes), len(free)))
     widths = np.sqrt(np.diag(covariance))[free]
     correlation = covariance[np.ix_(free, free)] / np.outer(widths, widths)
-    frame[free] = widths[:, None] * np.linalg.cholesky(correlation + 1e-14 * np.eye(len(free)))
+    cov_factor[free] = widths[:, None] * np.linalg.cholesky(correlation + 1e-14 * np.eye(len(free)))
 
     def height(positions: Array) -> Array:
         return surface.height(np.clip(positions, *surface.limits))
@@ -27,7 +27,7 @@ def find_summit(surface: Surface, covariance: Array) -> tuple[Array, str]:
         options = {"initial_simplex": simplex, "xatol": 1e-8, "fatol": np.inf, "maxfev": 600}
         with np.errstate(all="ignore"):
             minimize(
-                lambda step, start: -height((start + frame @ step)[None])[0],
+                lambda step, start: -height((start + cov_factor @ step)[None])[0],
                 simplex[0],
                 args=(start,),
                 method="Nelder-Mead",
@@ -50,8 +50,8 @@ def find_summit(surface: Surface, covariance: Array) -> tuple[Array, str]:
             values[index] = (axis.lower, axis.upper)[side]
             if top - height((ends[side] + (1 - 2 * side) * unit)[None])[0] > 1e-4:
                 return values, "unbounded"
-            status, frame = "boundary", frame * (1 - unit[:, None])
-    steps = np.vstack([frame.T, np.diag(np.abs(frame).max(axis=1, initial=0))])
+            status, cov_factor = "boundary", cov_factor * (1 - unit[:, None])
+    steps = np.vstack([cov_factor.T, np.diag(np.abs(cov_factor).max(axis=1, initial=0))])
     steps = np.vstack([steps, -steps])
     steps = steps[steps.any(axis=1)]
     if (np.abs(height(summit + 0.05 * steps) - top) <= level / 100).any():

@@ -35,10 +35,10 @@ class Surface:
     def covariance(self, point: Array, neighbours: Array) -> Array:
         """The covariance of positions that a peak's neighbours imply."""
         centre = self.positions(point[None])
-        frame = self.positions(neighbours) - centre
+        cov_factor = self.positions(neighbours) - centre
         pairs = zip(self.axes, centre[0], strict=True)
         least = [1.0 if axis.support.integer else 64 * axis.resolution(at) for axis, at in pairs]
-        return frame.T @ frame + np.diag(np.maximum(np.array(least), 1e-150)) ** 2
+        return cov_factor.T @ cov_factor + np.diag(np.maximum(np.array(least), 1e-150)) ** 2
 
     def height(self, positions: Array) -> Array:
         """The log density per unit of the user's values, which is what MAP maximises."""

@@ -18,7 +18,7 @@ from mcmc_infer.model.transforms import Mapped, Transform
 
 
 class Sited(Transform):
-    def neutral_tuning(self) -> Array:
+    def default_parametrisation(self) -> Array:
         return np.zeros((2, *self.shape))
 
 
@@ -29,8 +29,8 @@ class Centred(Sited):
         super().__init__(example, shape)
         self.logarithmic = isinstance(example, LogNormal)
 
-    def forward(self, prior: Any, free: Any, tuning: Any) -> Mapped:
-        position, standard, log_shrink = self.place(prior, free, tuning)
+    def forward(self, prior: Any, free: Any, parametrisation: Any) -> Mapped:
+        position, standard, log_shrink = self.place(prior, free, parametrisation)
         log_scale = np.log(prior.sigma)
         terms = prior.unless_invalid(prior.standard_log_density(standard, -log_scale))
         log_slope = log_scale + log_shrink + 0.0 * free
@@ -41,42 +41,42 @@ class Centred(Sited):
             position = np.exp(held)
         return Mapped(position, row_sums(terms), row_sums(log_slope))
 
-    def place(self, prior: Any, free: Any, tuning: Any) -> tuple[Any, Any, Any]:
+    def place(self, prior: Any, free: Any, parametrisation: Any) -> tuple[Any, Any, Any]:
         """The element, its distance from the prior's centre in prior scales, and the log of how far those shrink.
 
         The distance comes from the coordinate, as the element itself rounds to the centre when the scale is tiny.
         """
-        root, centre, mu, sigma = tuning[0], tuning[1], prior.mu, prior.sigma
+        root, centre, mu, sigma = parametrisation[0], parametrisation[1], prior.mu, prior.sigma
         shrink = 1 / np.hypot(1.0, root * sigma)
         pull = root * sigma * shrink
         position = shrink * shrink * mu + pull * pull * centre + sigma * shrink * free
         return position, shrink * (pull * root * (centre - mu) + free), np.log(shrink)
 
-    def inverse(self, prior: Any, value: Array, tuning: Any) -> Array:
-        middle, _, log_shrink = self.place(prior, 0.0, tuning)
+    def inverse(self, prior: Any, value: Array, parametrisation: Any) -> Array:
+        middle, _, log_shrink = self.place(prior, 0.0, parametrisation)
         return ((np.log(value) if self.logarithmic else value) - middle) / (prior.sigma * np.exp(log_shrink))
 
 
 class CentredVector(Sited):
     """For a multivariate normal, through its Cholesky factor alone, since a smooth kernel has no usable inverse."""
 
-    def forward(self, prior: Any, free: Any, tuning: Any) -> Mapped:
-        precision, middle = self._condition(prior, tuning)
+    def forward(self, prior: Any, free: Any, parametrisation: Any) -> Mapped:
+        precision, middle = self._condition(prior, parametrisation)
         standard = linalg.solve_transposed(precision, middle + free)
         value = prior.arguments["mu"] + linalg.multiply(prior.factor, standard)
         log_slope = linalg.log_determinant(prior.factor) - linalg.log_determinant(precision) + 0.0 * free[..., 0]
         return Mapped(value, row_sums(prior.standard_log_density(standard)), row_sums(log_slope))
 
-    def inverse(self, prior: Any, value: Array, tuning: Any) -> Array:
-        precision, middle = self._condition(prior, tuning)
+    def inverse(self, prior: Any, value: Array, parametrisation: Any) -> Array:
+        precision, middle = self._condition(prior, parametrisation)
         standard = linalg.solve_lower(prior.factor, value - prior.arguments["mu"])
         return linalg.multiply(linalg.transpose(precision), standard) - middle
 
-    def _condition(self, prior: Any, tuning: Any) -> tuple[Any, Any]:
+    def _condition(self, prior: Any, parametrisation: Any) -> tuple[Any, Any]:
         """The Cholesky factor of the whitened vector's precision given the sites, and its mean in that frame."""
-        seen = linalg.transpose(tuning[0][..., None] * prior.factor)
+        seen = linalg.transpose(parametrisation[0][..., None] * prior.factor)
         precision = linalg.cholesky(np.eye(self.shape[-1]) + np.matmul(seen, linalg.transpose(seen)))
-        pull = linalg.multiply(seen, tuning[0] * (tuning[1] - prior.arguments["mu"]))
+        pull = linalg.multiply(seen, parametrisation[0] * (parametrisation[1] - prior.arguments["mu"]))
         return precision, linalg.solve_lower(precision, pull)
 
 

@@ -109,12 +109,12 @@ class Parameter:
             )
         ]
 
-    def draw_free(self, prior: Distribution, count: int, tuning: Any, rng: np.random.Generator) -> Array:
+    def draw_free(self, prior: Distribution, count: int, parametrisation: Any, rng: np.random.Generator) -> Array:
         """Coordinates drawn from the prior, or spread widely where it cannot be drawn from. Some may be NaN."""
         shape = (count, *self.transform.free_shape)
         if prior.normalised:
             try:
-                return self.transform.inverse(prior, prior.draw(rng, count), tuning).astype(float)
+                return self.transform.inverse(prior, prior.draw(rng, count), parametrisation).astype(float)
             except ValueError:  # NumPy's generators refuse NaN arguments
                 return np.full(shape, np.nan)
         lower, upper = (np.isfinite(end) for end in self.transform.resolved(self.example))
@@ -125,16 +125,16 @@ class Parameter:
         return rng.standard_normal(shape) * np.where(lower | upper, np.where(wide, 10, 2.5), 10.0**decades)
 
     def typical_values(self, examples: Values, rng: np.random.Generator) -> Array:
-        prior, tuning = self.prior_at(examples), self.transform.neutral_tuning()
+        prior, parametrisation = self.prior_at(examples), self.transform.default_parametrisation()
         free = rng.uniform(-1, 1, (EXAMPLES, *self.transform.free_shape))
         logarithmic = np.isfinite(self.transform.resolved(self.example)[0])
         if prior.normalised:
             # The middle one of three draws, unless the prior is so vague that that overflows.
-            drawn = np.sort([self.draw_free(prior, EXAMPLES, tuning, rng) for _ in range(3)], axis=0)[1]
+            drawn = np.sort([self.draw_free(prior, EXAMPLES, parametrisation, rng) for _ in range(3)], axis=0)[1]
             free = np.where(np.abs(drawn) < np.where(logarithmic, 40, np.inf), drawn, free)
         reach = np.where(logarithmic, 8.0, 10 * (1 + np.ptp(free, axis=0)))
         free[-2:] += [-reach, reach]
-        return self.transform.forward(prior, free, tuning).value
+        return self.transform.forward(prior, free, parametrisation).value
 
     def _read(self, result: Any) -> dict[str, Distribution]:
         distribution = result if isinstance(result, Distribution) else as_distribution(result)

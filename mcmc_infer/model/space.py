@@ -14,10 +14,9 @@ PRIOR, LIKELIHOOD, JACOBIAN = range(3)
 
 # The adjustable part of the map from points to values: how far each hierarchical parameter is centred, and where
 # each circle is cut. Any tuning gives the same posterior; a good one makes it easier to sample.
-Tuning = dict[str, Array]
+Parametrisation = dict[str, Array]
 
 Values = dict[str, Array]
-Slopes = Callable[[Array], tuple[Array, Array]] | None  # points to terms and gradients, where there is a gradient
 
 
 class Coordinate(NamedTuple):
@@ -40,16 +39,26 @@ class Evaluation(NamedTuple):
 class Evaluator(Protocol):
     """A way of evaluating a space: plain calls, a compiled trace, a pool of workers."""
 
-    def evaluate(self, points: Array, tuning: Tuning) -> Evaluation:
+    def evaluate(self, points: Array, parametrisation: Parametrisation) -> Evaluation:
         """The terms at `(n, d)` points."""
 
-    def constrain(self, points: Array, tuning: Tuning) -> Values:
+    def constrain(self, points: Array, parametrisation: Parametrisation) -> Values:
         """The user's parameters, each `(n, *shape)`. Never calls the likelihood."""
+
+
+Task = Callable[[Any, Values], Evaluation]  # of a space and a batch. Importable by name, so that a worker can run it
+
+
+class PlainCalls(Evaluator, Protocol):
+    """An evaluator that calls the user's own functions."""
+
+    def share(self, task: Task, values: Values) -> Evaluation:
+        """Run a task, row by row, wherever those calls are made."""
 
 
 # (points, tuning, jacobian) -> the evaluation, and the (n, d) gradient of the sum of its terms, in which the
 # Jacobian has the weight given: 1 for sampling, 0 for MAP.
-Gradient = Callable[[Array, Tuning, float], tuple[Evaluation, Array]]
+Gradient = Callable[[Array, Parametrisation, float], tuple[Evaluation, Array]]
 
 
 class Space(Evaluator, Protocol):
@@ -62,26 +71,28 @@ class Space(Evaluator, Protocol):
     coordinates: Sequence[Coordinate]
     bounded_likelihood: bool  # known to have a finite maximum, with no `log_prior` term beside it
 
-    def neutral_tuning(self) -> Tuning:
+    def default_parametrisation(self) -> Parametrisation:
         """Hierarchical parameters non-centred, and circles cut where the user cut them. Empty if neither occurs."""
 
-    def retune(self, points: Array, tuning: Tuning, evaluate: Callable[[Array], Array], slopes: Slopes) -> Tuning:
-        """A tuning that suits the posterior near `points`, best first. The functions work under `tuning`."""
-
-    def priors(self, points: Array, tuning: Tuning) -> tuple[Values, Array, Array]:
+    def priors(self, points: Array, parametrisation: Parametrisation) -> tuple[Values, Array, Array]:
         """The values, the sum of their own log priors, and the log Jacobian. Never calls the likelihood."""
 
-    def unconstrain(self, values: Values, tuning: Tuning) -> Array:
+    def unconstrain(self, values: Values, parametrisation: Parametrisation) -> Array:
         """The inverse of `constrain`."""
 
-    def draw_starts(self, count: int, tuning: Tuning, rng: np.random.Generator) -> Array:
+    def draw_starts(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         """Finite points from the prior; where it is improper, from a spread over many orders of magnitude."""
 
-    def start_points(self, initial: Any, tuning: Tuning, rng: np.random.Generator) -> Array:
+    def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         """The user's start, checked against the support: `(1, d)`, or `(0, d)` where there is none."""
 
-    def explain_failure(self, point: Array, tuning: Tuning) -> str:
+    def explain_failure(self, point: Array, parametrisation: Parametrisation) -> str:
         """Why the density is NaN, -inf or +inf at one point, in the user's terms."""
+
+
+def total(terms: Array) -> Array:
+    """The log density that samplers see, from `(..., 3)` terms."""
+    return terms[..., 0] + terms[..., 1] + terms[..., 2]
 
 
 def describe_values(values: Mapping[str, Any]) -> str:

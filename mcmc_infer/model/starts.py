@@ -12,19 +12,19 @@ from mcmc_infer.distributions.numerics import Variate
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
 from mcmc_infer.model.parameters import Parameter
-from mcmc_infer.model.space import Tuning, Values
+from mcmc_infer.model.space import Parametrisation, Values
 
 if TYPE_CHECKING:
     from mcmc_infer.model.unconstrained import ModelSpace
 
 
-def draw(space: "ModelSpace", count: int, tuning: Tuning, rng: np.random.Generator) -> Array:
+def draw(space: "ModelSpace", count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
     if space.model.initial is not None:
         return _around(space.model.initial, count, rng)
     points = np.empty((count, len(space.coordinates)))
     values: Values = {}
     for parameter in space.parameters:
-        prior, share = parameter.prior_at(values), tuning.get(parameter.name)
+        prior, share = parameter.prior_at(values), parametrisation.get(parameter.name)
         free = parameter.draw_free(prior, count, share, rng)
         free = np.where(np.abs(free) < 1e100, free, rng.standard_normal(free.shape))
         values[parameter.name] = parameter.transform.forward(prior, free, share).value
@@ -41,7 +41,7 @@ def _around(centre: Array, count: int, rng: np.random.Generator) -> Array:
     return centre + moves * unit * 10.0**decades * rng.standard_normal(moves.shape)
 
 
-def place(space: "ModelSpace", initial: Any, tuning: Tuning, rng: np.random.Generator) -> Array:
+def place(space: "ModelSpace", initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
     """The user's start as a point. What it leaves out, or puts exactly on a bound, is taken from the prior's middle."""
     model = space.model
     initial = model.initial if initial is None else initial
@@ -50,10 +50,14 @@ def place(space: "ModelSpace", initial: Any, tuning: Tuning, rng: np.random.Gene
     if not isinstance(initial, Mapping):
         initial = _split(np.ravel(as_floats(initial, "initial")), model.shapes)
     given = {find_name(name, model.shapes, "initial sets"): value for name, value in initial.items()}
-    point = np.median(draw(space, 15, tuning, rng), axis=0)[None]
+    point = np.median(draw(space, 15, parametrisation, rng), axis=0)[None]
     values: Values = {}
     for parameter in space.parameters:
-        prior, share, free = parameter.prior_at(values), tuning.get(parameter.name), space.free(parameter, point)
+        prior, share, free = (
+            parameter.prior_at(values),
+            parametrisation.get(parameter.name),
+            space.free(parameter, point),
+        )
         if parameter.name in given:
             value = read_value(parameter, given[parameter.name], "initial")
             _refuse_outside(parameter, prior, value)

@@ -38,23 +38,23 @@ class Transform:
     def __init__(self, example: Distribution, shape: tuple[int, ...]) -> None:
         self.shape = self.free_shape = shape
 
-    def neutral_tuning(self) -> Array | None:
+    def default_parametrisation(self) -> Array | None:
         return None
 
     def resolved(self, prior: Distribution) -> tuple[Any, Any]:
         return -np.inf, np.inf
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         return Mapped(free, row_sums(prior.log_density_at(Variate(free), inside=True)), 0.0)
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         return value
 
 
 class Rounded(Transform):
     """Each integer owns a cell of unit width."""
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         whole = np.floor(clip(free, -LARGEST_INTEGER, LARGEST_INTEGER) + 0.5)
         terms = keep(np.abs(whole) < LARGEST_INTEGER, prior.log_density_at(Variate(whole)), -np.inf)
         lower, upper = prior.support()  # the priors of other parameters may use this one as an index
@@ -69,14 +69,14 @@ class Listed(Transform):
         super().__init__(example, shape)
         self.atoms = atoms
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         index = np.floor(free + 0.5)
         listed = (index >= 0) & (index < len(self.atoms))
         value = np.take(self.atoms, np.where(listed, index, 0).astype(np.int64)) + prior.arguments["loc"]
         terms = keep(listed, prior.log_density_at(Variate(value)), -np.inf)
         return Mapped(value.astype(np.int64), row_sums(terms), 0.0)
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         return np.abs((value - prior.arguments["loc"])[..., None] - self.atoms).argmin(axis=-1) + 0.0
 
 
@@ -88,18 +88,18 @@ class Wrapped(Transform):
         lower, upper = example.support()
         self.lower, self.period = lower + np.zeros(shape), upper - lower + np.zeros(shape)
 
-    def neutral_tuning(self) -> Array:
+    def default_parametrisation(self) -> Array:
         """The middle of the window."""
         return np.asarray(self.lower + self.period / 2)
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         value = self.lower + np.mod(free - self.lower, self.period)
-        offset, half = (free - tuning) * (WINDOW_EDGES / self.period), WINDOW_EDGES / 2
+        offset, half = (free - parametrisation) * (WINDOW_EDGES / self.period), WINDOW_EDGES / 2
         window = log_sigmoid(half + offset) + log_sigmoid(half - offset) + np.log1p(-np.exp(-2 * half))
         return Mapped(value, row_sums(prior.log_density_at(Variate(value), inside=True)), row_sums(window))
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
-        return tuning + np.mod(value - tuning + self.period / 2, self.period) - self.period / 2
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
+        return parametrisation + np.mod(value - parametrisation + self.period / 2, self.period) - self.period / 2
 
     def centre_on(self, values: Array) -> Array:
         """The window whose cut lies in the widest gap between `(n, *shape)` values."""
@@ -122,7 +122,7 @@ class Bounded(Transform):
     def resolved(self, prior: Distribution) -> tuple[Any, Any]:
         return _resolved(*prior.support(), self.has_lower, self.has_upper)
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         free = free + prior.log_scale() if self.stretches else free
         lower, upper = prior.support()
         step = _bound(free, lower, upper, self.has_lower, self.has_upper)
@@ -137,7 +137,7 @@ class Bounded(Transform):
         finite = step.finite | (lower == 0) if prior.exact_past_overflow else step.finite
         return _finish(prior, variate, step.log_slope, step.shown, finite)
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         free = _unbound(value, *prior.support(), self.has_lower, self.has_upper)
         return free - prior.log_scale() if self.stretches else free
 
@@ -158,7 +158,7 @@ class Ordered(Bounded):
         lower = np.maximum(lower, previous) if index else lower
         return lower, upper, self.has_lower[..., index] | (index > 0), self.has_upper[..., index:].any(axis=-1)
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         first = _bound(free[..., 0], *self._bounds(prior, 0, None))
         if self.has_upper.any() or shape_of(prior.support()[0])[-1:] not in ((), (1,)):
             value, log_slope, finite = self._one_by_one(prior, first, free)
@@ -176,7 +176,7 @@ class Ordered(Bounded):
             steps.append(_bound(free[..., index], *self._bounds(prior, index, steps[-1].value)))
         return [np.stack([getattr(step, part) for step in steps], axis=-1) for part in ("value", "log_slope", "finite")]
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         indices = range(self.shape[-1])
         return np.stack([_unbound(value[..., k], *self._bounds(prior, k, value[..., k - 1])) for k in indices], axis=-1)
 
@@ -191,14 +191,14 @@ class Simplex(Transform):
     def resolved(self, prior: Distribution) -> tuple[Any, Any]:
         return np.log(TINY) / 2, -np.log(EPSILON)
 
-    def forward(self, prior: Distribution, free: Any, tuning: Any) -> Mapped:
+    def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         taken, left = log_sigmoid(free - self.offsets), np.cumsum(log_sigmoid(self.offsets - free), axis=-1)
         logs = np.concatenate([taken[..., :1], taken[..., 1:] + left[..., :-1], left[..., -1:]], axis=-1)
         variate = Variate(clip(np.exp(logs), TINY, 1 - EPSILON / 2))
         variate.log = logs
         return Mapped(variate.value, row_sums(prior.log_density_at(variate, inside=True)), row_sums(logs))
 
-    def inverse(self, prior: Distribution, value: Array, tuning: Any) -> Array:
+    def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         rest = np.cumsum(value[..., ::-1], axis=-1)[..., ::-1]
         return np.log(value[..., :-1]) - np.log(rest[..., 1:]) + self.offsets
 

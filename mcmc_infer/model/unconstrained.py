@@ -12,15 +12,14 @@ from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import starts
 from mcmc_infer.model.functions import any_traced, batch_size, take
 from mcmc_infer.model.parameters import Parameter
-from mcmc_infer.model.retuning import retune
 from mcmc_infer.model.space import (
     JACOBIAN,
     LIKELIHOOD,
     PRIOR,
     Coordinate,
     Evaluation,
-    Slopes,
-    Tuning,
+    Parametrisation,
+    Task,
     Values,
     describe_values,
 )
@@ -50,64 +49,68 @@ class ModelSpace:
         )
         self.chunk = self.granule * max(1, NUMBERS_AT_ONCE // (self.granule * max(numbers, 1)))
 
-    def neutral_tuning(self) -> Tuning:
-        tuning = {parameter.name: parameter.transform.neutral_tuning() for parameter in self.parameters}
-        return {name: share for name, share in tuning.items() if share is not None}
+    def default_parametrisation(self) -> Parametrisation:
+        parametrisation = {
+            parameter.name: parameter.transform.default_parametrisation() for parameter in self.parameters
+        }
+        return {name: share for name, share in parametrisation.items() if share is not None}
 
-    def retune(self, points: Array, tuning: Tuning, evaluate: Callable[[Array], Array], slopes: Slopes) -> Tuning:
-        with np.errstate(all="ignore"):
-            return retune(self, points, tuning, evaluate, slopes)
+    def share(self, task: Task, values: Values) -> Evaluation:
+        return task(self, values)
 
-    def draw_starts(self, count: int, tuning: Tuning, rng: np.random.Generator) -> Array:
+    def draw_starts(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
-            return starts.draw(self, count, tuning, rng)
+            return starts.draw(self, count, parametrisation, rng)
 
-    def start_points(self, initial: Any, tuning: Tuning, rng: np.random.Generator) -> Array:
+    def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
-            return starts.place(self, initial, tuning, rng)
+            return starts.place(self, initial, parametrisation, rng)
 
     def free(self, parameter: Parameter, points: Any) -> Any:
         """One parameter's coordinates, in its own shape."""
         span, shape = self.spans[parameter.name], parameter.transform.free_shape
         return np.reshape(points[:, span], (points.shape[0], *shape)) if shape else points[:, span.start]
 
-    def unfold(self, points: Any, tuning: Tuning) -> Iterator[tuple[Parameter, Distribution, Mapped]]:
+    def unfold(self, points: Any, parametrisation: Parametrisation) -> Iterator[tuple[Parameter, Distribution, Mapped]]:
         """Each parameter in turn, with its prior given those before it, and what its coordinates map to."""
         values: Values = {}
         for parameter in self.parameters:
             prior = parameter.prior_at(values)
-            mapped = parameter.transform.forward(prior, self.free(parameter, points), tuning.get(parameter.name))
+            mapped = parameter.transform.forward(
+                prior, self.free(parameter, points), parametrisation.get(parameter.name)
+            )
             values[parameter.name] = mapped.value
             yield parameter, prior, mapped
 
-    def priors(self, points: Any, tuning: Tuning) -> tuple[Values, Any, Any]:
+    def priors(self, points: Any, parametrisation: Parametrisation) -> tuple[Values, Any, Any]:
         """The values, the sum of their own priors, and the log Jacobian. Never calls the likelihood."""
         values, prior, jacobian = {}, 0.0, 0.0
-        for parameter, _, mapped in self.unfold(points, tuning):
+        for parameter, _, mapped in self.unfold(points, parametrisation):
             values[parameter.name] = mapped.value
             prior, jacobian = prior + mapped.prior, jacobian + mapped.jacobian
         return values, prior, jacobian
 
-    def constrain(self, points: Array, tuning: Tuning) -> Values:
+    def constrain(self, points: Array, parametrisation: Parametrisation) -> Values:
         with np.errstate(all="ignore"):
-            parts = [self.priors(chunk, tuning)[0] for chunk in self._chunks(points)]
+            parts = [self.priors(chunk, parametrisation)[0] for chunk in self._chunks(points)]
         return {name: np.concatenate([part[name] for part in parts]) for name in self.model.shapes}
 
-    def unconstrain(self, values: Values, tuning: Tuning) -> Array:
+    def unconstrain(self, values: Values, parametrisation: Parametrisation) -> Array:
         with np.errstate(all="ignore"):
             parts = [
-                p.transform.inverse(p.prior_at(values), values[p.name], tuning.get(p.name)) for p in self.parameters
+                p.transform.inverse(p.prior_at(values), values[p.name], parametrisation.get(p.name))
+                for p in self.parameters
             ]
         return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1, dtype=float)
 
     def evaluate(
-        self, points: Array, tuning: Tuning, delegate: Callable[[Values], Evaluation] | None = None
+        self, points: Array, parametrisation: Parametrisation, delegate: Callable[[Values], Evaluation] | None = None
     ) -> Evaluation:
         """`delegate` stands in for `evaluate_values`, the only part that may be slow."""
         terms, calls = np.zeros((len(points), 3)), 0
         with np.errstate(all="ignore"):
             for chunk, own in zip(self._chunks(points), self._chunks(terms), strict=True):
-                values, own[:, PRIOR], own[:, JACOBIAN] = self.priors(chunk, tuning)
+                values, own[:, PRIOR], own[:, JACOBIAN] = self.priors(chunk, parametrisation)
                 live = np.isfinite(own[:, PRIOR] + own[:, JACOBIAN])
                 if live.any():
                     rows = slice(None) if live.all() else live
@@ -139,19 +142,19 @@ class ModelSpace:
                 calls += used
         return Evaluation(terms, calls)
 
-    def trace_prior(self, point: Any, tuning: Tuning) -> tuple[Values, Any, Any]:
+    def trace_prior(self, point: Any, parametrisation: Parametrisation) -> tuple[Values, Any, Any]:
         """At one `(d,)` point that may be traced: the values, the prior with `log_prior`, and the Jacobian."""
-        values, prior, jacobian = self.priors(np.reshape(point, (1, -1)), tuning)
+        values, prior, jacobian = self.priors(np.reshape(point, (1, -1)), parametrisation)
         if self.model.log_prior is not None:
             prior = prior + self.model.log_prior.total(values)
         return take(values, 0), np.sum(prior), np.sum(jacobian)
 
-    def trace_values(self, point: Any, tuning: Tuning) -> Values:
-        return take(self.priors(np.reshape(point, (1, -1)), tuning)[0], 0)
+    def trace_values(self, point: Any, parametrisation: Parametrisation) -> Values:
+        return take(self.priors(np.reshape(point, (1, -1)), parametrisation)[0], 0)
 
-    def trace_terms(self, point: Any, tuning: Tuning) -> tuple[Any, Any, Any]:
+    def trace_terms(self, point: Any, parametrisation: Parametrisation) -> tuple[Any, Any, Any]:
         model = self.model
-        values, prior, jacobian = self.trace_prior(point, tuning)
+        values, prior, jacobian = self.trace_prior(point, parametrisation)
         batch = {name: np.reshape(value, (1, *np.shape(value))) for name, value in values.items()}
         if model.jeffreys is not None:
             if any_traced(batch):
@@ -159,9 +162,9 @@ class ModelSpace:
             prior = prior + model.jeffreys.log_density(batch)[0][0]
         return prior, 0.0 if model.likelihood is None else np.sum(model.likelihood.total(batch)), jacobian
 
-    def check(self, points: Array, tuning: Tuning) -> int:
+    def check(self, points: Array, parametrisation: Parametrisation) -> int:
         """Refuse functions that are random or wrongly vectorised, at points of finite density. Returns its calls."""
-        model, values = self.model, self.constrain(points, tuning)
+        model, values = self.model, self.constrain(points, parametrisation)
         count, calls = len(points), 0
         with np.errstate(all="ignore"):
             for part in filter(None, (model.log_prior, model.likelihood)):
@@ -174,12 +177,12 @@ class ModelSpace:
                 calls += used
             return calls + (model.jeffreys.check(values) if model.jeffreys else 0)
 
-    def explain_failure(self, point: Array, tuning: Tuning) -> str:
+    def explain_failure(self, point: Array, parametrisation: Parametrisation) -> str:
         model = self.model
         try:
             with np.errstate(all="ignore"):
-                values = self.constrain(point[None], tuning)
-                for parameter, _, mapped in self.unfold(point[None], tuning):
+                values = self.constrain(point[None], parametrisation)
+                for parameter, _, mapped in self.unfold(point[None], parametrisation):
                     if not np.isfinite(mapped.prior).all():
                         if parameter.function is not None:
                             parameter.function.single(values).check_arguments()

@@ -6,12 +6,12 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.differences import fit_steps
-from mcmc_infer.optimize.gradient import LARGEST_DENSE_FRAME, ascend_by_gradient
+from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION, ascend_by_gradient
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort, ascend
+from mcmc_infer.target.target import Target
 
 HOPS = np.array([1, 2, 3, 5, 8, 16, 32, 64, 256, 1024, 16384])
 NARROWEST_INTEGER = 0.4  # a little over the standard deviation of a unit cell
@@ -37,7 +37,7 @@ class Objective:
         """A start about whose scales nothing is known."""
         scales = np.ones(len(point))
         return Mode(
-            point, value, scales if self.differentiable and len(point) > LARGEST_DENSE_FRAME else np.diag(scales)
+            point, value, scales if self.differentiable and len(point) > MAX_DENSE_DIMENSION else np.diag(scales)
         )
 
     def _sum(self, terms: Array) -> Array:
@@ -61,25 +61,29 @@ def widen(objective: Objective, peaks: Sequence[Mode]) -> list[Mode]:
 
 
 def _widen(peak: Mode, integer: Array) -> Task[Mode]:
-    if peak.frame.ndim == 1:
+    if peak.cov_factor.ndim == 1:
         return peak
-    scale, _, _ = yield from fit_steps(peak.point, peak.log_density, peak.frame.T, 1.0, slack=2.0)
-    frame = peak.frame * scale
-    if not (np.isfinite(frame).all() and np.abs(frame).max(axis=1).min() > 1e-300):  # the climb ran out of floats
-        frame = np.diag(np.abs(peak.point) + 1e-280)
+    scale, _, _ = yield from fit_steps(peak.point, peak.log_density, peak.cov_factor.T, 1.0, slack=2.0)
+    cov_factor = peak.cov_factor * scale
+    if not (
+        np.isfinite(cov_factor).all() and np.abs(cov_factor).max(axis=1).min() > 1e-300
+    ):  # the climb ran out of floats
+        cov_factor = np.diag(np.abs(peak.point) + 1e-280)
     axes = np.flatnonzero(integer)
-    frame[axes, axes] = np.maximum(frame[axes, axes], NARROWEST_INTEGER)
-    return peak._replace(frame=frame)
+    cov_factor[axes, axes] = np.maximum(cov_factor[axes, axes], NARROWEST_INTEGER)
+    return peak._replace(cov_factor=cov_factor)
 
 
 def _ascend_mixed(start: Mode, integer: Array, effort: Effort) -> Task[Mode]:
     """Newton steps in the real coordinates, by turns with hops in the integer ones."""
     point, value = np.where(integer, np.round(start.point), start.point), start.log_density
-    frame = np.diag(np.abs(start.frame).max(axis=1))
+    cov_factor = np.diag(np.abs(start.cov_factor).max(axis=1))
     hops = np.concatenate([HOPS, -HOPS])
     for _ in range(effort.iterations // 5):
         if not integer.all():
-            point, value, frame[:, ~integer] = yield from ascend(Mode(point, value, frame[:, ~integer]), effort)
+            point, value, cov_factor[:, ~integer] = yield from ascend(
+                Mode(point, value, cov_factor[:, ~integer]), effort
+            )
         before = value
         for axis in np.flatnonzero(integer):
             while True:
@@ -94,4 +98,4 @@ def _ascend_mixed(start: Mode, integer: Array, effort: Effort) -> Task[Mode]:
                     break
         if value <= before + effort.tolerance or effort.arrived(point, value):
             break
-    return Mode(point, value, frame)
+    return Mode(point, value, cov_factor)

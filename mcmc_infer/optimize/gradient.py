@@ -11,7 +11,7 @@ from mcmc_infer.optimize.lockstep import Task
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import CURVATURE_FLOOR, Effort
 
-LARGEST_DENSE_FRAME = 200
+MAX_DENSE_DIMENSION = 200
 FIRST_LEG = 20  # iterations before the first rescaling
 SHORT_LEG = 4  # for a climb that is meant to stop well below the top
 MOST_RESCALINGS = 5
@@ -23,8 +23,8 @@ PROBE_STEP = 1e-3
 
 def ascend_by_gradient(start: Mode, effort: Effort) -> Task[Mode]:
     """L-BFGS, restarted under fresh scales until it gains no more, each leg twice as long as the last."""
-    point, value, frame = start
-    scales = frame if frame.ndim == 1 else np.abs(frame).max(axis=1)
+    point, value, cov_factor = start
+    scales = cov_factor if cov_factor.ndim == 1 else np.abs(cov_factor).max(axis=1)
     first_leg = FIRST_LEG if effort.tolerance < 1 else SHORT_LEG
     for restart in range(MOST_RESCALINGS):
         scales = yield from _equilibrate(point, scales)
@@ -32,16 +32,16 @@ def ascend_by_gradient(start: Mode, effort: Effort) -> Task[Mode]:
         gain, value = reached - value, reached
         if gain <= effort.tolerance or effort.arrived(point, value):
             break
-    if len(point) > LARGEST_DENSE_FRAME or effort.arrived(point, value):
-        return Mode(point, value, scales if len(point) > LARGEST_DENSE_FRAME else np.diag(scales))
+    if len(point) > MAX_DENSE_DIMENSION or effort.arrived(point, value):
+        return Mode(point, value, scales if len(point) > MAX_DENSE_DIMENSION else np.diag(scales))
     steps = PROBE_STEP * np.diag(scales)
     found = yield np.concatenate([point[None], point + steps, point - steps])
     gradients = np.nan_to_num(found[:, 1:], posinf=0, neginf=0)
     curvature = (gradients[1 + len(point) :] - gradients[1 : 1 + len(point)]) * scales / (2 * PROBE_STEP)
-    frame = scales[:, None] * whitener((curvature + curvature.T) / 2, CURVATURE_FLOOR**2)
-    polished = point + frame @ (gradients[0] @ frame)
+    cov_factor = scales[:, None] * whitener((curvature + curvature.T) / 2, CURVATURE_FLOOR**2)
+    polished = point + cov_factor @ (gradients[0] @ cov_factor)
     reached = float((yield polished[None])[0, 0])
-    return Mode(polished, reached, frame) if reached > value else Mode(point, value, frame)
+    return Mode(polished, reached, cov_factor) if reached > value else Mode(point, value, cov_factor)
 
 
 def _equilibrate(point: Array, scales: Array) -> Task[Array]:

@@ -7,19 +7,13 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.acceleration import Accelerator
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.refinement import refining, require_accuracy, with_solver_settings
-from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.model.space import Values
-from mcmc_infer.model.target import Target
-from mcmc_infer.model.tracing.verification import TraceError
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
-from mcmc_infer.optimize.search import find_modes
 from mcmc_infer.optimize.summit import CLOSELY, Edges, Status, classify, rounding
-from mcmc_infer.threads import one_blas_thread
+from mcmc_infer.target.target import Target
 
 NEARLY = Effort(tolerance=1e-3)
 MOST_CANDIDATES = 8
@@ -38,38 +32,6 @@ class MapEstimate:
     status: Status
     log_density: float
     derived: dict[str, Any] = field(default_factory=dict)
-
-
-@one_blas_thread()
-def find_map(model: Model, initial: Any = None) -> MapEstimate:
-    """The joint maximum of prior times likelihood, in the model's own parameters. `initial` adds a start."""
-    return refining(lambda solver: _find_map(with_solver_settings(model, solver), initial, solver), DEFAULT_SETTINGS)
-
-
-def _find_map(model: Model, initial: Any, solver: SolverSettings, untraced: str = "") -> MapEstimate:
-    target, rng = Target(model.space), np.random.default_rng(0)
-    starts = target.space.start_points(initial, target.tuning, rng)
-    target.stay_within_priors(starts)
-    accelerator = Accelerator(model, target, untraced)
-    points = np.concatenate([starts, target.draw_starts(8, rng), rng.uniform(-1, 1, (4, target.dimension))])
-    if len(usable := points[target.log_density(points) > -np.inf]):
-        accelerator.equip(usable, calls=3000)
-    peaks = find_modes(
-        target, starts, rng, lambda peak, _: require_accuracy(model, target, solver, peak.point[None])
-    ).peaks
-    around = peaks[0].spread(0.3 * rng.standard_normal((8, target.dimension)))
-    require_accuracy(model, target, solver, around)
-    try:
-        accelerator.verify(around)
-    except TraceError as error:
-        return _find_map(model, initial, solver, str(error))
-    estimate = locate_maximum(model, target, peaks)
-    if estimate.status == "boundary" and target.failed_points:  # the edge of a table, say, is no bound of the model
-        failed = np.array(target.failed_points)
-        distances = np.nan_to_num(np.linalg.norm(peaks[0].standardise(failed), axis=1), nan=np.inf)
-        if distances.min() < 3:
-            target.raise_exception_at(failed[distances.argmin()])
-    return estimate
 
 
 @np.errstate(all="ignore")
@@ -100,7 +62,7 @@ def _finish(objective: Objective, peak: Mode, top: Mode) -> Mode:
     for axis in np.flatnonzero(integer).tolist():
         top = _profile_integer(objective, peak, top, axis)
     return (
-        _polish(objective, peak.frame[:, ~integer], top)
+        _polish(objective, peak.cov_factor[:, ~integer], top)
         if not integer.all() and _is_rough(objective, peak, top)
         else top
     )
@@ -110,39 +72,39 @@ def _profile_integer(objective: Objective, peak: Mode, top: Mode, axis: int) -> 
     stride = 1.0
     while stride >= 1:
         points = top.point + np.outer([stride, -stride], np.arange(len(top.point)) == axis)
-        starts = [Mode(point, value, peak.frame) for point, value in zip(points, objective(points), strict=True)]
+        starts = [Mode(point, value, peak.cov_factor) for point, value in zip(points, objective(points), strict=True)]
         others = climb(objective, [start for start in starts if start.log_density > -np.inf], CLOSELY)
         other = max(others, key=lambda other: other.log_density, default=top)
         top, stride = (other, 2 * stride) if other.log_density > top.log_density + 1e-9 else (top, stride / 2)
     return top
 
 
-def _polish(objective: Objective, frame: Array, top: Mode) -> Mode:
+def _polish(objective: Objective, cov_factor: Array, top: Mode) -> Mode:
     """Nelder-Mead, which needs no smoothness."""
     from scipy.optimize import minimize
 
     def loss(offset: Array, origin: Array) -> float:
-        return -objective((origin + frame @ offset)[None])[0]
+        return -objective((origin + cov_factor @ offset)[None])[0]
 
-    rank = frame.shape[1]
+    rank = cov_factor.shape[1]
     for size in (0.3, 0.01):
         options = {"initial_simplex": size * np.eye(rank + 1, rank, -1), "xatol": 1e-7, "fatol": 1e-9, "adaptive": True}
         options["maxfev"] = 400 if rank <= 4 else 40 * rank  # in many dimensions it only creeps
         found = minimize(loss, np.zeros(rank), args=(top.point,), method="Nelder-Mead", options=options)
-        top = Mode(top.point + frame @ found.x, -float(found.fun), top.frame)
+        top = Mode(top.point + cov_factor @ found.x, -float(found.fun), top.cov_factor)
     return top
 
 
 def _is_noisy(objective: Objective, peak: Mode, top: Mode) -> bool:
     """Whether the density jitters, as an ODE solver's does, by more than any closer climb could gain."""
-    line = top.point + np.linspace(0.001, 0.004, 7)[:, None] * peak.frame.sum(axis=1)
+    line = top.point + np.linspace(0.001, 0.004, 7)[:, None] * peak.cov_factor.sum(axis=1)
     jitter = np.sort(np.abs(np.diff(objective(line), 3)))[1:3].mean()  # np.median would import numpy.ma
     return bool(1e-7 + rounding(top.log_density) < jitter < np.inf)
 
 
 def _is_rough(objective: Objective, peak: Mode, top: Mode) -> bool:
     """Whether the density falls off the top faster than a smooth peak of the posterior's width would."""
-    steps = 1e-4 * peak.frame.T[~objective.target.integer]
+    steps = 1e-4 * peak.cov_factor.T[~objective.target.integer]
     up, down = np.split(objective(np.concatenate([top.point + steps, top.point - steps])) - top.log_density, 2)
     return bool((up + down < -1e-5 - rounding(top.log_density)).any())
 

@@ -12,25 +12,25 @@ class Mode(NamedTuple):
     log_density: float
     # A square root of the Laplace covariance, `frame @ frame.T`. Where the dimension is too large for a matrix, it
     # is the (d,) conditional standard deviations.
-    frame: Array
+    cov_factor: Array
 
     @property
     def log_mass(self) -> float:
         """The Laplace estimate of the log integral under this peak."""
-        volume = np.log(self.frame).sum() if self.frame.ndim == 1 else np.linalg.slogdet(self.frame)[1]
+        volume = np.log(self.cov_factor).sum() if self.cov_factor.ndim == 1 else np.linalg.slogdet(self.cov_factor)[1]
         return float(self.log_density + volume + 0.5 * len(self.point) * np.log(2 * np.pi))
 
     @property
     def widths(self) -> Array:
         """The standard deviation along each axis."""
-        return self.frame if self.frame.ndim == 1 else np.hypot.reduce(self.frame, axis=1)
+        return self.cov_factor if self.cov_factor.ndim == 1 else np.hypot.reduce(self.cov_factor, axis=1)
 
     def spread(self, offsets: Array) -> Array:
         """The points that lie `(n, d)` standard deviations from the peak."""
-        return self.point + (offsets * self.frame if self.frame.ndim == 1 else offsets @ self.frame.T)
+        return self.point + (offsets * self.cov_factor if self.cov_factor.ndim == 1 else offsets @ self.cov_factor.T)
 
     def standardise(self, points: Array) -> Array:
         """The inverse of `spread`."""
         widths = self.widths + 1e-300
         offsets = (points - self.point) / widths
-        return offsets if self.frame.ndim == 1 else offsets @ np.linalg.pinv(self.frame / widths[:, None]).T
+        return offsets if self.cov_factor.ndim == 1 else offsets @ np.linalg.pinv(self.cov_factor / widths[:, None]).T

@@ -15,10 +15,10 @@ PAST_THE_MASS = 4.0
 
 
 def is_narrow(top: Mode) -> bool:
-    if top.frame.ndim == 1 or not np.isfinite(top.frame).all():
+    if top.cov_factor.ndim == 1 or not np.isfinite(top.cov_factor).all():
         return False
     sizes = np.maximum(np.abs(top.point), top.widths) + 1e-300
-    return bool(np.linalg.svd(top.frame / sizes[:, None], compute_uv=False)[-1] < NECK)
+    return bool(np.linalg.svd(top.cov_factor / sizes[:, None], compute_uv=False)[-1] < NECK)
 
 
 def find_neck(objective: Objective, starts: Sequence[Mode], tops: Sequence[Mode | None]) -> Mode | None:

@@ -28,20 +28,20 @@ class Effort(NamedTuple):
 
 def ascend(start: Mode, effort: Effort) -> Task[Mode]:
     """Climb within the span of the `(d, k)` frame of `start`. The frame that comes back whitens the peak."""
-    point, value, frame = start
-    rank = frame.shape[1]
-    moving = np.flatnonzero(np.abs(frame).sum(axis=1))
+    point, value, cov_factor = start
+    rank = cov_factor.shape[1]
+    moving = np.flatnonzero(np.abs(cov_factor).sum(axis=1))
     # A full Hessian costs as much as rank / 4 gradients. Between two of them, secants keep the frame up to date.
     hessian_every = max(1, rank // 4)
     secant: tuple[Array, Array] | None = None
     since_hessian, creeps = hessian_every - 1, 0
     for _ in range(effort.iterations):
         step = max(effort.step, 3e-6 * np.sqrt(abs(value)))  # differences must stand clear of rounding
-        scale, up, down = yield from fit_steps(point, value, step * frame.T, step, slack=10.0)
-        if len(moving) == rank and _slides_off_axis(frame, np.minimum(up, down) == -np.inf):
-            frame, secant, since_hessian = _along_axes(frame * scale, moving), None, hessian_every
-            scale, up, down = yield from fit_steps(point, value, step * frame.T, step, slack=10.0)
-        frame = frame * scale
+        scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack=10.0)
+        if len(moving) == rank and _slides_off_axis(cov_factor, np.minimum(up, down) == -np.inf):
+            cov_factor, secant, since_hessian = _along_axes(cov_factor * scale, moving), None, hessian_every
+            scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack=10.0)
+        cov_factor = cov_factor * scale
         free = np.minimum(up, down) > -np.inf
         gradient = np.where(free, (up - down) / 2, np.sign(up - down) * np.maximum(np.maximum(up, down), 0)) / step
         gradient[np.isnan(gradient)] = 0.0
@@ -51,7 +51,7 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         exact = since_hessian >= hessian_every or nearly_there
         block = np.ix_(free, free)
         if exact:
-            curvature[block] -= (yield from cross_terms(point, value, step * frame.T[free], up[free])) / step**2
+            curvature[block] -= (yield from cross_terms(point, value, step * cov_factor.T[free], up[free])) / step**2
             since_hessian = 0
         elif secant is not None and free.all():
             curvature = _bfgs(np.abs(curvature), secant[0] / scale, secant[1] * scale - gradient)
@@ -59,14 +59,14 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
             break
         rotation = np.eye(rank)
         rotation[block] = whitener(curvature[block], CURVATURE_FLOOR)
-        frame, gradient = frame @ rotation, gradient @ rotation
+        cov_factor, gradient = cov_factor @ rotation, gradient @ rotation
         if exact and free.all() and gradient @ gradient < 2 * effort.tolerance:
             break
-        if not np.isfinite(frame @ gradient).all():  # at a pole
+        if not np.isfinite(cov_factor @ gradient).all():  # at a pole
             break
-        length, reached = yield from _line_search(point, value, frame @ gradient)
+        length, reached = yield from _line_search(point, value, cov_factor @ gradient)
         gain = reached - value
-        point, value, secant = point + length * (frame @ gradient), reached, (length * gradient, gradient)
+        point, value, secant = point + length * (cov_factor @ gradient), reached, (length * gradient, gradient)
         if effort.arrived(point, value) or (exact and gain <= 0.01 * effort.tolerance):
             break
         # Far out along the log of a scale, gains dwarf any tolerance and still lead nowhere.
@@ -75,17 +75,17 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
             break
         if gain <= effort.tolerance:
             since_hessian = hessian_every
-    return Mode(point, value, frame)
+    return Mode(point, value, cov_factor)
 
 
-def _slides_off_axis(frame: Array, walled: Array) -> bool:
+def _slides_off_axis(cov_factor: Array, walled: Array) -> bool:
     """Walls in users' code are nearly always along axes, and only a frame along them can slide on one."""
-    return bool((np.count_nonzero(frame[:, walled], axis=0) > 1).any())
+    return bool((np.count_nonzero(cov_factor[:, walled], axis=0) > 1).any())
 
 
-def _along_axes(frame: Array, moving: Array) -> Array:
-    axes = np.zeros_like(frame)
-    axes[moving, np.arange(len(moving))] = np.abs(frame[moving]).max(axis=1)
+def _along_axes(cov_factor: Array, moving: Array) -> Array:
+    axes = np.zeros_like(cov_factor)
+    axes[moving, np.arange(len(moving))] = np.abs(cov_factor[moving]).max(axis=1)
     return axes
 
 

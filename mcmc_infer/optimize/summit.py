@@ -54,7 +54,7 @@ def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status
     edges = Edges.around(objective, peak, top)
     if not edges.rising.any() and edges.heights.max(initial=-np.inf) > top.log_density + 10 * LEVEL:
         best = edges.heights.argmax()
-        (top,) = climb(objective, [Mode(edges.point(top, best), edges.heights[best], peak.frame)], CLOSELY)
+        (top,) = climb(objective, [Mode(edges.point(top, best), edges.heights[best], peak.cov_factor)], CLOSELY)
         edges = Edges.around(objective, peak, top)
     if edges.rising.any():
         return edges.point(top, edges.rising.argmax()), "unbounded"
@@ -65,8 +65,8 @@ def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status
     reached = _edges_reached(objective, peak, top, edges)
     point, free = edges.point(top, reached), ~objective.target.integer
     free[edges.axes[reached]] = False
-    if peak.frame.ndim == 2 and free.any():  # otherwise there are too many parameters to look along each
-        steps = np.diag(np.abs(peak.frame).max(axis=1))[free]
+    if peak.cov_factor.ndim == 2 and free.any():  # otherwise there are too many parameters to look along each
+        steps = np.diag(np.abs(peak.cov_factor).max(axis=1))[free]
         near, far = objective(
             point + np.concatenate([1e-3 * steps, -1e-3 * steps, 0.05 * steps, -0.05 * steps])
         ).reshape(2, -1)
@@ -91,12 +91,12 @@ def _edges_reached(objective: Objective, peak: Mode, top: Mode, edges: Edges) ->
 def _on_level_ridge(objective: Objective, peak: Mode, top: Mode) -> bool:
     """Step along the top's weakest direction and climb again. On a level ridge, the climb does not come back."""
     directions, widths, _ = np.linalg.svd(
-        np.nan_to_num(peak.standardise(peak.point + top.frame.T).T).clip(-1e100, 1e100)
+        np.nan_to_num(peak.standardise(peak.point + top.cov_factor.T).T).clip(-1e100, 1e100)
     )
-    point = top.point + 0.3 * peak.frame @ directions[:, 0]
+    point = top.point + 0.3 * peak.cov_factor @ directions[:, 0]
     if len(widths) < 2 or widths[0] < 4 or (height := objective(point[None])[0]) == -np.inf:
         return False
-    (other,) = climb(objective, [Mode(point, height, peak.frame)], CLOSELY)
+    (other,) = climb(objective, [Mode(point, height, peak.cov_factor)], CLOSELY)
     distance = np.linalg.norm(peak.standardise(other.point) - peak.standardise(top.point))
     return bool(distance > 0.1 and abs(other.log_density - top.log_density) < LEVEL)
 

@@ -12,8 +12,8 @@ from mcmc_infer.plot.pairs import corner
 from mcmc_infer.plot.predictions import curve, predictive
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.report import TITLE, Report
-from mcmc_infer.run.storage.atomic import write_atomically
-from mcmc_infer.run.storage.packing import as_path
+from mcmc_infer.storage.atomic import write_atomically
+from mcmc_infer.storage.packing import as_path
 from mcmc_infer.summary.render import escape_html
 
 DOTS_PER_INCH, SHOWN_DOTS_PER_INCH = 150, 100

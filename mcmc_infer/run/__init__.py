@@ -1,7 +1,7 @@
 """The driver, and the fit that it returns."""
 
-from mcmc_infer.run.driver import sample
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.storage.loading import load
+from mcmc_infer.run.loading import load
+from mcmc_infer.run.sampling import sample
 
 __all__ = ["Fit", "load", "sample"]

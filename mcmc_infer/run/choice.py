@@ -1,6 +1,8 @@
 """The choice of sampler."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,15 @@ import numpy as np
 from mcmc_infer import samplers
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.acceleration import Accelerator
+from mcmc_infer.explore.poles import boundaries_hold, find_poles
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.target import Target
-from mcmc_infer.model.watch.checks import SlipCheck
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers import HMC, Metropolis, poles
-from mcmc_infer.samplers.base import Plan, Sampler, State
-from mcmc_infer.samplers.metropolis import Trial
+from mcmc_infer.samplers import HMC, Metropolis
+from mcmc_infer.samplers.base import Plan, Sampler, Start
+from mcmc_infer.samplers.metropolis import try_metropolis
+from mcmc_infer.target.acceleration import Accelerator
+from mcmc_infer.target.slips import SlipCheck
+from mcmc_infer.target.target import Target
 
 SAMPLERS: dict[str, Any] = {kind.name: kind for kind in (getattr(samplers, name) for name in samplers.__all__)}
 ALWAYS_LEARNED = 10  # parameters up to which the learned proposal is kept however hard the posterior
@@ -26,67 +29,81 @@ CALLS_BEFORE_SAMPLING = 3000
 
 
 class Choice:
-    """`untraced` is a reason to make plain calls whatever the model allows."""
+    """The sampler, and how the model is evaluated for it. `untraced` is a reason to make plain calls regardless."""
 
-    def __init__(self, asked: str | Sampler, untraced: str = "") -> None:
-        self.automatic = asked == "auto"
-        if isinstance(asked, type) or not (hasattr(asked, "advance") or self.automatic or asked in list(SAMPLERS)):
-            names = ", ".join(f'"{name}"' for name in ["auto", *SAMPLERS])
-            raise ModelError(f"sampler is one of {names}, or a configured sampler such as Metropolis(), not {asked!r}.")
-        self.sampler: Sampler = SAMPLERS.get(asked, Metropolis)() if isinstance(asked, str) else asked
-        self.untraced = untraced
-        self.accelerator: Accelerator | None = None
-        self.slips: SlipCheck | None = None
+    def __init__(self, asked: str | Sampler, model: Model, untraced: str = "") -> None:
+        self.automatic, self.sampler = asked == "auto", resolve_sampler(asked)
+        self.model, self.accelerator = model, Accelerator(model, untraced)
         self.evaluation = "plain calls"
 
     @property
     def needs_gradient(self) -> bool:
-        return not self.automatic and isinstance(self.sampler, HMC)
+        """Whether the user's own choice does. "auto" can do without."""
+        return not self.automatic and self.sampler.needs_gradient
 
-    @property
-    def compile_seconds(self) -> float:
-        return self.accelerator.compile_seconds if self.accelerator else 0.0
-
-    def equip(self, model: Model, target: Target, points: Array, plan: Plan) -> None:
-        """Check the model at points of finite density, and settle how to evaluate it."""
-        target.reserve(5 * len(points))
-        target.calls += model.space.check(points, target.tuning)
-        self.slips = SlipCheck(model, target)
-        self.slips.at_start(points[0])
-        self.accelerator = Accelerator(model, target, self.untraced)
-        self.accelerator.equip(points, CALLS_PER_DRAW * plan.ess + CALLS_BEFORE_SAMPLING, self.needs_gradient)
+    def equip(self, target: Target, points: Array, plan: Plan) -> Target:
+        """Check the model at points of finite density, and return the target that evaluates it best."""
+        target.ledger.reserve(5 * len(points))
+        target.ledger.calls += self.model.space.check(points, target.parametrisation)
+        SlipCheck(self.model, target).at_start(points[0])
+        calls = CALLS_PER_DRAW * plan.ess + CALLS_BEFORE_SAMPLING
+        target = self.accelerator.equip(target, points, calls, type(self.sampler).__name__ * self.needs_gradient)
         if self.automatic and target.dimension > NEVER_LEARNED:
-            self.accelerator.add_gradient(points)  # HMC will want it, so the search may as well use it
+            target = self.accelerator.add_gradient(target, points)  # HMC will want it, so the search may use it too
         self.evaluation = self.accelerator.describe()
+        return target
 
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
+    def start(
+        self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator
+    ) -> tuple[Target, Start, Array | None]:
+        """The target to sample, the sampler's start, and the hidden bounds, if any, that its coordinates remove."""
         accelerator, dimension = self.accelerator, target.dimension
-        if self.automatic and accelerator and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
+        plan = plan._replace(call_cost=accelerator.call_cost)
+        if self.automatic and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
             # A declared hierarchy hides no funnel from HMC, which is then the quicker way out of a poor fit.
-            patient = dimension <= PATIENTLY_LEARNED and not (target.tuning and accelerator.has_cheap_gradient)
-            if dimension <= NEVER_LEARNED and (state := poles.start(Trial(patient=patient), target, modes, plan, rng)):
-                return state
-            if accelerator.add_gradient(modes[0].spread(0.3 * rng.standard_normal((8, dimension)))):
+            patient = dimension <= PATIENTLY_LEARNED and not (target.parametrisation and accelerator.has_cheap_gradient)
+            if dimension <= NEVER_LEARNED:
+                start, bounds = _start_beside_poles(
+                    partial(try_metropolis, plan=plan, rng=rng, patient=patient), target, modes
+                )
+                if start is not None:
+                    return target, start, bounds
+            target = accelerator.add_gradient(target, modes[0].spread(0.3 * rng.standard_normal((8, dimension))))
+            if target.differentiate is not None:
                 self.sampler = HMC()
             self.evaluation = accelerator.describe()
-        if isinstance(self.sampler, HMC):
-            return self.sampler.start(target, modes, plan, rng)
-        return poles.start(self.sampler, target, modes, plan, rng)
-
-    def verify(self, points: Array) -> None:
-        """Check the model, and the way it was evaluated, at the posterior's draws."""
-        if self.accelerator:
-            self.accelerator.verify(points)
-        if self.slips:
-            self.slips.at_draws(points)
+        if self.sampler.needs_gradient:
+            return target, self.sampler.start(target, modes, plan, rng), None
+        return target, *_start_beside_poles(lambda one, peaks: self.sampler.start(one, peaks, plan, rng), target, modes)
 
     def state(self) -> dict[str, Any]:
-        history = self.accelerator.history if self.accelerator else []
-        return {"sampler": self.sampler.name, "evaluation": self.evaluation, "history": history}
+        return {"sampler": self.sampler.name, "evaluation": self.evaluation, "history": self.accelerator.history}
 
-    def restore(self, model: Model, target: Target, state: dict[str, Any]) -> None:
+    def restore(self, target: Target, state: dict[str, Any]) -> Target:
+        """The target as it was equipped when `state` was taken."""
         if self.automatic:
             self.sampler = SAMPLERS[state["sampler"]]()
-        self.slips = SlipCheck(model, target)
-        self.accelerator, self.evaluation = Accelerator(model, target), state["evaluation"]
-        self.accelerator.repeat(state["history"])
+        self.evaluation = state["evaluation"]
+        return self.accelerator.repeat(target, state["history"])
+
+
+def resolve_sampler(asked: Any) -> Sampler:
+    """The sampler of that name, or the configured one. "auto" begins as Metropolis."""
+    if isinstance(asked, Sampler):
+        return asked
+    if not isinstance(asked, str) or asked not in ("auto", *SAMPLERS):
+        names = ", ".join(f'"{name}"' for name in ["auto", *SAMPLERS])
+        raise ModelError(f"sampler is one of {names}, or a configured sampler such as Metropolis(), not {asked!r}.")
+    return SAMPLERS.get(asked, Metropolis)()
+
+
+def _start_beside_poles(
+    begin: Callable[[Target, Sequence[Mode]], Any], target: Target, modes: Sequence[Mode]
+) -> tuple[Any, Array | None]:
+    """A start in the logarithm of the distance to any pole at a hidden boundary, and the bounds that it assumes."""
+    if found := find_poles(target, modes):
+        bounds, peaks = found
+        start = begin(replace(target.with_boundaries(bounds), differentiate=None), peaks)
+        if start is not None and boundaries_hold(target, bounds, start.points):
+            return start, bounds
+    return begin(target, modes), None

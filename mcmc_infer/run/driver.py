@@ -1,156 +1,124 @@
 """The one driver: it prepares a target, advances any sampler block by block, and decides when to stop."""
 
-import os
-from contextlib import closing
+import dataclasses
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
-from mcmc_infer.errors import ConvergenceError, ModelError
+from mcmc_infer.errors import ConvergenceError
+from mcmc_infer.explore.failures import judge_failures, vet_likelihood
+from mcmc_infer.explore.survey import probe_draws, survey
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.refinement import refining, require_accuracy, with_solver_settings
 from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
-from mcmc_infer.model.space import LIKELIHOOD, PRIOR
-from mcmc_infer.model.target import CallLimitError, Target, total
-from mcmc_infer.model.tracing.verification import TraceError
-from mcmc_infer.optimize.gradient import LARGEST_DENSE_FRAME
-from mcmc_infer.optimize.maximum import MapEstimate, locate_maximum
+from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, total
+from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
+from mcmc_infer.optimize.maximum import locate_maximum
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.optimize.survey import probe_draws, survey
 from mcmc_infer.run.choice import Choice
-from mcmc_infer.run.failures import judge_failures, vet_likelihood
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.memory import require_room
-from mcmc_infer.run.parallel import place_calls
+from mcmc_infer.run.identity import Witness, Witnesses, require_same_density
+from mcmc_infer.run.memory import with_derived
+from mcmc_infer.run.parallel.calls import JournalledCalls
+from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.progress import Progress
 from mcmc_infer.run.provenance import describe_model, describe_numbers, describe_versions
 from mcmc_infer.run.record import Record, describe_sampler
-from mcmc_infer.run.resume import Keeper
-from mcmc_infer.run.settings import Settings, resolve_seed
-from mcmc_infer.run.stopping import Gauge, Precision, describe_divergences, is_hopeless, next_length
-from mcmc_infer.run.storage.checkpoint import Checkpoint
-from mcmc_infer.run.storage.journal import JournalledCalls
-from mcmc_infer.run.storage.loading import rebuild
-from mcmc_infer.run.storage.packing import as_path
-from mcmc_infer.run.store import Columns, lay_out, with_derived
-from mcmc_infer.samplers import poles
-from mcmc_infer.samplers.base import Block, Sampler, State
+from mcmc_infer.run.resume import require_same_run, salvage
+from mcmc_infer.run.settings import Settings
+from mcmc_infer.run.state import RunState
+from mcmc_infer.run.stopping import Gauge, Precision, is_hopeless, next_length
+from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, State
+from mcmc_infer.storage.checkpoint import Checkpoint, Contents
+from mcmc_infer.storage.columns import Columns, lay_out
+from mcmc_infer.storage.packing import pack_supports
+from mcmc_infer.target.ledger import CallLimitError
+from mcmc_infer.target.ode_accuracy import require_accuracy
+from mcmc_infer.target.slips import SlipCheck
+from mcmc_infer.target.target import Target
+from mcmc_infer.target.verification import TraceError
 from mcmc_infer.threads import one_blas_thread, users_blas_threads
+from mcmc_infer.version import __version__
 
 FIRST_CHECK = 1.25  # draws per effective draw wanted
 ENOUGH_FOR_FIXED_LENGTH = 400  # effective draws under which a run of fixed length is called unconverged
 JUDGED_DRAWS, JUDGED_STEPS = 2**16, 256  # of such a run, at least
-
-
-def sample(
-    model: Model,
-    sampler: str | Sampler = "auto",
-    *,
-    seed: Any = None,
-    ess: float = 2000,
-    draws: int | None = None,
-    chains: int | None = None,
-    initial: Any = None,
-    max_calls: int | None = None,
-    workers: Any = None,
-    checkpoint: str | os.PathLike[str] | None = None,
-    progress: bool | None = None,
-) -> Fit:
-    """Sample a model's posterior until every parameter's bulk and tail ESS reach `ess` and R-hat is at most 1.01.
-
-    `sampler` is "auto", "metropolis", "emcee", "hmc", or a configured `Metropolis`, `Emcee` or `HMC`. `draws` fixes
-    the length of each chain instead. `initial` adds a start to the search for modes: a dict of some or all
-    parameters. `max_calls` limits the evaluations of the likelihood. `progress` forces the bar on or off.
-
-    `workers` is a number of processes, -1 for every core, or an executor or pool with `map`. `checkpoint` names a file
-    that is written as the run goes, and from which the same call resumes. Neither changes the draws.
-
-    Raises `ModelError` for a fault in the model, and `ConvergenceError`, with the draws in its `fit`, for a run that
-    cannot reach its target.
-    """
-    if not isinstance(model, Model):
-        raise ModelError(
-            f"sample takes a Model, not {type(model).__name__}. Wrap a log density as "
-            "Model.from_log_density(log_prob, initial=...)."
-        )
-    Choice(sampler)  # refused before any file is touched
-    file = Checkpoint(None if checkpoint is None else as_path(checkpoint, "checkpoint"))
-    with file.open() as contents:
-        settings = Settings(resolve_seed(contents.seed if seed is None else seed), ess, draws, chains, max_calls)
-        start, runs = model.initial if initial is None else initial, list[Run]()
-
-        def attempt(solver: SolverSettings) -> Fit:
-            refined = with_solver_settings(model, solver)
-            with closing(place_calls(refined.space, workers)) as where:
-                require_room(refined, settings)
-                run = Run(refined, Choice(sampler), settings, solver, Progress(progress), file)
-                run.target.evaluator = run.target.plain_calls = calls = JournalledCalls(
-                    refined.space, where, file.journal
-                )
-                run.target.share = calls.share
-                run.initial = "" if start is None else describe_numbers(start)
-                run.keeper.begin_after(runs[-1]) if runs else run.keeper.begin(contents)
-                runs[:] = [run]
-                return run.complete(initial)
-
-        return refining(
-            attempt, rebuild(Record, contents.status["record"]).solver if contents.status else DEFAULT_SETTINGS
-        )
+DRAWS_COMPARED = 4  # with the model, on resuming
 
 
 class Run:
-    """One run. Whatever outlives a block must be known to `Keeper`, or a resumed run would go another way."""
-
-    recent: tuple[Array, Array]  # the points and terms of the latest full block
-    highest: tuple[Array, float]  # the densest draw
-    checks: Array  # the length and ESS at each look
-    length: int  # in draws, at which to look next
-    foreseen_length: float
+    """One run. Whatever outlives a block is in `state` or in `choice`, or a resumed run would go another way."""
 
     def __init__(
-        self,
-        model: Model,
-        choice: Choice,
-        settings: Settings,
-        solver: SolverSettings,
-        progress: Progress,
-        file: Checkpoint,
+        self, model: Model, settings: Settings, solver: SolverSettings, where: Local, file: Checkpoint
     ) -> None:
-        self.solver = solver
-        self.model, self.choice, self.settings, self.progress = model, choice, settings, progress
-        self.rng = np.random.default_rng(settings.seed)
-        self.target = Target(model.space, settings.max_calls)
-        self.target.on_batch = progress.show
-        self.gauge = Gauge(model.shapes, model.supports)
-        self.state: State = {}
-        self.search, self.initial, self.description = "", "", describe_model(model)
-        self.map: MapEstimate | None = None
-        self._discard_draws()
-        self.keeper = Keeper(self, file)
+        self.model, self.settings, self.solver, self.file = model, settings, solver, file
+        self.choice, self.progress = Choice(settings.sampler, model), Progress(settings.progress)
+        self.gauge, self.witnesses = Gauge(model.shapes, model.supports), Witnesses()
+        self.description, self.shortfall = describe_model(model), "the run had not finished"
+        self.earlier_calls = 0  # of attempts under other solver settings
+        sampler = "auto" if self.choice.automatic else describe_sampler(self.choice.sampler)
+        # Another version may read a sampler's state differently.
+        self.request = {"seed": settings.seed, "sampler": sampler, "version": __version__}
+        self.plain_target = Target.of(
+            model.space,
+            JournalledCalls(model.space, where, file.journal),
+            max_calls=settings.max_calls,
+            on_batch=self.progress.show,
+            on_plain_terms=self.witnesses.offer,
+            recall=file.journal.remember,
+        )
+        self.ledger = self.plain_target.ledger
+        self.state = RunState(self.plain_target, np.random.default_rng(settings.seed))
 
-    def complete(self, initial: Any) -> Fit:
+    def begin(self, contents: Contents) -> None:
+        """Refuse a checkpoint of another run; otherwise go on from it."""
+        if self.file.log is not None and contents.status:
+            path, model, plain = self.file.log.path, self.model, self.plain_target.plain
+            self.witnesses.kept = require_same_run(path, contents, model, plain, self.request, self.settings.chains)
+            self.ledger.calls = self.earlier_calls = contents.status["earlier_calls"]
+            if contents.snapshot:
+                traced = self.choice.restore(self.plain_target, contents.snapshot["choice"])
+                state = self.state = RunState(traced, self.state.rng).restored(
+                    contents.snapshot, contents.values, contents.statistics
+                )
+                points, terms = (part[-DRAWS_COMPARED:] for part in state.recent)
+                latest = Witness(points, terms, state.target.parametrisation)
+                require_same_density(path, model, traced.trace or plain, [latest] if state.values.steps else [])
+        self.file.journal.unwritten.clear()
+        self.file.begin(contents, self._status)
+
+    def begin_after(self, calls: int) -> None:
+        """Take over the checkpoint from an attempt of which nothing stands but its count of `calls`."""
+        self.ledger.calls = self.earlier_calls = calls
+        self.file.mark({}, self.state.values, self.state.statistics)
+        self.begin(Contents())
+
+    def complete(self) -> Fit:
         try:
             try:
-                shortfall = self._attempt(initial)
+                shortfall = self._attempt()
             except TraceError as error:
                 if self.choice.needs_gradient or self.model.gradient is not None:
                     raise
-                self._abandon_trace(str(error))
-                shortfall = self._attempt(initial)
-            self.keeper.finish(shortfall)
+                # The trace disagrees with the model, so nothing learned from it stands.
+                self.choice = Choice(self.settings.sampler, self.model, str(error))
+                self.state = RunState(self.plain_target, self.state.rng)
+                shortfall = self._attempt()
+            self.shortfall = shortfall
+            self.file.write()
             if not shortfall or self.settings.draws is not None:
-                self.progress.finish(self.target.calls)
+                self.progress.finish(self.ledger.calls)
         except CallLimitError as error:
-            advice = self.keeper.salvage(error)
-            shortfall = f"it reached max_calls={self.settings.max_calls:,} {self._stage()}. Raise max_calls"
+            advice = salvage(self.file, error, self.ledger.began)
+            stage = f"with {self._measure().describe()}" if self.state.values.steps else "before the end of warm-up"
+            shortfall = f"it reached max_calls={self.settings.max_calls:,} {stage}. Raise max_calls"
             message = f"The run stopped because {shortfall}. {advice}".strip()
             raise ConvergenceError(message, self._fit(shortfall)) from None
         except BaseException as error:
-            if advice := self.keeper.salvage(error):
+            if advice := salvage(self.file, error, self.ledger.began):
                 error.add_note(advice)
-            if self.values.steps or isinstance(error, KeyboardInterrupt):
+            if self.state.values.steps or isinstance(error, KeyboardInterrupt):
                 error.fit = self._fit(f"it ended in {type(error).__name__}")  # type: ignore[attr-defined]
             raise
         finally:
@@ -161,49 +129,44 @@ class Run:
         return fit
 
     @one_blas_thread()
-    def _attempt(self, initial: Any) -> str:
-        if not self.state:
-            self._prepare(initial)
+    def _attempt(self) -> str:
+        if not self.state.walkers:
+            self._prepare()
         shortfall = self._sample()
         self._verify(shortfall)
         return shortfall
 
-    def _abandon_trace(self, reason: str) -> None:
-        """The trace disagrees with the model at its own draws, so nothing learned from it stands."""
-        target, choice = self.target, self.choice
-        target.evaluator, target.differentiate, target.tuning = target.plain_calls, None, target.space.neutral_tuning()
-        self.choice, self.state = Choice("auto" if choice.automatic else choice.sampler, reason), {}
-        self._discard_draws()
-
-    def _prepare(self, initial: Any) -> None:
-        target, rng, plan = self.target, self.rng, self.settings.plan
-        starts = target.space.start_points(initial, target.tuning, rng)
-        target.stay_within_priors(starts)
-        usable = vet_likelihood(target, starts, self.model.has_likelihood, rng)
+    def _prepare(self) -> None:
+        """Check the model, choose how to evaluate it, find its modes and start the sampler."""
+        model, state, plan = self.model, self.state, self.settings.plan
+        target, rng = state.target, state.rng
+        starts = target.space.start_points(self.settings.initial, target.parametrisation, rng)
+        target = target.within_priors(starts)
+        usable = vet_likelihood(target, starts, model.has_likelihood, rng)
         if len(usable):
-            self.choice.equip(self.model, target, usable, plan)
+            target = self.choice.equip(target, usable, plan)
         # Accuracy is checked early too, as a rough solver gives the search countless peaks.
-        search = survey(target, starts, rng, partial(require_accuracy, self.model, target, self.solver))
-        if not len(usable):
-            self.choice.equip(self.model, target, search.modes[0].point[None], plan)
-        self.search = search.describe()
-        self.map = locate_maximum(self.model, target, search.peaks)
+        search = survey(target, starts, rng, partial(require_accuracy, model, target, self.solver))
+        target = search.target if len(usable) else self.choice.equip(search.target, search.modes[0].point[None], plan)
+        state.target, state.search, state.unexplored = target, search.describe(), not search.exhausted
+        state.map = locate_maximum(model, target, search.peaks)
         self.progress.stage = "warming up"
-        self.state = self.choice.start(target, search.modes, plan, rng) | {"unexplored": np.array(not search.exhausted)}
+        state.target, start, state.bounds = self.choice.start(target, search.modes, plan, rng)
+        state.sampler_state, state.chains, state.walkers = start.state, start.chains, len(start.points)
         self._discard_draws()
-        self.keeper.mark()
+        self._mark()
 
     def _sample(self) -> str:
         """Advance until the run is done. Returns what it falls short by, or nothing."""
-        settings = self.settings
+        settings, state = self.settings, self.state
         while True:
-            chains, walkers = int(self.state["chains"]), len(self.state["points"])
-            steps = -(-(self.length if settings.draws is None else settings.draws * chains) // walkers)
-            if self.values.steps < steps:
-                steps -= self.values.steps
-                self._keep(poles.advance(self.choice.sampler, self.target, self.state, steps, settings.plan, self.rng))
-                self.progress.done = max(self.progress.done, self.values.steps * walkers / self.foreseen_length)
-                self.keeper.mark()
+            steps = -(-(state.length if settings.draws is None else settings.draws * state.chains) // state.walkers)
+            if state.values.steps < steps:
+                target = state.target if state.bounds is None else state.target.with_boundaries(state.bounds)
+                steps -= state.values.steps
+                self._keep(advance(self.choice.sampler, target, state.sampler_state, steps, settings.plan, state.rng))
+                self.progress.done = max(self.progress.done, state.values.steps * state.walkers / state.foreseen_length)
+                self._mark()
                 continue
             self._judge_failures()
             precision = self._measure()
@@ -212,19 +175,20 @@ class Run:
                 return self._misgivings() or ("" if enough else f"{precision.describe()}. Draw more, or omit draws=")
             if precision.reaches(settings.ess):
                 return self._misgivings()
-            length = self.values.steps * walkers
-            self.checks = np.vstack([self.checks, [length, precision.ess]])
-            if is_hopeless(self.checks, settings.ess, len(self.gauge.labels)):
+            length = state.values.steps * state.walkers
+            state.checks = np.vstack([state.checks, [length, precision.ess]])
+            if is_hopeless(state.checks, settings.ess, len(self.gauge.labels)):
                 return self._misgivings() or (
                     f"after {length:,} draws, {precision.describe()}. Look at the trace of that parameter: it may "
                     "need a tighter prior or another parametrisation"
                 )
-            self.length = next_length(length, precision, settings.ess)
-            self.foreseen_length = max(self.length, length * settings.ess / precision.ess)
-            self.progress.done = length / self.foreseen_length
+            state.length = next_length(length, precision, settings.ess)
+            state.foreseen_length = max(state.length, length * settings.ess / precision.ess)
+            self.progress.done = length / state.foreseen_length
 
     def _keep(self, block: Block) -> None:
-        self.state = block.state
+        state = self.state
+        state.sampler_state, state.target = block.state, block.target or state.target
         if block.restarted:
             self._discard_draws()
         steps, walkers, dimension = block.points.shape
@@ -232,83 +196,84 @@ class Run:
             return
         self.progress.stage = "sampling"
         points, terms = block.points.reshape(-1, dimension), block.terms.reshape(-1, 3)
-        values = self.target.constrain(points)
-        if self.target.reach is not None:
-            self.target.reach.include(points, self.target.tuning)
-        self.values.append({name: value.reshape(steps, walkers, *value.shape[1:]) for name, value in values.items()})
+        values = state.target.constrain(points)
+        if state.target.confined:
+            self.ledger.prior_box.include(points, state.target.parametrisation)
+        state.values.append({name: value.reshape(steps, walkers, *value.shape[1:]) for name, value in values.items()})
         densities = {"log_prior": block.terms[..., PRIOR].copy(), "log_likelihood": block.terms[..., LIKELIHOOD].copy()}
-        self.statistics.append(block.statistics | densities)
-        if len(points) >= len(self.recent[0]):
-            self.recent = points, terms
+        state.statistics.append(block.statistics | densities)
+        if len(points) >= len(state.recent[0]):
+            state.recent = points, terms
         heights = terms[:, PRIOR] + terms[:, LIKELIHOOD]
-        if heights.max() > self.highest[1]:
-            self.highest = points[heights.argmax()].copy(), float(heights.max())
+        if heights.max() > state.highest[1]:
+            state.highest = points[heights.argmax()].copy(), float(heights.max())
 
     def _discard_draws(self) -> None:
-        self.values, self.statistics = Columns(), Columns()
-        self.recent = np.empty((0, self.target.dimension)), np.empty((0, 3))
-        self.highest = np.empty(0), -np.inf
-        self.checks = np.empty((0, 2))
-        plan = self.settings.plan
-        self.length = max(int(FIRST_CHECK * plan.ess), 500)
-        self.foreseen_length = 2 * plan.ess
-        self.judged = np.array([self.target.failures, self.target.calls])
+        state, ess = self.state, self.settings.plan.ess
+        state.values, state.statistics = Columns(), Columns()
+        state.recent = np.empty((0, state.target.dimension)), np.empty((0, 3))
+        state.highest, state.checks = (np.empty(0), -np.inf), np.empty((0, 2))
+        state.length, state.foreseen_length = max(int(FIRST_CHECK * ess), 500), 2 * ess
+        state.judged = self.ledger.failures, self.ledger.calls
+
+    def _mark(self) -> None:
+        """The run is between blocks, and could go on from here."""
+        self.file.mark(
+            self.state.snapshot() | {"choice": self.choice.state()}, self.state.values, self.state.statistics
+        )
 
     def _measure(self) -> Precision:
-        values = self.values
+        state, values = self.state, self.state.values
         if self.settings.draws is not None:
             # Diagnostics take many times the memory of what they read, and a thinned run answers this question too.
-            kept_steps = max(JUDGED_DRAWS // len(self.state["points"]), JUDGED_STEPS)
-            values = values.thinned(max(values.steps // kept_steps, 1))
-        return self.gauge.measure(values, int(self.state["chains"]), self.settings.ess, self.settings.draws)
+            values = values.thinned(max(values.steps // max(JUDGED_DRAWS // state.walkers, JUDGED_STEPS), 1))
+        precision = self.gauge.measure(values, state.chains, self.settings.ess, self.settings.draws, state.watched)
+        state.watched = precision.watched
+        return precision
 
     def _judge_failures(self) -> None:
-        failures, calls = np.array([self.target.failures, self.target.calls]) - self.judged
-        proposals = max(calls, self.values.steps * len(self.state["points"]))
-        before = self.target.failures, list(self.target.failed_points)
-        judge_failures(self.target, *self.recent, failures, proposals)
+        state, ledger = self.state, self.ledger
+        failures, calls = ledger.failures - state.judged[0], ledger.calls - state.judged[1]
+        before, failed_points = ledger.failures, list(ledger.failed_points)
+        points, terms = state.recent
+        judge_failures(state.target, points, terms, failures, max(calls, state.values.steps * state.walkers))
         # The failures that the judging itself met say nothing about the proposals.
-        self.judged[0] += self.target.failures - before[0]
-        self.target.failed_points.extend(before[1])
+        state.judged = state.judged[0] + ledger.failures - before, state.judged[1]
+        ledger.failed_points.extend(failed_points)
 
     def _misgivings(self) -> str:
         """What spoils the draws, however precise they look."""
-        if self.state.get("unexplored"):
+        state = self.state
+        if state.unexplored:
             return (
-                f"modes are missing: {self.search}. If labels can be swapped, use ordered=True; otherwise narrow the "
+                f"modes are missing: {state.search}. If labels can be swapped, use ordered=True; otherwise narrow the "
                 "priors to the modes that matter"
             )
-        if self.state.get("unsettled"):
-            return (
-                "the walkers were still spreading when warm-up had to end, so part of the posterior may be missing. "
-                "Look for a long narrow ridge in a pair plot, and reparametrise along it or tighten a prior"
-            )
-        if not len(points := self.state.get("diverged_at", np.empty(0))):
-            return ""
-        return describe_divergences(self.values, self.statistics, self.gauge.labels, self.target.constrain(points))
+        draws = Draws(state.values.flattened, state.statistics.flattened)
+        return self.choice.sampler.misgivings(state.target, state.sampler_state, draws)
 
     def _verify(self, shortfall: str) -> None:
-        """Hold what was settled before sampling against the draws."""
-        points, terms = self.recent
-        require_accuracy(self.model, self.target, self.solver, points)
-        self.choice.verify(points)
+        """Check what was settled before sampling against the draws."""
+        state, target = self.state, self.state.target
+        points, terms = state.recent
+        require_accuracy(self.model, target, self.solver, points)
+        self.choice.accelerator.verify(target, points)
+        SlipCheck(self.model, target).at_draws(points)
         if shortfall and self.settings.draws is None:
-            probe_draws(self.target, points, self.rng)
-        assert self.map is not None
-        point, height = self.highest
-        if height > self.map.log_density + 1e-6 * (1 + abs(height) * 1e-3):
+            probe_draws(target, points, state.rng)
+        assert state.map is not None
+        point, height = state.highest
+        if height > state.map.log_density + 1e-6 * (1 + abs(height) * 1e-3):
             spread = points.std(axis=0) + 1e-12 * np.abs(point) + 1e-300
-            frame = np.diag(spread) if len(point) <= LARGEST_DENSE_FRAME else spread
-            self.map = locate_maximum(self.model, self.target, [Mode(point, float(total(terms).max()), frame)])
-
-    def _stage(self) -> str:
-        return f"with {self._measure().describe()}" if self.values.steps else "before the end of warm-up"
+            cov_factor = np.diag(spread) if len(point) <= MAX_DENSE_DIMENSION else spread
+            state.map = locate_maximum(self.model, target, [Mode(point, float(total(terms).max()), cov_factor)])
 
     def _fit(self, shortfall: str) -> Fit:
-        model, chains = self.model, int(self.state.get("chains", 1))
-        draws, statistics = lay_out(self.values, self.statistics, model.shapes, chains, self.settings.draws)
-        fit = Fit(draws, dict(model.supports), statistics, self.map, self.record(shortfall), model)
-        fit.sampler_state, fit.tuning, fit.compile_seconds = self.state, self.target.tuning, self.choice.compile_seconds
+        model, state = self.model, self.state
+        draws, statistics = lay_out(state.values, state.statistics, model.shapes, state.chains, self.settings.draws)
+        fit = Fit(draws, dict(model.supports), statistics, state.map, self._record(shortfall), model)
+        fit.sampler_state, fit.parametrisation = state.sampler_state, state.target.parametrisation
+        fit.compile_seconds = self.choice.accelerator.compile_seconds
         try:
             with users_blas_threads():
                 fit.draws = with_derived(draws, model)
@@ -318,21 +283,47 @@ class Run:
             raise
         return fit
 
-    def record(self, shortfall: str) -> Record:
-        settings, model = self.settings, self.model
+    def _status(self) -> dict[str, Any]:
+        """What a reader of the checkpoint needs, at any moment."""
+        return {
+            "request": self.request,
+            "shapes": dict(self.model.shapes),
+            "supports": pack_supports(self.model.supports),
+            "witnesses": self.witnesses.kept,
+            "draws": self.settings.draws,
+            "earlier_calls": self.earlier_calls,
+            "map": self.state.map and vars(self.state.map),
+            "record": dataclasses.asdict(self._record(self.shortfall)),
+        }
+
+    def _record(self, shortfall: str) -> Record:
+        settings, choice = self.settings, self.choice
+        start = self.model.initial if settings.initial is None else settings.initial
         return Record(
             seed=settings.seed,
-            sampler=describe_sampler(self.choice.sampler),
-            settings={"ess": float(settings.ess), "automatic": self.choice.automatic}
+            sampler=describe_sampler(choice.sampler),
+            settings={"ess": float(settings.ess), "automatic": choice.automatic}
             | {name: (count := getattr(settings, name)) and int(count) for name in ("draws", "chains", "max_calls")}
             | ({} if self.solver == DEFAULT_SETTINGS else {"solver": list(self.solver)}),
-            evaluation=self.choice.evaluation + self.solver.describe(),
-            search=self.search,
-            parameters=list(model.shapes),
-            calls=self.target.calls,
-            failures=self.target.failures,
+            evaluation=choice.evaluation + self.solver.describe(),
+            search=self.state.search,
+            parameters=list(self.model.shapes),
+            calls=self.ledger.calls,
+            failures=self.ledger.failures,
             shortfall=shortfall,
             model=self.description,
-            initial=self.initial,
-            versions=describe_versions(self.choice.evaluation, self.choice.sampler.name),
+            initial="" if start is None else describe_numbers(start),
+            versions=describe_versions(choice.evaluation, choice.sampler.name),
         )
+
+
+@one_blas_thread()  # anew for each block, which lets a fit in another thread have a turn
+def advance(sampler: Sampler, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
+    """The sampler's next block, with its draws mapped back through the target's `boundaries`, if it has any."""
+    block = sampler.advance(target, state, steps, plan, rng)
+    if target.boundaries is None:
+        return block
+    points, log_jacobian, _ = target.boundaries.forward(block.points.reshape(-1, target.dimension))
+    terms = block.terms.copy()
+    terms[..., JACOBIAN] -= log_jacobian.sum(axis=1).reshape(terms.shape[:2])
+    return block._replace(points=points.reshape(block.points.shape), terms=terms)

@@ -7,16 +7,16 @@ from typing import Any
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.space import Tuning
+from mcmc_infer.model.space import Parametrisation
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run import quantities
 from mcmc_infer.run.export import Groups, to_inference_data
 from mcmc_infer.run.matching import require_unchanged
 from mcmc_infer.run.record import Record
 from mcmc_infer.run.report import Report, write_report
-from mcmc_infer.run.storage import netcdf
-from mcmc_infer.run.storage.packing import as_path, pack_supports
 from mcmc_infer.samplers.base import State
+from mcmc_infer.storage import netcdf
+from mcmc_infer.storage.packing import as_path, pack_supports
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
 from mcmc_infer.support import Support
@@ -43,7 +43,7 @@ class Fit(Estimates):
         self.statistics, self.map, self.record, self.model = statistics, maximum, record, model
         self.original_model = model  # to tell when `model` has been replaced by hand
         self.sampler_state: State = {}  # as the run left it, in the coordinates that `tuning` sets
-        self.tuning: Tuning = {}
+        self.parametrisation: Parametrisation = {}
         self.observed_data: dict[str, Array] = {} if model is None else model.data
         self.compile_seconds = 0.0
         self.added: list[Mapping[str, Callable[..., Any]]] = []  # what each call of `derive` was given
@@ -98,7 +98,7 @@ class Fit(Estimates):
             "supports": pack_supports(self.supports),
             "densities": {name: array for name, array in self.statistics.items() if name.startswith("log_")},
             "sampler_state": self.sampler_state,
-            "tuning": self.tuning,
+            "tuning": self.parametrisation,
         }
         netcdf.write(as_path(path, "save"), self.groups(log_likelihood), self.attributes(), extras)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcmc_infer.model.solvers import SolverSettings
-from mcmc_infer.model.tracing.verification import OTHER_SOLVER, SOLVER_ERROR
 from mcmc_infer.samplers.base import Sampler
+from mcmc_infer.target.verification import OTHER_SOLVER, SOLVER_ERROR
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.samplers.base import DEFAULT_CHAINS, Plan, require_count
+from mcmc_infer.samplers.base import DEFAULT_CHAINS, Plan, Sampler, require_count
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,9 @@ class Settings:
     draws: int | None
     chains: int | None
     max_calls: int | None
+    sampler: str | Sampler = "auto"
+    initial: Any = None
+    progress: bool | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.ess, bool) or not isinstance(self.ess, Real) or not 1 <= self.ess < np.inf:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.run.store import Columns
+from mcmc_infer.storage.columns import Columns
 from mcmc_infer.summary.circular import unwrap
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.support import Support, element_names
@@ -27,6 +27,7 @@ class Precision(NamedTuple):
     least_sampled: str
     rhat: float
     least_mixed: str
+    watched: Array  # the elements to look at first next time
 
     def reaches(self, ess: float) -> bool:
         return self.ess >= ess and self.rhat <= LARGEST_RHAT
@@ -46,19 +47,20 @@ class Gauge:
         self.owners = [name for name in shapes for _ in supports[name]]
         # Until a full pass says better: scalars, which in a hierarchy mix worst, then the first of each array.
         rank = np.concatenate([np.arange(size) + (size > 1) for size in sizes])
-        self.watched = np.sort(np.argsort(rank, kind="stable")[:WATCHED])
+        self.first_watched = np.sort(np.argsort(rank, kind="stable")[:WATCHED])
 
-    def measure(self, values: Columns, chains: int, goal: float, draws: int | None = None) -> Precision:
+    def measure(self, values: Columns, chains: int, goal: float, draws: int | None, watched: Array | None) -> Precision:
+        watched = self.first_watched if watched is None else watched
         figures = np.empty((2, len(self.labels)))
-        figures[:, self.watched] = self._figures(values, chains, draws, self.watched)
-        precision = self._worst(figures, self.watched)
-        rest = np.delete(np.arange(len(self.labels)), self.watched)
+        figures[:, watched] = self._figures(values, chains, draws, watched)
+        precision = self._worst(figures, watched, watched)
+        rest = np.delete(np.arange(len(self.labels)), watched)
         if not len(rest) or (draws is None and not precision.reaches(goal)):
             return precision
         figures[:, rest] = self._figures(values, chains, draws, rest)
         shortfall = np.maximum(goal / figures[0], (figures[1] - 1) / (LARGEST_RHAT - 1))
-        self.watched = np.sort(np.argsort(-shortfall)[: max(WATCHED, len(rest) // 20)])
-        return self._worst(figures, np.arange(len(self.labels)))
+        watched = np.sort(np.argsort(-shortfall)[: max(WATCHED, len(rest) // 20)])
+        return self._worst(figures, np.arange(len(self.labels)), watched)
 
     def _figures(self, values: Columns, chains: int, draws: int | None, elements: Array) -> Array:
         """The ESS and R-hat of each of the sorted `elements`."""
@@ -72,9 +74,11 @@ class Gauge:
                 figures += map(_judge, series, [self.supports[element] for element in part])
         return np.transpose(figures)
 
-    def _worst(self, figures: Array, elements: Array) -> Precision:
+    def _worst(self, figures: Array, elements: Array, watched: Array) -> Precision:
         fewest, widest = elements[figures[0, elements].argmin()], elements[figures[1, elements].argmax()]
-        return Precision(float(figures[0, fewest]), self.labels[fewest], float(figures[1, widest]), self.labels[widest])
+        return Precision(
+            float(figures[0, fewest]), self.labels[fewest], float(figures[1, widest]), self.labels[widest], watched
+        )
 
 
 def _judge(chains: Array, support: Support) -> tuple[float, float]:
@@ -100,20 +104,3 @@ def is_hopeless(history: Array, goal: float, values_per_draw: int) -> bool:
         return True
     earlier = history[history[:, 0] <= length / 16, 1]
     return bool(length > 40 * goal and len(earlier) and ess < 2 * earlier[-1] and ess < goal / 10)
-
-
-def describe_divergences(values: Columns, statistics: Columns, labels: Sequence[str], at: Mapping[str, Array]) -> str:
-    """Of the points `at` which trajectories diverged, the element in whose tail they lie farthest."""
-    diverging = statistics.by_chain("diverging", 1)[0]
-    places = []
-    for name in values.blocks:
-        middles = np.median(at[name], axis=0).ravel()
-        for draws, middle in zip(values.by_chain(name, 1).reshape(len(diverging), -1).T, middles, strict=True):
-            places.append((float(np.mean(draws < middle)), float(middle)))
-    worst = max(range(len(places)), key=lambda element: abs(places[element][0] - 0.5))
-    share, middle = places[worst]
-    return (
-        f"{diverging.sum():,} of {len(diverging):,} trajectories diverged even with smaller steps, typically near "
-        f"{labels[worst]} = {middle:.4g} (above {share:.1%} of its draws), so the posterior there was not explored. "
-        'Write any hierarchy through priors, so that it can be non-centred; tighten that prior; or use "metropolis"'
-    )

@@ -1,21 +1,21 @@
 """The contract between the driver and a sampler."""
 
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.target.target import Target
 
 DEFAULT_CHAINS = 4
 STEPS_PER_BLOCK = 32  # what an interruption can cost
 
-# Everything that a sampler remembers between calls, as numeric arrays, so that one checkpoint serves them all.
-# It holds "chains", a 0-d integer, and "points", the (walkers, d) current positions. A true "unsettled" says
-# that warm-up never found the posterior's extent, which no diagnostic of the draws could show.
+# Everything that a sampler remembers between calls, as numeric arrays, so that one checkpoint serves them all. Only
+# the sampler reads it.
 State = dict[str, Array]
 
 
@@ -24,31 +24,52 @@ class Plan(NamedTuple):
 
     ess: float
     chains: int | None = None  # None leaves the choice to the sampler
+    call_cost: float = np.inf  # seconds, estimated from a trace's operations. A plain call may cost anything
+
+
+class Start(NamedTuple):
+    """Walkers are a multiple of chains. A chain is a run of consecutive walkers, laid end to end."""
+
+    state: State
+    points: Array  # (walkers, d)
+    chains: int
 
 
 class Block(NamedTuple):
-    """One call's draws. It has no steps while the sampler warms up.
-
-    Walkers are a multiple of chains. A chain is a run of consecutive walkers, laid end to end.
-    """
+    """One call's draws. It has no steps while the sampler warms up."""
 
     state: State
     points: Array  # (steps, walkers, d)
     terms: Array  # (steps, walkers, 3)
     statistics: dict[str, Array]  # each (steps, walkers), under ArviZ's name for it
     restarted: bool = False  # the sampler adapted again, so every earlier draw counts as warm-up
+    target: Target | None = None  # the one to go on with, if warm-up has reparametrised it
 
 
-class Sampler(Protocol):
-    """A frozen dataclass of settings. All else that it knows is in the state, and all chance comes from `rng`."""
+class Draws(NamedTuple):
+    """All of a run's draws by name, each `(n, *shape)`."""
+
+    of_parameter: Callable[[str], Array]
+    of_statistic: Callable[[str], Array]
+
+
+class Sampler(ABC):
+    """A subclass is a frozen dataclass of settings. All else that it knows is in its state, and all chance in `rng`."""
 
     name: ClassVar[str]
+    needs_gradient: ClassVar[bool] = False
 
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
+    @abstractmethod
+    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
         """The first state, from the modes that the search found, heaviest first."""
 
+    @abstractmethod
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """A bounded piece of warm-up, or up to `steps` steps of every walker. Leaves `state` as it was."""
+
+    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
+        """What spoils the draws that ESS and R-hat cannot show, with its fix. Any text fails the run."""
+        return ""
 
 
 def require_count(name: str, value: object) -> None:

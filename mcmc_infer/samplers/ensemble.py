@@ -8,18 +8,20 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Plan, State, require_count
+from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
+from mcmc_infer.samplers.learning.population import describe_unsettled
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.walkers import Walkers, walk
 from mcmc_infer.samplers.learning.warmup import learn
+from mcmc_infer.target.target import Target
 
 SETTLING_STEPS = 8  # walkers start close to the posterior, but some of them as copies of each other
 
 
 @dataclass(frozen=True)
-class Emcee:
+class Emcee(Sampler):
     """emcee's ensemble sampler. Each chain is an independent ensemble, its walkers laid end to end.
 
     `moves` is what emcee takes, and acts on unconstrained coordinates. A move that couples walkers or remembers earlier
@@ -38,14 +40,14 @@ class Emcee:
 
             weighted_moves(self.moves)
 
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
+    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
         fewest = max(2 * target.dimension, 4)
         chains, walkers = plan.chains or DEFAULT_CHAINS, self.walkers or max(fewest + 2, 24)
         if walkers < fewest:
             raise ModelError(
                 f"emcee needs at least {fewest} walkers for this model, not {walkers}. Leave walkers unset."
             )
-        learned = learn(target, modes, plan.ess, chains * walkers, rng)
+        learned = learn(target, modes, plan, chains * walkers, rng)
         if self.moves is not None:
             from mcmc_infer.samplers.emcee_moves import require_sound, weighted_moves
 
@@ -53,7 +55,11 @@ class Emcee:
                 require_sound(move, learned.walkers.points, walkers, rng)
         state = learned.proposal.to_state() | learned.to_state()
         state |= {"chains": np.array(chains), "thin": np.array(1 + target.dimension // 2)}
-        return self.advance(target, state, SETTLING_STEPS, plan, rng).state
+        state = self.advance(target, state, SETTLING_STEPS, plan, rng).state
+        return Start(state, state["points"], chains)
+
+    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
+        return describe_unsettled(state)
 
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         import emcee

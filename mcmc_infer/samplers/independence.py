@@ -7,12 +7,13 @@ wherever the proposal is too thin; the local moves let a walker creep out of suc
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import STEPS_PER_BLOCK, Block, Plan, State
 from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
 from mcmc_infer.samplers.learning.population import Learned, population_size, settle
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.walkers import Walkers, draw_reach
+from mcmc_infer.target.target import Target
 
 MOST_ALARMS = 6
 MOST_VALUES = 2**22  # offered in one block

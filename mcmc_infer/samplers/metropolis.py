@@ -7,18 +7,18 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers import independence, random_walk
-from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Plan, State, require_count
-from mcmc_infer.samplers.learning.population import Learned
+from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
+from mcmc_infer.samplers.learning.population import Learned, describe_unsettled
 from mcmc_infer.samplers.learning.rounds import WORKABLE_COST
 from mcmc_infer.samplers.learning.warmup import EASY_COST, learn, learn_by_weighting
 from mcmc_infer.samplers.user_proposal import UserProposal, advance_by_user_proposal
+from mcmc_infer.target.target import Target
 
 
 @dataclass(frozen=True)
-class Metropolis:
+class Metropolis(Sampler):
     """Metropolis-Hastings over a batch of walkers.
 
     `proposal` is "learned" (a mixture fitted to the posterior during warm-up, then frozen), "random_walk" (the
@@ -40,8 +40,8 @@ class Metropolis:
             )
         require_count("batch_size", self.batch_size)
 
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
-        return self._first_state(target, learn(target, modes, plan.ess, self._walkers(plan), rng), plan, rng)
+    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
+        return self._first_state(target, learn(target, modes, plan, self._walkers(plan), rng), plan, rng)
 
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         with np.errstate(all="ignore"):
@@ -51,27 +51,28 @@ class Metropolis:
                 return independence.advance(target, state, steps, plan, rng)
             return random_walk.advance(target, state, steps, rng)
 
+    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
+        return describe_unsettled(state)
+
     def _walkers(self, plan: Plan) -> int:
         """Each walker should give some 60 effective draws, or the joins between walkers would hide slow mixing."""
         chains = plan.chains or DEFAULT_CHAINS
         return chains * -(-(self.batch_size or int(np.clip(plan.ess // 62, 4, 256))) // chains)
 
-    def _first_state(self, target: Target, learned: Learned, plan: Plan, rng: np.random.Generator) -> State:
-        state = {"chains": np.array(plan.chains or DEFAULT_CHAINS)} | learned.to_state()
+    def _first_state(self, target: Target, learned: Learned, plan: Plan, rng: np.random.Generator) -> Start:
+        state = learned.to_state()
         if self.proposal == "learned":
-            return state | independence.freeze(learned, plan)
-        if self.proposal == "random_walk":
-            return state | random_walk.adapt(target, learned, rng)
-        return state
+            state |= independence.freeze(learned, plan)
+        elif self.proposal == "random_walk":
+            state |= random_walk.adapt(target, learned, rng)
+        return Start(state, state["points"], plan.chains or DEFAULT_CHAINS)
 
 
-@dataclass(frozen=True)
-class Trial(Metropolis):
-    """Gives up, with an empty state, unless importance weighting finds a good fit soon or, if `patient`, any fit."""
-
-    patient: bool = False
-
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
-        learned = learn_by_weighting(target, modes, plan.ess, self._walkers(plan), rng, self.patient)
-        good = learned.independent_cost <= (WORKABLE_COST if self.patient else EASY_COST)
-        return self._first_state(target, learned, plan, rng) if good else {}
+def try_metropolis(
+    target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator, patient: bool
+) -> Start | None:
+    """The start of `Metropolis()`, if importance weighting finds a good proposal soon or, when `patient`, any."""
+    sampler = Metropolis()
+    learned = learn_by_weighting(target, modes, plan, sampler._walkers(plan), rng, patient)
+    good = learned.independent_cost <= (WORKABLE_COST if patient else EASY_COST)
+    return sampler._first_state(target, learned, plan, rng) if good else None

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.base import Block, State
 from mcmc_infer.samplers.learning.population import Learned
 from mcmc_infer.samplers.learning.walkers import Walkers, accept, walk
+from mcmc_infer.target.target import Target
 
 ADAPTING_PROPOSALS = 1500
 

@@ -8,9 +8,9 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.base import Block, State
 from mcmc_infer.samplers.learning.walkers import Walkers, accept, walk
+from mcmc_infer.target.target import Target
 
 UserProposal = Callable[[dict[str, Any], np.random.Generator], tuple[Mapping[str, Any], float]]
 

@@ -10,18 +10,18 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.improper import Jeffreys
 from mcmc_infer.errors import ConvergenceError, ModelError
-from mcmc_infer.model.acceleration import Accelerator
+from mcmc_infer.explore.survey import survey
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import LIKELIHOOD, Values
-from mcmc_infer.model.target import Target
-from mcmc_infer.optimize.survey import survey
-from mcmc_infer.run.driver import sample
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.matching import changed, compare_derived, spread_draws
+from mcmc_infer.run.sampling import sample
 from mcmc_infer.samplers.weights import log_sum_exp
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
+from mcmc_infer.target.acceleration import Accelerator
+from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.common import open_target
 from mcmc_infer.workflow.reweighting import kept_share, objection, pareto_k, reweight
 
@@ -151,7 +151,7 @@ def _weigh(fit: Fit, old: Model, before: Array, new: Model, workers: Any, rng: n
     if not weighing.reason:
         with open_target(new, workers) as target:
             weighing.reason = _unseen_mass(old, new, target, values, log_weights, rng)
-        weighing.calls = target.calls
+        weighing.calls = target.ledger.calls
     return weighing
 
 
@@ -198,8 +198,9 @@ def _unseen_mass(
 
     limit = max(HARMLESS_GAIN, float(log_weights.max() - typical))
     starts = seen[np.isfinite(seen).all(axis=1)][:8]
-    Accelerator(new, target).equip(starts, SURVEY_CALLS)
-    modes = survey(target, starts[:1], rng).modes
+    target = Accelerator(new).equip(target, starts, SURVEY_CALLS)
+    search = survey(target, starts[:1], rng)
+    target, modes = search.target, search.modes
     masses = np.array([mode.log_mass for mode in modes])
     whole = log_sum_exp(masses)
     for mode, gain in zip(modes, gains(np.array([mode.point for mode in modes])), strict=True):

@@ -12,9 +12,9 @@ from mcmc_infer.model.functions import UserFunction, take
 from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values, describe_values
-from mcmc_infer.run.choice import Choice
-from mcmc_infer.run.driver import sample
+from mcmc_infer.run.choice import resolve_sampler
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.sampling import sample
 from mcmc_infer.run.settings import Settings, resolve_seed
 from mcmc_infer.samplers.base import Sampler, require_count
 from mcmc_infer.summary.digits import significant
@@ -118,7 +118,7 @@ def _check_request(model: Model, sampler: str | Sampler, simulations: int, simul
     """A mistake in the call must raise, and not be counted as so many failed fits."""
     if not isinstance(model, Model):
         raise ModelError(f"calibrate takes a Model, not {type(model).__name__}. For a fit, pass fit.model.")
-    Choice(sampler)
+    resolve_sampler(sampler)
     Settings(0, ess, None, None, None)
     require_count("simulations", simulations)
     if not simulations or simulations < FEWEST_SIMULATIONS:

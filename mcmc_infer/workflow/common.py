@@ -10,11 +10,12 @@ import numpy as np
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
-from mcmc_infer.model.target import Target
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.parallel import place_calls
+from mcmc_infer.run.parallel.calls import JournalledCalls
 from mcmc_infer.run.settings import resolve_seed
-from mcmc_infer.run.storage.journal import Journal, JournalledCalls
+from mcmc_infer.storage.journal import Journal
+from mcmc_infer.target.target import Target
 
 
 def stream(purpose: str, seed: Any, fit: Fit | None = None) -> np.random.Generator:
@@ -45,9 +46,7 @@ def require_converged(fit: Fit, purpose: str) -> None:
 def open_target(model: Model, workers: Any) -> Iterator[Target]:
     """A target whose likelihood is called on `workers`, as `sample` takes them."""
     with closing(place_calls(model.space, workers)) as where:
-        target = Target(model.space)
-        target.evaluator = JournalledCalls(model.space, where, Journal())
-        yield target
+        yield Target.of(model.space, JournalledCalls(model.space, where, Journal()))
 
 
 def thin(draws: Values, most: int) -> Values:

@@ -10,7 +10,6 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.matching import require_unchanged
@@ -20,6 +19,7 @@ from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import rounding, significant
 from mcmc_infer.summary.render import Table, Tabular
+from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.bridge import bridge
 from mcmc_infer.workflow.common import flatten, open_target, require_converged, require_fit, stream, thin
 
@@ -67,7 +67,7 @@ def evidence(
     require_converged(fit, "evidence")
     most, rng = _check_request(fit, model, error, max_calls) - checks, stream("evidence", seed, fit)
     with open_target(model, workers) as target, np.errstate(all="ignore"):
-        target.tuning = fit.tuning or target.tuning
+        target = target.reparametrised(fit.parametrisation or target.parametrisation)
         proposal, held = _choose_proposal(fit, *_lift(fit, model, target, rng), rng)
         offered, wanted = np.empty(0), min(FIRST_OFFERS, most)
         while True:
@@ -83,7 +83,7 @@ def evidence(
             "that a better proposal can be fitted, or raise max_calls=.",
             fit,
         )
-    return Evidence(found.log_value, found.error, checks + target.calls)
+    return Evidence(found.log_value, found.error, checks + target.ledger.calls)
 
 
 def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:
@@ -118,7 +118,7 @@ def _lift(fit: Fit, model: Model, target: Target, rng: np.random.Generator) -> t
 
     def log_prior(points: Array) -> Array:
         chunks = np.split(points, range(space.chunk, len(points), space.chunk))
-        return np.concatenate([np.add(*space.priors(chunk, target.tuning)[1:]) for chunk in chunks])
+        return np.concatenate([np.add(*space.priors(chunk, target.parametrisation)[1:]) for chunk in chunks])
 
     for axis, coordinate in enumerate(target.space.coordinates):
         if coordinate.support.periodic:

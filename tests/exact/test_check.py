@@ -8,7 +8,7 @@ import pytest
 
 import mcmc_infer as mi
 from mcmc_infer.model.space import JACOBIAN
-from mcmc_infer.model.target import Target
+from mcmc_infer.target.target import Target
 
 X = np.array([-2.0, -1, 1, 2])
 

@@ -8,9 +8,9 @@ import scipy.integrate
 from scipy.integrate import RK45, ode, odeint, solve_ivp
 
 import mcmc_infer as mi
-from mcmc_infer.model.refinement import with_solver_settings
 from mcmc_infer.model.solvers import SolverError, SolverLimitError, SolverSettings
-from mcmc_infer.model.target import Target
+from mcmc_infer.target.ode_accuracy import with_solver_settings
+from mcmc_infer.target.target import Target
 from tests.agreement import assert_agrees
 
 TIMES = np.linspace(1, 10, 10)
@@ -19,7 +19,7 @@ SOLVERS = {"ivp": solve_ivp}
 
 def target_of(log_likelihood, settings=None):
     model = mi.Model({"k": mi.Flat()}, log_likelihood=log_likelihood)
-    return Target(with_solver_settings(model, settings or SolverSettings()).space)
+    return Target.of(with_solver_settings(model, settings or SolverSettings()).space)
 
 
 def spin(k, counted):
@@ -61,7 +61,7 @@ def test_a_solve_is_bounded_however_it_is_reached_and_otherwise_untouched(solve)
     counted, before = [], sys.gettrace()
     target = target_of(lambda k: solve(spin(k, counted)), SolverSettings(max_evaluations=3000))
     assert target.log_density(np.array([[0.5], [1e9]])).tolist() == [solve(spin(0.5, [])), -np.inf]
-    assert target.failures == 1 and len(counted) < 10_000
+    assert target.ledger.failures == 1 and len(counted) < 10_000
     assert sys.gettrace() is before
     with pytest.raises(SolverLimitError, match="3,000 evaluations"):
         target.raise_exception_at(np.array([1e9]))
@@ -177,7 +177,7 @@ def test_a_solver_that_no_tolerance_mends_is_refused():
 
 
 def test_a_model_that_needs_long_solves_gets_them(monkeypatch):
-    monkeypatch.setattr("mcmc_infer.run.driver.DEFAULT_SETTINGS", SolverSettings(max_evaluations=1000))
+    monkeypatch.setattr("mcmc_infer.run.sampling.DEFAULT_SETTINGS", SolverSettings(max_evaluations=1000))
 
     def log_likelihood(a):
         end = odeint(lambda y, t: [y[1], -y[0]], [a, 0], [0, 40 * np.pi])[-1, 0]

@@ -7,7 +7,7 @@ from scipy import stats
 
 import mcmc_infer as mi
 from mcmc_infer.model.space import JACOBIAN, PRIOR
-from mcmc_infer.model.tracing.evaluator import replay_space
+from mcmc_infer.target.traced import replay_space
 from tests.distributions.families import PAIRS, TRUNCATABLE, log_density
 
 INF = np.inf
@@ -48,7 +48,7 @@ UNTRACEABLE = ("scipy", "integer_bound")
 
 
 def some_tuning(space, rng):
-    return {name: share + rng.uniform(0.2, 1, share.shape) for name, share in space.neutral_tuning().items()}
+    return {name: share + rng.uniform(0.2, 1, share.shape) for name, share in space.default_parametrisation().items()}
 
 
 @pytest.mark.parametrize("name", SMOOTH | LARGER)
@@ -57,18 +57,18 @@ def some_tuning(space, rng):
 def test_jacobian_round_trip_and_prior(name, seed):
     model, rng = mi.Model((SMOOTH | LARGER)[name]), np.random.default_rng(seed)
     space, size = model.space, len(model.space.coordinates)
-    point, tuning = rng.uniform(-2, 2, (1, size)), some_tuning(space, rng)
+    point, parametrisation = rng.uniform(-2, 2, (1, size)), some_tuning(space, rng)
 
     def flat(points):
-        values = space.constrain(points, tuning)
+        values = space.constrain(points, parametrisation)
         parts = [value[..., :-1] if "simplex" in name and key == "x" else value for key, value in values.items()]
         return np.hstack([part.reshape(len(points), -1) for part in parts])
 
     slopes = (flat(point + 1e-5 * np.eye(size)) - flat(point - 1e-5 * np.eye(size))) / 2e-5
-    terms, values = space.evaluate(point, tuning).terms[0], space.constrain(point, tuning)
+    terms, values = space.evaluate(point, parametrisation).terms[0], space.constrain(point, parametrisation)
     assert terms[JACOBIAN] == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-6)
     assert terms[PRIOR] == pytest.approx(model.log_density(**{key: value[0] for key, value in values.items()}))
-    assert_allclose(space.unconstrain(values, tuning), point, atol=1e-8)
+    assert_allclose(space.unconstrain(values, parametrisation), point, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", SMOOTH | STEPPED)
@@ -98,17 +98,22 @@ def test_a_bound_that_moves_only_in_a_tail_is_not_reported_as_fixed():
     assert model.supports["x"][0][:2] == (0, INF)
 
 
-def assert_replay_agrees(space, points, tuning):
-    plain = space.evaluate(points, tuning).terms
+def assert_replay_agrees(space, points, parametrisation):
+    plain = space.evaluate(points, parametrisation).terms
     assert np.isfinite(plain).all()
-    assert_allclose(replay_space(space, points, tuning).evaluate(points, tuning).terms, plain, rtol=1e-9, atol=1e-9)
+    assert_allclose(
+        replay_space(space, points, parametrisation).evaluate(points, parametrisation).terms,
+        plain,
+        rtol=1e-9,
+        atol=1e-9,
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in SMOOTH | LARGER | STEPPED if name not in UNTRACEABLE])
 def test_a_trace_of_each_transform_agrees(name):
     space, rng = mi.Model((SMOOTH | LARGER | STEPPED)[name]).space, np.random.default_rng(2)
-    tuning = some_tuning(space, rng)
-    assert_replay_agrees(space, space.draw_starts(9, tuning, rng), tuning)
+    parametrisation = some_tuning(space, rng)
+    assert_replay_agrees(space, space.draw_starts(9, parametrisation, rng), parametrisation)
 
 
 @pytest.mark.parametrize(
@@ -122,17 +127,17 @@ def test_plain_vectorised_and_traced_evaluation_agree(name, truncated):
     priors = {"a": mi.Uniform(0.4, 0.6), "x": lambda a: ours(a, shape=2, **bounds)}
     plain = mi.Model(priors, lambda a: ours(a, **bounds), data)
     vectorised = mi.Model(priors, lambda a: ours(a[:, None], **bounds), data, vectorized=True)
-    tuning = some_tuning(plain.space, rng)
-    points = plain.space.draw_starts(3, tuning, rng)
-    terms, values = plain.space.evaluate(points, tuning).terms, plain.space.constrain(points, tuning)
+    parametrisation = some_tuning(plain.space, rng)
+    points = plain.space.draw_starts(3, parametrisation, rng)
+    terms, values = plain.space.evaluate(points, parametrisation).terms, plain.space.constrain(points, parametrisation)
     for row, a, x in zip(terms, values["a"], values["x"], strict=True):
         frozen = theirs(a)
         mass = frozen.cdf(upper) - frozen.cdf(lower - hasattr(frozen.dist, "pmf")) if truncated else 1
         expected = [np.sum(log_density(frozen, part) - np.log(mass)) for part in (x, data)]
         assert_allclose(row[:2], np.add(expected, [np.log(5), 0]), atol=1e-7)
-    assert_allclose(vectorised.space.evaluate(points, tuning).terms, terms, atol=1e-12)
-    assert_replay_agrees(plain.space, points, tuning)
-    assert_replay_agrees(vectorised.space, points, tuning)
+    assert_allclose(vectorised.space.evaluate(points, parametrisation).terms, terms, atol=1e-12)
+    assert_replay_agrees(plain.space, points, parametrisation)
+    assert_replay_agrees(vectorised.space, points, parametrisation)
 
 
 def shares(a):

@@ -27,7 +27,7 @@ def test_finds_a_gaussian_and_its_covariance_in_any_units(seed, dimension):
     centre, inverse = random_gaussian(seed, dimension, decades=12)
     top = top_of(lambda points: -0.5 * np.square((points - centre) @ inverse.T).sum(axis=1), np.zeros(dimension))
     assert np.abs(inverse @ (top.point - centre)).max() < 1e-3
-    assert np.linalg.svd(inverse @ top.frame)[1] == pytest.approx(1, abs=0.01)
+    assert np.linalg.svd(inverse @ top.cov_factor)[1] == pytest.approx(1, abs=0.01)
 
 
 @given(st.integers(0, 1000), st.integers(1, 9))
@@ -41,7 +41,7 @@ def test_a_gradient_gives_the_same_peak(seed, dimension):
     start = Mode(np.zeros(dimension), function(np.zeros((1, dimension)))[0, 0], np.ones(dimension))
     top = run(ascend_by_gradient(start, Effort(tolerance=1e-8)), function, (1 + dimension,))
     assert np.abs(inverse @ (top.point - centre)).max() < 1e-3
-    assert np.linalg.svd(inverse @ top.frame)[1] == pytest.approx(1, abs=0.01)
+    assert np.linalg.svd(inverse @ top.cov_factor)[1] == pytest.approx(1, abs=0.01)
 
 
 def test_follows_a_curved_valley():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
-from mcmc_infer.model.tracing.evaluator import TracedEvaluator
+from mcmc_infer.target.traced import TracedEvaluator
 from tests.agreement import assert_agrees
 
 
@@ -37,11 +37,11 @@ def test_a_function_that_keeps_count_is_really_called():
 def test_a_trace_that_fails_at_the_draws_gives_way_to_plain_calls(monkeypatch):
     verify, seen = TracedEvaluator.verify, []
 
-    def drift_after_the_first_check(self, points, tuning, **options):
-        calls = verify(self, points, tuning, **options)
+    def drift_after_the_first_check(self, points, parametrisation, **options):
+        calls = verify(self, points, parametrisation, **options)
         if not seen:
             seen.append(self._terms)
-            self._terms = lambda points, tuning: seen[0](points - 1, tuning)
+            self._terms = lambda points, parametrisation: seen[0](points - 1, parametrisation)
         return calls
 
     monkeypatch.setattr(TracedEvaluator, "verify", drift_after_the_first_check)

@@ -16,7 +16,7 @@ KILLER = """
     import emcee, filelock, numpy as np
     import mcmc_infer as mi
     from mcmc_infer.run.parallel import local
-    from mcmc_infer.run.storage import checkpoint
+    from mcmc_infer.storage import checkpoint
     from tests.run.long_runs import SAMPLERS, SHORT, line_for
 
     # Writing takes up much of the run, so that many kills land in a write.

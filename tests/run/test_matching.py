@@ -9,8 +9,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import mcmc_infer as mi
-from mcmc_infer.model.tracing.verification import OTHER_SOLVER
 from mcmc_infer.run.matching import DRAWS_COMPARED, require_unchanged
+from mcmc_infer.target.verification import OTHER_SOLVER
 from tests.run.long_runs import SHORT, Tripwire, line, schools
 
 X = np.linspace(0.5, 2, 6)

@@ -11,8 +11,8 @@ import pytest
 import mcmc_infer as mi
 from mcmc_infer.run import resume
 from mcmc_infer.run.parallel import local
-from mcmc_infer.run.storage import checkpoint
-from mcmc_infer.run.storage.log import Log
+from mcmc_infer.storage import checkpoint
+from mcmc_infer.storage.log import Log
 from tests.run.long_runs import SAMPLERS, SHORT, Tripwire, Y, assert_same_run, line, line_for, schools
 
 

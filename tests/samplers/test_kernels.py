@@ -14,10 +14,9 @@ from emcee import moves
 from scipy import special, stats
 
 import mcmc_infer as mi
-from mcmc_infer.model.space import Evaluation
-from mcmc_infer.model.target import Target, total
-from mcmc_infer.optimize.propriety.chart import Chart
-from mcmc_infer.samplers import poles, random_walk, user_proposal
+from mcmc_infer.model.space import Evaluation, total
+from mcmc_infer.run.driver import advance
+from mcmc_infer.samplers import random_walk, user_proposal
 from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions
@@ -28,6 +27,8 @@ from mcmc_infer.samplers.learning.flow import Flow, fit_bends, fit_warps
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.proposal import Proposal, guard_over
 from mcmc_infer.samplers.learning.walkers import Walkers
+from mcmc_infer.target.boundaries import Boundaries
+from mcmc_infer.target.target import Target
 
 SOUND, BROKEN = 1e-4, 1e-8  # p-values
 PLAN = Plan(100)
@@ -54,7 +55,7 @@ def make_target(declared=True):
     """With the bounds `declared` in the priors, or known only to the likelihood."""
     bounds = WALLS if declared else np.tile(WALLS[0], (4, 1))
     priors = {name: mi.Flat(*ends) for name, ends in zip("abcp", bounds.tolist(), strict=True)}
-    return Target(mi.Model(priors, log_likelihood=log_likelihood, vectorized=True).space)
+    return Target.of(mi.Model(priors, log_likelihood=log_likelihood, vectorized=True).space)
 
 
 @functools.cache
@@ -78,12 +79,10 @@ def advanced(sampler, steps=12, **settings):
 
     def move(target, points, rng):
         state = curved_proposal().to_state() | {name: np.array(value) for name, value in settings.items()}
-        terms = target.evaluate(points)
         if "walls" in state:
-            chart = Chart(target, WALLS)
-            points = np.array([chart.inward(point) for point in points])
-            terms = chart.terms(points)
-        block = poles.advance(sampler, target, state | {"points": points, "terms": terms}, steps, PLAN, rng)
+            target = target.with_boundaries(WALLS)
+            points = target.boundaries.inverse(points)
+        block = advance(sampler, target, state | {"points": points, "terms": target.evaluate(points)}, steps, PLAN, rng)
         return Walkers(block.points[-1], block.terms[-1])
 
     return move
@@ -98,12 +97,14 @@ def hamiltonian(rank):
     """Two ill-placed regions with jumps between them. Any force keeps HMC exact, so differences will do."""
 
     def move(target, points, rng):
-        def differentiate(points, tuning, jacobian):
-            terms = target.evaluate(points)
-            ahead = np.array([target.log_density(points + step) for step in 1e-6 * np.eye(4)])
+        plain = target
+
+        def differentiate(points, parametrisation, jacobian):
+            terms = plain.evaluate(points)
+            ahead = np.array([plain.log_density(points + step) for step in 1e-6 * np.eye(4)])
             return Evaluation(terms, len(points)), (ahead - total(terms)).T / 1e-6
 
-        target.differentiate = differentiate
+        target = replace(target, differentiate=differentiate)
         bases, stretch = np.linalg.qr(rng.normal(size=(2, 4, rank)))[0], np.array([1.5, 0.7, 1.2, 0.9])[:rank]
         metrics = [Metric(np.full(4, scale), basis, stretch) for scale, basis in zip((1, 0.6), bases, strict=True)]
         regions = Regions(np.array([[0.7, 0, 1, 0], [-0.7, 0, 0, 0.3]]), metrics, np.log([0.4, 0.6]))
@@ -230,9 +231,9 @@ FAULTS = {
     "user's Hastings term dropped": ("user's", user_proposal, "_propose_for_each", without_hastings),
     "no Jacobian beside poles": (
         "beside poles",
-        Chart,
-        "_map",
-        lambda self, u, own=Chart._map: (own(self, u)[0], 0 * u, 0),
+        Boundaries,
+        "forward",
+        lambda self, u, own=Boundaries.forward: (own(self, u)[0], 0 * u, 0),
     ),
     "HMC without its test": (
         "HMC",

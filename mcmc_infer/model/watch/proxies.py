@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.model.tracing.advice import is_library
+from mcmc_infer.compiler.advice import is_library
 from mcmc_infer.model.watch.operation import MOST_ITEMS, Operation, Scope, arrays_in
 
 MOST_OPERATIONS = 20_000  # after which a long Python loop goes on unwatched

@@ -5,8 +5,7 @@ import time
 from collections.abc import Generator
 
 from mcmc_infer.model.functions import batch_size, take
-from mcmc_infer.model.space import Evaluation, Values
-from mcmc_infer.model.target import Task
+from mcmc_infer.model.space import Evaluation, Task, Values
 from mcmc_infer.model.unconstrained import ModelSpace
 
 PIECE_SECONDS = 0.5

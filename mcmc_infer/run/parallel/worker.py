@@ -15,8 +15,7 @@ import cloudpickle
 import psutil
 from threadpoolctl import threadpool_limits
 
-from mcmc_infer.model.space import Evaluation, Values
-from mcmc_infer.model.target import Task
+from mcmc_infer.model.space import Evaluation, Task, Values
 from mcmc_infer.model.unconstrained import ModelSpace
 
 MODELS_KEPT = 4  # by a worker of a pool that outlives our runs, or serves several at once

@@ -15,8 +15,7 @@ import cloudpickle
 
 from mcmc_infer.errors import ModelError, WorkerError
 from mcmc_infer.model.functions import batch_size, take
-from mcmc_infer.model.space import Evaluation, Values
-from mcmc_infer.model.target import Task
+from mcmc_infer.model.space import Evaluation, Task, Values
 from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.parallel.pools import Send, borrowed_pool, count_processes, own_pool

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
+from mcmc_infer.target.target import Target
 
 REFINEMENTS = (3, 12, 64, 512)  # the factors by which an unstable trajectory's step is cut, in turn
 MOST_REFINED_STEPS = 2**14

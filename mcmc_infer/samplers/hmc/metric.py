@@ -28,14 +28,14 @@ class Metric:
             self._excess = np.ascontiguousarray((self._active * (stretch[stretch != 1] - 1)).T)
 
     @classmethod
-    def from_frame(cls, frame: Array) -> "Metric":
+    def from_cov_factor(cls, cov_factor: Array) -> "Metric":
         """From a square root of the covariance, or from `(d,)` standard deviations."""
-        dimension = len(frame)
+        dimension = len(cov_factor)
         rank = dimension if dimension <= DENSE_LIMIT else LOW_RANK
-        if frame.ndim == 1:
-            return cls(frame, np.eye(dimension, rank), np.ones(rank))
-        scale = np.linalg.norm(frame, axis=1)
-        basis, stretch, _ = np.linalg.svd(frame / scale[:, None])
+        if cov_factor.ndim == 1:
+            return cls(cov_factor, np.eye(dimension, rank), np.ones(rank))
+        scale = np.linalg.norm(cov_factor, axis=1)
+        basis, stretch, _ = np.linalg.svd(cov_factor / scale[:, None])
         kept = np.argsort(-np.abs(np.log(stretch)))[:rank]
         return cls(scale, basis[:, kept], stretch[kept])
 
@@ -72,7 +72,7 @@ def learn_metric(old: Metric, points: Array, gradients: Array, reach: float) -> 
     scale = _fisher_scale(draws, scores, reach)
     if old.dense:
         basis, stretch = _cross_validate(draws / scale, scores * scale, reach)
-        return Metric.from_frame(old.push((basis * stretch).T * scale).T)
+        return Metric.from_cov_factor(old.push((basis * stretch).T * scale).T)
     scale = old.scale * scale
     basis, stretch = _cross_validate(points / scale, gradients * scale, reach)
     kept = np.argsort(-np.abs(np.log(stretch)))[:LOW_RANK]
@@ -130,5 +130,5 @@ def _balanced_axes(draws: Array, scores: Array) -> Array:
     roots = np.sqrt(np.maximum(values, max(1e-14 * values[-1], 1e-100)))
     inner = (vectors * roots).T @ (draws.T @ draws / len(draws) + ridge) @ (vectors * roots)
     values, rotation = np.linalg.eigh(inner)
-    frame = vectors / roots @ rotation * np.abs(values) ** 0.25
-    return np.linalg.eigh(frame @ frame.T)[1]
+    cov_factor = vectors / roots @ rotation * np.abs(values) ** 0.25
+    return np.linalg.eigh(cov_factor @ cov_factor.T)[1]

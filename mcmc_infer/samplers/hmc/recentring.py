@@ -3,35 +3,36 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Position
+from mcmc_infer.target.reparametrisation import reparametrise
+from mcmc_infer.target.target import Target
 
 CLEARLY = 0.6  # the ratio of funnel strengths below which a parameter is better left non-centred
 LEAST_ELEMENTS = 8
 DRAWS_PER_REGRESSOR = 10
 
 
-def recentre(target: Target, position: Position, regions: Regions, draws: Array) -> tuple[Position, Regions]:
-    """Retune the target for its `(n, d)` draws, and carry the walkers and the one region over."""
-    tuning, (metric,) = target.tuning, regions.metrics
+def recentre(target: Target, position: Position, regions: Regions, draws: Array) -> tuple[Target, Position, Regions]:
+    """The target reparametrised for its `(n, d)` draws, with the walkers and the one region carried over."""
+    (metric,), walkers = regions.metrics, len(position.points)
     values = target.constrain(np.concatenate([position.points, draws]))
-    target.retune(regions.centres)
-    tuned = target.unconstrain(values)[len(position.points) :]
-    sites, target.tuning = target.tuning, target.space.neutral_tuning()
-    plain = target.unconstrain(values)[len(position.points) :]
+    centred, _ = reparametrise(target, regions.centres)
+    plain = target.reparametrised(target.space.default_parametrisation())
     owners = np.array([coordinate.parameter for coordinate in target.space.coordinates])
-    target.tuning = sites | {name: target.tuning[name] for name in _better_plain(owners, list(sites), tuned, plain)}
+    names = _better_plain(
+        owners, list(centred.parametrisation), *(one.unconstrain(values)[walkers:] for one in (centred, plain))
+    )
+    mixed = target.reparametrised(centred.parametrisation | {name: plain.parametrisation[name] for name in names})
 
-    points, new_draws = np.split(target.unconstrain(values), [len(position.points)])
+    points, new_draws = np.split(mixed.unconstrain(values), [walkers])
     ratio = np.nan_to_num(new_draws.std(axis=0) / draws.std(axis=0), nan=1.0, posinf=1.0)
-    carried = Position(points, *target.gradient(points))
+    carried = Position(points, *mixed.gradient(points))
     if not (all(np.isfinite(part).all() for part in (*carried, new_draws)) and ratio.all()):
-        target.tuning = tuning
-        return position, regions
+        return target, position, regions
     metric = Metric(metric.scale * ratio, metric.basis, metric.stretch)
-    return carried, Regions(new_draws.mean(axis=0)[None], [metric], regions.log_weights)
+    return mixed, carried, Regions(new_draws.mean(axis=0)[None], [metric], regions.log_weights)
 
 
 def _better_plain(owners: Array, names: list[str], tuned: Array, plain: Array) -> list[str]:

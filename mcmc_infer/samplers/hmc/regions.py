@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.trajectory import Position, Preconditioner
+from mcmc_infer.target.target import Target
 
 DEGREES = 10  # of the Student-t densities that set the shares
 

@@ -9,15 +9,17 @@ from typing import ClassVar
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.base import Block, Plan, State
+from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
 from mcmc_infer.samplers.hmc import warmup
 from mcmc_infer.samplers.hmc.kernel import REFINEMENTS, transition
 from mcmc_infer.samplers.hmc.length import draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions, jump
 from mcmc_infer.samplers.hmc.trajectory import Position
+from mcmc_infer.support import element_names
+from mcmc_infer.target.target import Target
 
 NEGLIGIBLE = 20.0  # a mode this far below the heaviest, in log mass, gets no walkers and no jumps
 DOOMED = 10  # divergences after which the run has failed anyway, and dear refinements are no longer tried
@@ -26,7 +28,7 @@ BLOCK_STEPS = 4096  # leapfrog steps after which a call returns, so that progres
 
 
 @dataclass(frozen=True)
-class HMC:
+class HMC(Sampler):
     """Hamiltonian Monte Carlo with a learned metric, step size and trajectory length. It needs a gradient.
 
     Attributes:
@@ -37,6 +39,7 @@ class HMC:
     """
 
     name: ClassVar[str] = "hmc"
+    needs_gradient: ClassVar[bool] = True
     walkers: int | None = None
     target_accept: float = 0.8
     max_steps: int = 256
@@ -50,7 +53,7 @@ class HMC:
             raise ModelError(f"max_steps must be a whole number, at least 1; got {self.max_steps!r}.")
 
     @np.errstate(all="ignore")
-    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> State:
+    def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
         """Walkers spread over the modes, each with its Laplace approximation as a first metric."""
         if target.integer.any():
             label = target.space.coordinates[int(np.argmax(target.integer))].label
@@ -60,16 +63,17 @@ class HMC:
         chains, walkers = self._batch(plan, target.dimension, len(modes))
         regions = Regions(
             np.array([mode.point for mode in modes]),
-            [Metric.from_frame(mode.frame) for mode in modes],
+            [Metric.from_cov_factor(mode.cov_factor) for mode in modes],
             np.array([mode.log_mass - heaviest for mode in modes]),
         )
         position = _scatter(target, modes, regions, walkers, rng)
-        if all(mode.frame is modes[0].frame for mode in modes):  # one peak, or the starts of a search that found none
+        if all(
+            mode.cov_factor is modes[0].cov_factor for mode in modes
+        ):  # one peak, or the starts of a search that found none
             regions = Regions(regions.centres[:1], regions.metrics[:1], np.zeros(1))
-        return {
+        state = {
             **position._asdict(),
             **regions.to_state(),
-            "chains": np.array(chains),
             "stage": np.array(warmup.LEARNING),
             "window": np.array(0),
             "step_size": np.array(min(0.8, 1.5 * target.dimension**-0.25)),
@@ -77,15 +81,33 @@ class HMC:
             "relaxations": np.array(0.0),
             "diverged_at": np.empty((0, target.dimension)),
         }
+        return Start(state, position.points, chains)
 
     @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """One window of warm-up, or up to `steps` draws of every walker."""
         if state["stage"] == warmup.LEARNING:
-            return _no_draws(warmup.learn(target, state, plan, self.target_accept, self.max_steps, rng))
+            target, state = warmup.learn(target, state, plan, self.target_accept, self.max_steps, rng)
+            return _no_draws(state)._replace(target=target)
         if state["stage"] == warmup.FINISHING:
             return _no_draws(warmup.finish(target, state, self.target_accept, self.max_steps, rng))
         return self._draw(target, state, steps, rng)
+
+    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
+        """Of the points at which trajectories diverged, the element in whose tail they lie farthest."""
+        if not len(state["diverged_at"]):
+            return ""
+        diverging, places = draws.of_statistic("diverging"), []
+        for name, at in target.constrain(state["diverged_at"]).items():
+            columns = draws.of_parameter(name).reshape(len(diverging), -1).T
+            elements = zip(element_names(name, at.shape[1:]), columns, np.median(at, axis=0).ravel(), strict=True)
+            places += [(label, float(np.mean(column < middle)), float(middle)) for label, column, middle in elements]
+        label, share, middle = max(places, key=lambda place: abs(place[1] - 0.5))
+        return (
+            f"{diverging.sum():,} of {len(diverging):,} trajectories diverged even with smaller steps, typically near "
+            f"{label} = {middle:.4g} (above {share:.1%} of its draws), so the posterior there was not explored. "
+            'Write any hierarchy through priors, so that it can be non-centred; tighten that prior; or use "metropolis"'
+        )
 
     def _draw(self, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
         regions = Regions.from_state(state)

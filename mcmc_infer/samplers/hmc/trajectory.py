@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
+from mcmc_infer.target.target import Target
 
 ENERGY_LIMIT = 30.0  # a trajectory whose energy ranges over more than this is unstable
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target, total
+from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import Plan, State
 from mcmc_infer.samplers.hmc.kernel import transition
 from mcmc_infer.samplers.hmc.length import JumpMeter, draw_steps
@@ -14,6 +14,7 @@ from mcmc_infer.samplers.hmc.metric import learn_metric, metric_change
 from mcmc_infer.samplers.hmc.recentring import recentre
 from mcmc_infer.samplers.hmc.regions import Regions, jump
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory
+from mcmc_infer.target.target import Target
 
 LEARNING, FINISHING, SAMPLING = range(3)
 WINDOWS = (6, 6, 8, 10, 14, 20, 28, 40, 56, 80, 100, 100, 100, 100)  # transitions in each
@@ -39,8 +40,8 @@ class Window(NamedTuple):
 
 def learn(
     target: Target, state: State, plan: Plan, acceptance: float, max_steps: int, rng: np.random.Generator
-) -> State:
-    """Run one window, and learn the metric and the trajectory length from it."""
+) -> tuple[Target, State]:
+    """Run one window, and learn from it the metric, the trajectory length and perhaps a new parametrisation."""
     number = int(state["window"])
     regions = Regions.from_state(state)
     state = state | {"step_size": _first_step(target, state, regions, acceptance, rng)}
@@ -73,9 +74,9 @@ def learn(
         and (longest < steps or steps == max_steps or efficiency > 0.3)
     )
     position = _restart(window.position, stragglers, rng)
-    if target.tuning and number in RETUNED_WINDOWS and _is_dear(window, longest) and not regions.several:
-        (position, learned), settled = recentre(target, position, learned, points[sound]), False
-    return {
+    if target.parametrisation and number in RETUNED_WINDOWS and _is_dear(window, longest) and not regions.several:
+        (target, position, learned), settled = recentre(target, position, learned, points[sound]), False
+    return target, {
         **state,
         **position._asdict(),
         **learned.to_state(),

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.learning.fitting import Sample
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.walkers import Walkers
 from mcmc_infer.samplers.weights import effective_count, log_sum_exp, normalise, tempering_power
+from mcmc_infer.target.target import Target
 
 
 class Pool:

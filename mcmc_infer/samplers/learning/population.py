@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.learning.fitting import Sample, refit
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.walkers import Walkers, accept, draw_reach
 from mcmc_infer.samplers.weights import effective_count, normalise, resample, tempering_power
+from mcmc_infer.target.target import Target
 
 MOST_STAGES = 100
 MOST_SETTLINGS = 60
@@ -31,6 +31,16 @@ class Learned(NamedTuple):
 
     def to_state(self) -> State:
         return self.walkers._asdict() | {"unsettled": np.array(not self.settled)}
+
+
+def describe_unsettled(state: State) -> str:
+    """The misgiving of a sampler whose warm-up never found the posterior's extent."""
+    if not state["unsettled"]:
+        return ""
+    return (
+        "the walkers were still spreading when warm-up had to end, so part of the posterior may be missing. Look for a "
+        "long narrow ridge in a pair plot, and reparametrise along it or tighten a prior"
+    )
 
 
 def population_size(dimension: int, walkers: int) -> int:

@@ -34,7 +34,9 @@ class Proposal:
         body = StudentMixture(
             weights=0.8 * normalise(np.array([mode.log_mass for mode in modes])) + 0.2 / count,
             means=np.array([mode.point for mode in modes]),
-            factors=conditioned(np.array([m.frame if m.frame.ndim == 2 else np.diag(m.frame) for m in modes])),
+            factors=conditioned(
+                np.array([m.cov_factor if m.cov_factor.ndim == 2 else np.diag(m.cov_factor) for m in modes])
+            ),
             degrees=np.full(count, 6.0 + 3 * dimension),
         )
         return cls(Flow.identity(dimension), body, guard_over(body), guard_share=0.15)

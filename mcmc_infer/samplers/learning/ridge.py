@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort, ascend
 from mcmc_infer.samplers.learning.mixture import StudentMixture, conditioned
 from mcmc_infer.samplers.weights import normalise
+from mcmc_infer.target.target import Target
 
 MOST_STEPS = 150
 FADED = 7.0  # log units of mass below the ridge's heaviest stretch
@@ -46,18 +46,18 @@ def trace_ridges(target: Target, peaks: Sequence[Mode], axis: int) -> list[Stude
 
 
 def _trace(peak: Mode, axis: int) -> Task[StudentMixture | None]:
-    along = peak.frame[axis] / np.linalg.norm(peak.frame[axis])
-    across = peak.frame @ np.linalg.svd(along[None])[2][1:].T
+    along = peak.cov_factor[axis] / np.linalg.norm(peak.cov_factor[axis])
+    across = peak.cov_factor @ np.linalg.svd(along[None])[2][1:].T
     across[axis] = 0.0
-    start = yield from _slice(peak._replace(frame=across), axis)
-    down, up = yield from together(_follow(start, axis, sign * 0.5 * peak.frame @ along) for sign in (-1, 1))
+    start = yield from _slice(peak._replace(cov_factor=across), axis)
+    down, up = yield from together(_follow(start, axis, sign * 0.5 * peak.cov_factor @ along) for sign in (-1, 1))
     nodes = [*down[::-1], start, *up]
     if len(nodes) < 3:
         return None
     means = np.array([node.top.point for node in nodes])
     strides = np.gradient(means, axis=0)
     factors = np.array(
-        [np.column_stack([node.top.frame, 0.7 * stride]) for node, stride in zip(nodes, strides, strict=True)]
+        [np.column_stack([node.top.cov_factor, 0.7 * stride]) for node, stride in zip(nodes, strides, strict=True)]
     )
     masses = np.array([node.log_marginal for node in nodes]) + np.log(np.abs(strides[:, axis]))
     return StudentMixture(
@@ -67,7 +67,9 @@ def _trace(peak: Mode, axis: int) -> Task[StudentMixture | None]:
 
 def _slice(start: Mode, axis: int) -> Task[_Node]:
     top = yield from ascend(start, ROUGHLY)
-    return _Node(top, top._replace(point=np.delete(top.point, axis), frame=np.delete(top.frame, axis, axis=0)).log_mass)
+    return _Node(
+        top, top._replace(point=np.delete(top.point, axis), cov_factor=np.delete(top.cov_factor, axis, axis=0)).log_mass
+    )
 
 
 def _follow(start: _Node, axis: int, stride: Array) -> Task[list[_Node]]:
@@ -79,7 +81,7 @@ def _follow(start: _Node, axis: int, stride: Array) -> Task[list[_Node]]:
         last = nodes[-1]
         guess = last.top.point + stride
         (value,) = yield guess[None]
-        node = (yield from _slice(Mode(guess, value, last.top.frame), axis)) if value > -np.inf else None
+        node = (yield from _slice(Mode(guess, value, last.top.cov_factor), axis)) if value > -np.inf else None
         if node is None or node.top.log_density - value > STRAY or not abs(node.log_marginal - last.log_marginal) < 3:
             stride = stride / 2
             if abs(stride[axis]) < max(shortest, 1e-3 * abs(last.top.point[axis] - start.top.point[axis])):

@@ -9,7 +9,6 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.learning.fitting import LONGEST_WAIT, refit
 from mcmc_infer.samplers.learning.flow import Flow
@@ -19,6 +18,7 @@ from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.ridge import funnel_axis, trace_ridges
 from mcmc_infer.samplers.learning.slices import warp_by_slices
 from mcmc_infer.samplers.weights import calls_per_draw, effective_count, resample
+from mcmc_infer.target.target import Target
 
 MOST_TRACED_DIMENSIONS = 20
 MOST_FUNNEL_DIMENSIONS = 64

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.learning.flow import KNOTS, accumulate_from_middle
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.special import normal_levels
+from mcmc_infer.target.target import Target
 
 STOPS = np.array([1.0, 2.0, 3.2, 5.0, 9.0, 20.0, 60.0])  # standard deviations from the peak
 GRID = np.sinh(np.linspace(-40, 40, 2401))
@@ -22,8 +22,8 @@ NEARLY_NORMAL = 0.2  # how far the signed root of the deviance may stray, two st
 def warp_by_slices(target: Target, peak: Mode, laplace: Proposal) -> Proposal | None:
     """Laplace's approximation with each plainly skewed axis warped, or None where there is none."""
     widths, dimension = peak.widths, target.dimension
-    frame = laplace.body.factors[0]
-    lines = (frame / widths[:, None]) @ frame.T  # on which the other axes take their most likely values
+    cov_factor = laplace.body.factors[0]
+    lines = (cov_factor / widths[:, None]) @ cov_factor.T  # on which the other axes take their most likely values
 
     def roots(stops: Array, axes: Array) -> Array:
         offsets = np.concatenate([-stops[::-1], stops])

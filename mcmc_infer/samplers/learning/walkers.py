@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.target import total
+from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import STEPS_PER_BLOCK, Block, State
 
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.population import OUTPOST_SHARE, Learned, population_size, scout, settle, temper
 from mcmc_infer.samplers.learning.rounds import MOST_TRACED_DIMENSIONS, WORKABLE_COST, Rounds
 from mcmc_infer.samplers.learning.walkers import Walkers
 from mcmc_infer.samplers.weights import resample
+from mcmc_infer.target.target import Target
 
 MOST_ROUNDS = 30
 EASY_COST = 2.3  # calls per effective draw, above which, in dozens of dimensions, HMC is the safer bet
@@ -26,9 +27,9 @@ UNCOVERED_MASS = 0.003
 RIDGE_SHARE = 0.15
 
 
-def learn(target: Target, modes: Sequence[Mode], ess: float, walkers: int, rng: np.random.Generator) -> Learned:
-    """A proposal worth its warm-up on a run to `ess`, and that many walkers."""
-    learned = learn_by_weighting(target, modes, ess, walkers, rng)
+def learn(target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator) -> Learned:
+    """A proposal worth its warm-up on a run to `plan`, and that many walkers."""
+    learned = learn_by_weighting(target, modes, plan, walkers, rng)
     if learned.independent_cost <= WORKABLE_COST:
         return learned
     with np.errstate(all="ignore"):
@@ -40,14 +41,14 @@ def learn(target: Target, modes: Sequence[Mode], ess: float, walkers: int, rng: 
 
 @np.errstate(all="ignore")
 def learn_by_weighting(
-    target: Target, modes: Sequence[Mode], ess: float, walkers: int, rng: np.random.Generator, patient: bool = True
+    target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator, patient: bool = True
 ) -> Learned:
     """Rounds of drawing and refitting, until a better fit would not pay and scouts find no mass that it misses."""
     rounds = Rounds(target, modes, walkers, rng)
     rounds.begin()
     if patient and rounds.cost > ROUGH_COST:
         rounds.follow_funnel()
-    warmup = _Warmup(rounds, max(ess, 1000), patient)
+    warmup = _Warmup(rounds, plan, patient)
     if all(warmup.advance(played) for played in range(MOST_ROUNDS)):
         rounds.cost = np.inf
     return warmup.finish(walkers)
@@ -56,8 +57,8 @@ def learn_by_weighting(
 class _Warmup:
     """Decides what each round does. Methods that return a truth value say whether to go on."""
 
-    def __init__(self, rounds: Rounds, ess: float, patient: bool) -> None:
-        self.rounds, self.ess, self.patient = rounds, ess, patient
+    def __init__(self, rounds: Rounds, plan: Plan, patient: bool) -> None:
+        self.rounds, self.ess, self.call_cost, self.patient = rounds, max(plan.ess, 1000), plan.call_cost, patient
         self.outposts: Walkers | None = None
         self.clean_scoutings = 0
 
@@ -90,7 +91,7 @@ class _Warmup:
     @property
     def _refit_pays(self) -> bool:
         rounds = self.rounds
-        refits = len(rounds.pool.rounds) * REFIT_SECONDS / (rounds.target.call_seconds + DRAW_SECONDS)
+        refits = len(rounds.pool.rounds) * REFIT_SECONDS / (self.call_cost + DRAW_SECONDS)
         saving = (rounds.cost - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
         return rounds.stalled < 3 and rounds.pool.calls + refits < saving
 

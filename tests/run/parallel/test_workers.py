@@ -57,9 +57,9 @@ def always_away(monkeypatch):
 @pytest.mark.parametrize("form", every_form())
 def test_every_form_of_model_travels_and_can_be_cut_anywhere(form):
     space = every_form()[form].space
-    copy, tuning = cloudpickle.loads(cloudpickle.dumps(space)), space.neutral_tuning()
+    copy, parametrisation = cloudpickle.loads(cloudpickle.dumps(space)), space.default_parametrisation()
     points = np.random.default_rng(0).normal(size=(40 if space.granule == 1 else 500, len(space.coordinates)))
-    whole = space.evaluate(points, tuning)
+    whole = space.evaluate(points, parametrisation)
 
     @given(st.sets(st.integers(1, len(points) // space.granule - 1)))
     def check(cuts):
@@ -68,7 +68,7 @@ def test_every_form_of_model_travels_and_can_be_cut_anywhere(form):
             pieces = [copy.evaluate_values(take(values, slice(*ends))) for ends in zip(edges, edges[1:], strict=False)]
             return whole._make([np.concatenate([piece.terms for piece in pieces]), sum(p.calls for p in pieces)])
 
-        np.testing.assert_equal(space.evaluate(points, tuning, in_pieces), whole)
+        np.testing.assert_equal(space.evaluate(points, parametrisation, in_pieces), whole)
 
     check()
 

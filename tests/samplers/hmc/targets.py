@@ -1,15 +1,16 @@
 """Densities with NumPy gradients and exact draws, and a bare driver to run HMC on them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_infer.model.space import Coordinate, Evaluation
-from mcmc_infer.model.target import Target
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.hmc import HMC
 from mcmc_infer.support import Support
+from mcmc_infer.target.target import Target
 
 
 class Density:
@@ -19,13 +20,13 @@ class Density:
         self.dimension = dimension
         self.coordinates = [Coordinate(f"x[{i}]", "x", Support(), True) for i in range(dimension)]
 
-    def neutral_tuning(self):
+    def default_parametrisation(self):
         return {}
 
-    def constrain(self, points, tuning):
+    def constrain(self, points, parametrisation):
         return {"x": points}
 
-    def differentiate(self, points, tuning, jacobian):
+    def differentiate(self, points, parametrisation, jacobian):
         with np.errstate(all="ignore"):
             log_density, gradient = self.log_density_and_gradient(points)
         terms = np.zeros((len(points), 3))
@@ -33,20 +34,18 @@ class Density:
         return Evaluation(terms, len(points)), gradient
 
     def target(self):
-        target = Target(self)
-        target.differentiate = self.differentiate
-        return target
+        return replace(Target.of(self), differentiate=self.differentiate)
 
-    def mode(self, point=None, frame=None):
+    def mode(self, point=None, cov_factor=None):
         point = np.zeros(self.dimension) if point is None else np.asarray(point, dtype=float)
-        frame = np.ones(self.dimension) if frame is None else frame
-        return Mode(point, float(self.log_density_and_gradient(point[None])[0][0]), frame)
+        cov_factor = np.ones(self.dimension) if cov_factor is None else cov_factor
+        return Mode(point, float(self.log_density_and_gradient(point[None])[0][0]), cov_factor)
 
 
 class Normal(Density):
-    def __init__(self, mean, frame):
+    def __init__(self, mean, cov_factor):
         super().__init__(len(mean))
-        self.mean, self.frame, self.inverse = mean, frame, np.linalg.inv(frame)
+        self.mean, self.cov_factor, self.inverse = mean, cov_factor, np.linalg.inv(cov_factor)
 
     def whiten(self, x):
         return (x - self.mean) @ self.inverse.T
@@ -56,7 +55,7 @@ class Normal(Density):
         return -0.5 * (z**2).sum(axis=1), -z @ self.inverse
 
     def draw(self, count, rng):
-        return self.mean + rng.standard_normal((count, self.dimension)) @ self.frame.T
+        return self.mean + rng.standard_normal((count, self.dimension)) @ self.cov_factor.T
 
 
 class Spiked(Density):
@@ -164,17 +163,17 @@ class Run(NamedTuple):
 
 def run(target, modes, steps, seed=0, sampler=None, plan=None):
     sampler, plan, rng = sampler or HMC(), plan or Plan(2000), np.random.default_rng(seed)
-    state, blocks, warmup_calls = sampler.start(target, modes, plan, rng), [], 0
+    state, blocks, warmup_calls = sampler.start(target, modes, plan, rng).state, [], 0
     while (missing := steps - sum(len(block.points) for block in blocks)) > 0:
         block = sampler.advance(target, state, missing, plan, rng)
         state = block.state
         if len(block.points):
             blocks.append(block)
         else:
-            warmup_calls = target.calls
+            warmup_calls = target.ledger.calls
     statistics = {name: np.concatenate([b.statistics[name] for b in blocks]) for name in blocks[0].statistics}
     draws = np.concatenate([block.points for block in blocks]).swapaxes(0, 1)
-    return Run(draws, statistics, target.calls, warmup_calls, state)
+    return Run(draws, statistics, target.ledger.calls, warmup_calls, state)
 
 
 def least_ess(draws):

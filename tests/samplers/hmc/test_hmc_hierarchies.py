@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit
 
 import mcmc_infer as mi
-from mcmc_infer.model.acceleration import Accelerator
-from mcmc_infer.model.target import Target
+from mcmc_infer.target.acceleration import Accelerator
+from mcmc_infer.target.reparametrisation import reparametrise
+from mcmc_infer.target.target import Target
 
 
 def test_the_sites_of_many_elements_are_exact_after_a_few_gradients():
@@ -14,12 +15,12 @@ def test_the_sites_of_many_elements_are_exact_after_a_few_gradients():
     y, errors = rng.normal(size=400), rng.uniform(0.1, 3, 400)
     priors = {"tau": mi.HalfNormal(1), "theta": lambda tau: mi.Normal(0, tau, shape=400)}
     model = mi.Model(priors, likelihood=lambda theta: mi.Normal(theta, errors), data=y)
-    target, points = Target(model.space), rng.uniform(-1, 1, (4, 401))
-    Accelerator(model, target).equip(points, 1000, needs_gradient=True)
-    before = target.calls
-    target.retune(points)
-    assert target.calls - before < 30
-    np.testing.assert_allclose(target.tuning["theta"], [1 / errors, y], atol=1e-6)
+    target, points = Target.of(model.space), rng.uniform(-1, 1, (4, 401))
+    target = Accelerator(model).equip(target, points, 1000, gradient_for="HMC")
+    before = target.ledger.calls
+    target, _ = reparametrise(target, points)
+    assert target.ledger.calls - before < 30
+    np.testing.assert_allclose(target.parametrisation["theta"], [1 / errors, y], atol=1e-6)
 
 
 def item_responses(people, items):

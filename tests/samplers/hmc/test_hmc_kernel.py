@@ -22,12 +22,12 @@ def at(target, points):
 
 
 def unit_regions(dimension):
-    return Regions(np.zeros((1, dimension)), [Metric.from_frame(np.ones(dimension))], np.zeros(1))
+    return Regions(np.zeros((1, dimension)), [Metric.from_cov_factor(np.ones(dimension))], np.zeros(1))
 
 
 def poor_regions():
     """Wrong centres, widths and weights, none of which may show in the draws."""
-    metrics = [Metric.from_frame(np.array([[1.3, 0], [0.3, 0.8]])), Metric.from_frame(np.array([0.3, 0.5]))]
+    metrics = [Metric.from_cov_factor(np.array([[1.3, 0], [0.3, 0.8]])), Metric.from_cov_factor(np.array([0.3, 0.5]))]
     return Regions(np.array([[-1.0, 0.2], [1.3, 1.0]]), metrics, np.log([0.4, 0.6]))
 
 
@@ -53,7 +53,7 @@ def hamiltonian(regions, step_size, steps, refinements=()):
 @given(st.integers(0, 2**32), st.floats(0.01, 0.1), st.integers(1, 10))
 def test_a_trajectory_is_retraced_by_its_reverse(seed, angle, steps):
     rng, density = np.random.default_rng(seed), Funnel(3, 0.5)
-    target, metric = density.target(), Metric.from_frame(np.eye(3) + 0.2 * rng.standard_normal((3, 3)))
+    target, metric = density.target(), Metric.from_cov_factor(np.eye(3) + 0.2 * rng.standard_normal((3, 3)))
     start, momentum, angles = at(target, density.draw(4, rng)), rng.standard_normal((4, 3)), np.full(4, angle)
     out = integrate(target, start, momentum, metric, angles, steps)
     back = integrate(target, out.end, -out.momentum, metric, angles, steps)
@@ -64,7 +64,7 @@ def test_a_trajectory_is_retraced_by_its_reverse(seed, angle, steps):
 def test_energy_is_kept_exactly_on_the_normal_that_the_metric_describes():
     rng = np.random.default_rng(0)
     density = Normal(rng.standard_normal(5), rng.standard_normal((5, 5)))
-    target, metric = density.target(), Metric.from_frame(density.frame)
+    target, metric = density.target(), Metric.from_cov_factor(density.cov_factor)
     path = integrate(target, at(target, density.draw(8, rng)), rng.standard_normal((8, 5)), metric, np.full(8, 1.3), 7)
     np.testing.assert_allclose(path.log_ratio, 0, atol=1e-9)
 
@@ -72,7 +72,7 @@ def test_energy_is_kept_exactly_on_the_normal_that_the_metric_describes():
 @pytest.mark.parametrize("dimension", [20, 300])
 def test_the_learned_metric_whitens_a_normal(dimension):
     rng = np.random.default_rng(0)
-    density, metric = Spiked(dimension, rng), Metric.from_frame(np.ones(dimension))
+    density, metric = Spiked(dimension, rng), Metric.from_cov_factor(np.ones(dimension))
     for _ in range(4):
         points = density.draw(600, rng)
         metric = learn_metric(metric, points, density.log_density_and_gradient(points)[1], 30.0)

@@ -1,0 +1,209 @@
+"""Reverse-mode differentiation of a trace, into more operations of the same kind."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer import special
+from mcmc_infer.compiler.graph import Node, descendants
+from mcmc_infer.compiler.primitives import Primitives
+from mcmc_infer.compiler.program import STEPS, Program
+from mcmc_infer.compiler.traced import Traced
+from mcmc_infer.model.space import JACOBIAN
+
+WEIGHT = ""  # the name, among the tuning, of the Jacobian's weight; no parameter can have it
+MOVES = frozenset({"transpose", "slice", "take"})
+LINEAR = MOVES | {"reshape", "broadcast", "cast", "join", "scatter", "project"}
+
+
+def _winner(g: Any, y: Any, a: Any, b: Any) -> Any:
+    """A tie is shared, so that max(x, 0) + log1p(exp(-|x|)) has the right slope at 0."""
+    return np.where(a == y, np.where(b == y, 0.5 * g, g), 0.0)
+
+
+def _normal_log_density(x: Any) -> Any:
+    return -0.5 * x * x - 0.5 * math.log(2 * math.pi)
+
+
+# For each operand, its slope from the result's slope `g`, the result `y` and the operands.
+# Functions go by name, so that SciPy need not be imported.
+RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
+    "add": (lambda g, *_: g, lambda g, *_: g),
+    "subtract": (lambda g, *_: g, lambda g, *_: -g),
+    "multiply": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
+    "divide": (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b) * y),
+    "power": (
+        lambda g, y, a, b: g * np.where(b == 0, 0.0, b * a ** (b - 1.0)),
+        lambda g, y, a, b: g * y * np.log(np.where(a == 0, 1.0, a)),
+    ),
+    "remainder": (lambda g, *_: g, lambda g, y, a, b: -g * (a // b)),
+    "hypot": (lambda g, y, a, b: g * (a / y), lambda g, y, a, b: g * (b / y)),
+    "arctan2": (lambda g, y, a, b: g * b / (a * a + b * b), lambda g, y, a, b: -g * a / (a * a + b * b)),
+    "where": (None, lambda g, y, c, *_: np.where(c, g, 0.0), lambda g, y, c, *_: np.where(c, 0.0, g)),
+    **dict.fromkeys(("maximum", "minimum", "fmax", "fmin"), (_winner, lambda g, y, a, b: _winner(g, y, b, a))),
+    **dict.fromkeys(("absolute", "fabs"), (lambda g, y, x: g * np.sign(x),)),
+    "positive": (lambda g, *_: g,),
+    "negative": (lambda g, *_: -g,),
+    "reciprocal": (lambda g, y, x: -g * y * y,),
+    "sqrt": (lambda g, y, x: 0.5 * g / y,),
+    "exp": (lambda g, y, x: g * y,),
+    "expm1": (lambda g, y, x: g * np.exp(x),),
+    "log": (lambda g, y, x: g / x,),
+    "log1p": (lambda g, y, x: g / (x + 1),),
+    "log10": (lambda g, y, x: g / (x * math.log(10)),),
+    "log2": (lambda g, y, x: g / (x * math.log(2)),),
+    "sin": (lambda g, y, x: g * np.cos(x),),
+    "cos": (lambda g, y, x: -g * np.sin(x),),
+    "tan": (lambda g, y, x: g * (1 + y * y),),
+    "sinh": (lambda g, y, x: g * np.cosh(x),),
+    "cosh": (lambda g, y, x: g * np.sinh(x),),
+    "tanh": (lambda g, y, x: g * (1 - y * y),),
+    "arcsin": (lambda g, y, x: g / np.sqrt(1 - x * x),),
+    "arccos": (lambda g, y, x: -g / np.sqrt(1 - x * x),),
+    "arctan": (lambda g, y, x: g / (1 + x * x),),
+    "arcsinh": (lambda g, y, x: g / np.hypot(1.0, x),),
+    "arctanh": (lambda g, y, x: g / (1 - x * x),),
+    "expit": (lambda g, y, x: g * y * special.expit(-x),),
+    "log_expit": (lambda g, y, x: g * special.expit(-x),),
+    "logit": (lambda g, y, x: g / (x * (1 - x)),),
+    "gammaln": (lambda g, y, x: g * special.psi(x),),
+    "betaln": (
+        lambda g, y, a, b: g * (special.psi(a) - special.psi(a + b)),
+        lambda g, y, a, b: g * (special.psi(b) - special.psi(a + b)),
+    ),
+    "erf": (lambda g, y, x: g * 2 / math.sqrt(math.pi) * np.exp(-x * x),),
+    "erfc": (lambda g, y, x: g * -2 / math.sqrt(math.pi) * np.exp(-x * x),),
+    "ndtr": (lambda g, y, x: g * np.exp(_normal_log_density(x)),),
+    "log_ndtr": (lambda g, y, x: g * np.exp(_normal_log_density(x) - y),),
+    "xlogy": (lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: np.where(a == 0, 0.0, g * a / b)),
+    "xlog1py": (lambda g, y, a, b: g * np.log1p(b), lambda g, y, a, b: np.where(a == 0, 0.0, g * a / (b + 1))),
+}
+
+
+def _is_smooth(node: Node) -> bool:
+    return not node.constant and node.value.dtype.kind == "f" and node.function not in STEPS
+
+
+def _active(program: Program) -> list[Node]:
+    """The point, then the operations through which it moves the results smoothly."""
+    return list(descendants([program.point], program.results, _is_smooth))
+
+
+def has_slopes(program: Program) -> bool:
+    """Whether `differentiate` knows every operation."""
+    return all(
+        node.operation in LINEAR
+        or (node.function is not None and node.function.__name__ in RULES)
+        or (node.operation == "along" and node.settings[0] in ("sum", "cumsum", "max", "min"))
+        for node in _active(program)[1:]
+    )
+
+
+def differentiate(program: Program) -> Program:
+    """The three terms, then the gradient of their sum, in which the Jacobian has the weight `tuning[WEIGHT]`."""
+    tape, active = program.tape, dict.fromkeys(_active(program))
+    weight, guarded = tape.input(np.array(1.0)), program.in_branches()
+    slopes = {node: _Slope(Traced(tape, node)) for node in active}
+    with np.errstate(all="ignore"):
+        for term, result in enumerate(program.results):
+            if result in active:
+                slopes[result].add(Traced(tape, weight if term == JACOBIAN else tape.constant(1.0)))
+        for node in reversed(list(active)[1:]):
+            if slopes[node].is_zero:
+                continue
+            slope = slopes[node].total()
+            if node.operation in MOVES:
+                (operand,) = node.operands
+                positions = getattr(Primitives(), node.operation)(*node.settings, operand.positions[..., None])
+                slopes[operand].add_at(positions.ravel(), np.broadcast_to(slope, node.shape))
+                continue
+            for operand, part in _pull_back(Traced(tape, node), slope, active):
+                # In the branch that `where` leaves out, a slope is 0 × NaN or 0 × inf. It should be 0.
+                part = np.where(slope == 0, 0.0, part) if node in guarded else part
+                slopes[operand].add(_summed(part, node, operand))
+        gradient = np.broadcast_to(slopes[program.point].total(), program.point.shape).node  # type: ignore[attr-defined]
+    return replace(
+        program, parametrisation=program.parametrisation | {WEIGHT: weight}, results=[*program.results, gradient]
+    )
+
+
+class _Slope:
+    """The slope of the results with respect to one value, as it is gathered. Its shape broadcasts to the value's."""
+
+    def __init__(self, value: Traced) -> None:
+        self.value = value
+        self.whole: Any = None
+        self.pieces: list[tuple[Any, Any]] = []
+
+    @property
+    def is_zero(self) -> bool:
+        return self.whole is None and not self.pieces
+
+    def add(self, slope: Any) -> None:
+        self.whole = slope if self.whole is None else self.whole + slope
+
+    def add_at(self, positions: Any, slope: Any) -> None:
+        """Small pieces are placed together, so that reading each of n elements does not cost n²."""
+        if len(positions) >= self.value.size:
+            self._scatter(positions, slope.ravel())
+        else:
+            self.pieces.append((positions, slope))
+
+    def total(self) -> Any:
+        if self.pieces:
+            positions, slopes = zip(*self.pieces, strict=True)
+            self._scatter(np.concatenate(positions), self.value.apply("join", (), *slopes))
+        return self.value.lift(0.0) if self.whole is None else self.whole
+
+    def _scatter(self, positions: Any, slope: Any) -> None:
+        self.add(self.value.apply("scatter", (positions, self.value.size), slope).reshape(self.value.shape))
+
+
+def _summed(slope: Any, node: Node, operand: Node) -> Any:
+    """Undo the broadcasting of an operand."""
+    if node.operation not in ("map", "broadcast") or operand.shape == node.shape:
+        return slope
+    padded = (1,) * (len(node.shape) - len(operand.shape)) + operand.shape
+    axes = tuple(axis for axis, length in enumerate(padded) if length != node.shape[axis])
+    whole: Any = np.broadcast_to(slope, node.shape)
+    return (np.sum(whole, axes) if axes else whole).reshape(operand.shape)
+
+
+def _pull_back(result: Traced, slope: Any, active: dict[Node, None]) -> Iterator[tuple[Node, Any]]:
+    node = result.node
+    operands = [Traced(result.tape, operand) for operand in node.operands]
+    if node.function is not None:
+        for operand, rule in zip(node.operands, RULES[node.function.__name__], strict=True):
+            if operand in active and rule is not None:
+                yield operand, rule(slope, result, *operands)
+    elif node.operation == "join":
+        parts = np.split(np.broadcast_to(slope, node.shape), np.cumsum([x.size for x in operands[:-1]], dtype=int))
+        yield from ((x, part.reshape(x.shape)) for x, part in zip(node.operands, parts, strict=True) if x in active)
+    else:
+        yield node.operands[0], _pull_back_one(result, slope, operands[0])
+
+
+def _pull_back_one(result: Traced, slope: Any, x: Traced) -> Any:
+    operation, settings = result.node.operation, result.node.settings
+    if operation in ("broadcast", "cast"):
+        return slope
+    is_sum = operation == "scatter" or result.node.is_sum
+    if slope.size == 1 and (is_sum or operation == "reshape"):
+        return slope.reshape(())
+    slope = np.broadcast_to(slope, result.shape)
+    if operation == "reshape":
+        return slope.reshape(x.shape)
+    if operation == "scatter":
+        return slope[settings[0]]
+    if operation == "project":
+        return settings[0].T @ slope
+    name, axes = settings
+    if name == "cumsum":
+        return np.flip(np.cumsum(np.flip(slope, axes), axes), axes)
+    if name == "sum":
+        return np.expand_dims(slope, axes)
+    wins = x == np.expand_dims(result, axes)
+    return np.where(wins, np.expand_dims(slope / np.sum(wins, axes), axes), 0.0)

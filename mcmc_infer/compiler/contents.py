@@ -1,0 +1,61 @@
+"""What an array holds after assignments, kept in pieces so that filling it row by row costs no more than the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.compiler import advice
+from mcmc_infer.compiler.graph import Node, Tape
+
+
+class Contents:
+    """Shared by an array and its views. Positions are those of the flattened array."""
+
+    def __init__(self, tape: Tape, node: Node) -> None:
+        self.tape = tape
+        self.writes = 0
+        # Whether NumPy's array is known to be in C order, on which it depends whether `reshape` gives a view.
+        self.row_major = len(node.shape) < 2 or node.size in node.shape
+        self._kin: list[Contents] = []  # those that may share its memory in NumPy, itself among them
+        self._unknown = False  # since one of those was written to
+        self._pieces = [node]  # the whole array as it last was, and then each value assigned since
+        self._sources: Any = None  # for each element, which piece holds it and where
+
+    def may_share_with(self, new: "Contents") -> None:
+        """From a write to either, the other cannot be read."""
+        new._kin = self._kin = self._kin or [self]
+        self._kin.append(new)
+
+    def write(self, positions: Any, new: Node) -> None:
+        if self._kin:
+            for other in self._kin:
+                if other is not self:
+                    other._unknown, other.writes = True, other.writes + 1
+            self._kin[:] = [self]
+        if self._sources is None:
+            size = self._pieces[0].size
+            self._sources = np.zeros(size, int), np.arange(size)
+        owners, offsets = self._sources
+        offsets[positions], owners[positions] = new.positions, len(self._pieces)
+        self._pieces.append(new)
+        self.writes += 1
+
+    def replace(self, whole: Node) -> None:
+        self._pieces, self._sources = [whole], None
+        self.writes += 1
+
+    def read(self, positions: Any) -> Node:
+        tape = self.tape
+        if self._unknown:
+            raise tape.refuse(*advice.LAYOUT)
+        if self._sources is None or not positions.size:
+            return tape.take(self._pieces[0], np.asarray(positions))
+        owners, offsets = (np.asarray(source[positions]) for source in self._sources)
+        if not owners.ndim or owners.min() == owners.max():
+            return tape.take(self._pieces[owners.flat[0]], offsets)
+        used, ranks = np.unique(owners, return_inverse=True)
+        parts = [self._pieces[owner] for owner in used]
+        if (old := owners == 0).any():
+            parts[0], offsets[old] = tape.take(parts[0], offsets[old]), np.arange(old.sum())
+        starts = np.cumsum([0] + [part.size for part in parts])
+        return tape.take(tape.apply("join", (), *parts), starts[ranks].reshape(owners.shape) + offsets)

@@ -1,0 +1,44 @@
+"""What each way of running a trace costs. The seconds are estimates from counts alone, good to a factor of three."""
+
+from typing import Literal
+
+from mcmc_infer.compiler.autodiff import has_slopes
+from mcmc_infer.compiler.machine import has_accelerator
+from mcmc_infer.compiler.native.expand import expand_products
+from mcmc_infer.compiler.program import Program
+
+Compiler = Literal["LLVM", "JAX"]
+
+MOST_JAX_OPERATIONS = 3_000  # XLA's time grows faster than the length of a trace
+GPU_ELEMENTS = 3_000_000  # for each point, from which a GPU repays the four seconds that it takes to start
+BATCHES = 200  # in a run, most of them small ones of the search
+
+
+def call_seconds(program: Program, compiled: bool) -> float:
+    """For each point of a large batch."""
+    return (0.1e-9 if compiled else 0.35e-9) * program.elements
+
+
+def replay_seconds(program: Program, calls: float) -> float:
+    return BATCHES * (15e-6 + 0.6e-6 * len(program.steps)) + calls * call_seconds(program, compiled=False)
+
+
+def compile_seconds(program: Program, compiler: Compiler) -> float:
+    """To import the compiler and run it."""
+    operations = len(program.steps)
+    if compiler == "LLVM":
+        return 0.04 + 50e-6 * operations
+    return 0.55 + 3.5e-3 * operations * (1 + operations / 2_000)
+
+
+def choose_compiler(program: Program | None, gradient: bool) -> Compiler:
+    """LLVM starts ten times sooner and runs faster on a CPU. JAX has more derivatives, and can use a GPU."""
+    if program is None or (gradient and not has_slopes(program.rewritten(expand_products))):
+        return "JAX"
+    return "JAX" if suits_gpu(program) and has_accelerator() else "LLVM"
+
+
+def suits_gpu(program: Program) -> bool:
+    """Whether a GPU would repay its start."""
+    steps = program.steps
+    return program.elements >= GPU_ELEMENTS and len(steps) <= MOST_JAX_OPERATIONS and not program.solves_ode

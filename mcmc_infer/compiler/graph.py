@@ -1,0 +1,206 @@
+"""The record of one evaluation: which operation made each value, and from what."""
+
+import sys
+import traceback
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.operands import objection
+from mcmc_infer.compiler.primitives import Primitives, Shape
+
+# A longer trace is a Python loop that would take longer to record than it could save.
+MAX_OPERATIONS = 100_000
+MAX_RECORDED_ELEMENTS = 50_000_000
+
+
+class UntraceableError(TypeError):
+    """An operation that a trace cannot follow, with the spelling that it can."""
+
+    def __init__(self, reason: str, mend: str) -> None:
+        super().__init__(f"{reason}; {mend}")
+        self.reason = reason
+        self.mend = mend
+        # Noted now: C code that catches this error and raises its own leaves it no traceback.
+        stack = traceback.walk_stack(sys._getframe())
+        self.frames = list(
+            takewhile(lambda item: not item[0].f_globals.get("__name__", "").endswith("compiler.recording"), stack)
+        )[::-1]
+
+
+class Node:
+    """One value. `operation` names a method of `Primitives`, or is "input" or "constant"."""
+
+    def __init__(self, operation: str, settings: tuple[Any, ...], operands: tuple["Node", ...], value: Any) -> None:
+        self.operation = operation
+        self.settings = settings
+        self.operands = operands
+        self.value = value  # at the recorded point, with a last axis of length one
+        self.shape: Shape = value.shape[:-1]
+        self.size: int = value.size
+        self.constant = operation == "constant"
+        self.function = settings[0] if operation == "map" else None
+
+    @property
+    def is_sum(self) -> bool:
+        return self.operation == "along" and self.settings[0] == "sum"
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it is a `where` that chooses between a value and a rejection or failure."""
+        choices = self.operands[1:] if self.function is np.where else ()
+        return any(x.constant and not np.isfinite(x.value).any() for x in choices)
+
+    @cached_property
+    def positions(self) -> Array:
+        """Where each element lies in the flattened value. NumPy itself works out any rearrangement on these."""
+        return np.arange(self.size).reshape(self.shape)
+
+
+class Tape:
+    """Carries operations out and records them. A repeated operation is recorded once."""
+
+    def __init__(self, primitives: Primitives) -> None:
+        self.primitives = primitives
+        self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
+        self.alarms: list[Node] = []  # scalars that are NaN where plain NumPy would have raised
+        self.solutions: list[Node] = []  # of ODEs, at their last times
+        self.recording = True
+        self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
+        self.depth = 0  # of calls to NumPy, within the implementations of others
+        self.watched: Any = None  # a weak reference, whose callback may withdraw the refusal
+        self.elements = 0
+        self._known: dict[Hashable, Node] = {}
+
+    def refuse(self, reason: str, mend: str) -> UntraceableError:
+        error = UntraceableError(reason, mend)
+        self.refusal = self.refusal or error
+        return error
+
+    def input(self, value: Any) -> Node:
+        return Node("input", (), (), value[..., None])
+
+    def constant(self, value: Any) -> Node:
+        """A copy of data, in the native 64-bit types."""
+        if type(value) in (float, int):
+            key = repr(value)
+            if key not in self._known:
+                self._known[key] = Node("constant", (), (), self.data(value)[None])
+            return self._known[key]
+        return Node("constant", (), (), self.data(value)[..., None])
+
+    def data(self, value: Any) -> Array:
+        if why := objection(value):
+            raise self.refuse(*why)
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+            raise self.refuse(f"values of type {array.dtype} meet a parameter", "use arrays of float64")
+        if array.dtype == np.uint64 and (array >> 63).any():
+            return array.astype(float)
+        return array.astype({"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64))
+
+    def apply(self, operation: str, settings: tuple[Any, ...], *operands: Node) -> Node:
+        key = (operation, *[_key(setting) for setting in settings], *operands)
+        if key in self._known:
+            return self._known[key]
+        values = [operand.value for operand in operands]
+        if all(operand.constant for operand in operands):
+            node = Node("constant", (), (), getattr(Primitives(), operation)(*settings, *values))
+        else:
+            node = Node(operation, settings, operands, getattr(self.primitives, operation)(*settings, *values))
+        self._known[key] = node
+        self.elements += node.size
+        if self.recording and (len(self._known) > MAX_OPERATIONS or self.elements > MAX_RECORDED_ELEMENTS):
+            raise self.refuse(
+                f"one evaluation takes over {MAX_OPERATIONS:,} operations or {MAX_RECORDED_ELEMENTS:,} elements",
+                "replace Python loops by operations on whole arrays",
+            )
+        return node
+
+    def map(self, function: Callable[..., Any], *operands: Node) -> Node:
+        return self.apply("map", (function,), *operands)
+
+    def reshape(self, node: Node, shape: Shape) -> Node:
+        if node.operation == "reshape":
+            node = node.operands[0]
+        return node if node.shape == shape else self.apply("reshape", (shape,), node)
+
+    def broadcast(self, node: Node, shape: Shape) -> Node:
+        return node if node.shape == shape else self.apply("broadcast", (shape,), node)
+
+    def take(self, node: Node, positions: Array) -> Node:
+        """Elements by their flat positions, in the cheapest operation that gives them."""
+        if node.operation == "slice":
+            return self.take(node.operands[0], positions + node.settings[0])
+        if node.operation == "reshape":
+            return self.take(node.operands[0], positions)
+        if node.constant:
+            return Node("constant", (), (), node.value.reshape(-1)[positions][..., None])
+        flat = positions.ravel()
+        start = int(flat[0]) if flat.size else 0
+        in_order = flat.size <= 1 or (flat[-1] == start + flat.size - 1 and (flat[1:] == flat[:-1] + 1).all())
+        if in_order and flat.size == node.size:
+            return self.reshape(node, positions.shape)
+        if node.operation == "take":  # so that a loop of rearrangements leaves no chain
+            return self.take(node.operands[0], np.asarray(node.settings[0].ravel()[positions]))
+        if not in_order:
+            return self.apply("take", (positions.copy(),), node)
+        return self.apply("slice", (start, positions.shape), node)
+
+    def total(self, node: Node) -> Node:
+        if node.size == 1 and node.value.dtype.kind == "f":
+            return self.reshape(node, ())
+        return self.apply("along", ("sum", tuple(range(len(node.shape)))), node)
+
+
+def _key(setting: Any) -> Hashable:
+    if not isinstance(setting, np.ndarray):
+        return setting
+    return (setting.shape, setting.dtype.kind, setting.tobytes()) if setting.size <= 4096 else object()
+
+
+def ancestry(outputs: Iterable[Node], within: Callable[[Node], bool] = lambda node: True) -> Sequence[Node]:
+    """The outputs and what they are made from, operands first. Nodes not `within` are listed but not opened."""
+    ordered: dict[Node, None] = {}
+    pending = [(node, False) for node in reversed(list(outputs))]
+    while pending:
+        node, opened = pending.pop()
+        if opened:
+            ordered[node] = None
+        elif node not in ordered:
+            pending.append((node, True))
+            if within(node):
+                pending.extend((operand, False) for operand in reversed(node.operands))
+    return list(ordered)
+
+
+def descendants(
+    inputs: Iterable[Node], outputs: Iterable[Node], within: Callable[[Node], bool] = lambda node: True
+) -> dict[Node, None]:
+    """The inputs, and the operations on paths `within` from them to the outputs, operands first."""
+    moved = dict.fromkeys(inputs)
+    for node in ancestry(outputs, within):
+        if within(node) and any(operand in moved for operand in node.operands):
+            moved[node] = None
+    return moved
+
+
+# (tape, node, its operands as rewritten) -> an equal node, or None to keep the operation
+Rule = Callable[[Tape, Node, list[Node]], Node | None]
+
+
+def rewrite(tape: Tape, outputs: Sequence[Node], rule: Rule) -> list[Node]:
+    """The outputs, with `rule` applied to each operation that they are made from."""
+    new: dict[Node, Node] = {}
+    with np.errstate(all="ignore"):
+        for node in ancestry(outputs):
+            operands = [new.get(operand, operand) for operand in node.operands]
+            if operands and (replacement := rule(tape, node, operands)):
+                new[node] = replacement
+            elif tuple(operands) != node.operands:
+                new[node] = tape.apply(node.operation, node.settings, *operands)
+    return [new.get(output, output) for output in outputs]

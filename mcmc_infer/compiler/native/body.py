@@ -1,0 +1,123 @@
+"""The instructions that carry out fused loops for one block of points."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.native.code import REAL, Code, Value
+from mcmc_infer.compiler.native.elementary import apply
+from mcmc_infer.compiler.native.loops import Read, Statement, fuse, source, stride
+
+INLINED_FROM = 32  # turns of a loop, from which a call of exp or log would cost more than its copy does to compile
+
+
+class Scratch:
+    """Where each value starts in a kernel's working memory, which is an array of vectors."""
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        self.slots: dict[Node, int] = {}
+        self.size = 0
+        self.reserve(nodes)
+
+    def reserve(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node not in self.slots:
+                self.slots[node], self.size = self.size, self.size + node.size
+
+
+class Body:
+    """Computes `nodes` from its `inputs`. Those and the `outputs` lie in the scratch memory."""
+
+    def __init__(self, nodes: Sequence[Node], outputs: Collection[Node], scratch: Scratch) -> None:
+        self.loops, kept = fuse(nodes, outputs)
+        made = set(nodes)
+        read = dict.fromkeys(source(operand) for node in nodes for operand in node.operands)
+        self.inputs = [node for node in read if node not in made and not node.constant]
+        self.scratch = scratch
+        scratch.reserve([*self.inputs, *(node for node in nodes if node in kept)])
+
+    def write(self, code: Code, memory: Value) -> None:
+        scalars: dict[Node, Value] = {}
+        for statements in self.loops:
+            _Loop(code, memory, self.scratch.slots, scalars).write(statements)
+
+
+class _Loop:
+    index: Value | None = None  # where there is more than one turn
+
+    def __init__(self, code: Code, memory: Value, slots: dict[Node, int], scalars: dict[Node, Value]) -> None:
+        self.code, self.memory, self.slots, self.scalars = code, memory, slots, scalars
+        self.values: dict[Node, Value] = {}  # of this turn
+        self.loaded: dict[bytes, Value] = {}
+
+    def write(self, statements: list[Statement]) -> None:
+        code, length = self.code, statements[0].length
+        folds = [x for x in statements if x.targets is not None and x.function is not None]
+        totals = [x for x in folds if x.node.size == 1 or x.running]
+        for fold in folds:
+            if fold.node.size > 1 and not fold.running:
+                with code.count(fold.node.size) as (index, _):
+                    code.store(code.literal(fold.start), self.memory, index + self.slots[fold.node])
+        running = [code.literal(total.start) for total in totals]
+        if length == 1:
+            self.values = self.scalars
+            self._turn(statements, totals, running)
+        else:
+            with code.count(length, running) as (self.index, running):
+                self._turn(statements, totals, running)
+        for total, value in zip(totals, running, strict=True):
+            if total.node.size == 1:
+                self.scalars[total.node] = value
+            if total.node.size == 1 and total.node in self.slots:
+                code.store(value, self.memory, self.slots[total.node])
+
+    def _turn(self, statements: list[Statement], totals: list[Statement], running: list[Value]) -> None:
+        code, places = self.code, {total: place for place, total in enumerate(totals)}
+        for statement in statements:
+            node, function = statement.node, statement.function
+            operands = [self._read(read) for read in statement.reads]
+            if statement.targets is None:
+                value = apply(function, operands, statement.length >= INLINED_FROM)
+                if node.value.dtype.kind == "i":  # which has no negative zero
+                    value = value.real() + 0.0
+                self.values[node] = value
+                if node in self.slots:
+                    code.store(value.real(), self.memory, self._place(node, node.positions.ravel()))
+            elif statement in places:
+                total = apply(function, [running[places[statement]], *operands], True).real()
+                running[places[statement]] = total
+                if statement.running and node.size > 1:
+                    code.store(total, self.memory, self._place(node, statement.targets))
+            else:
+                place, (value,) = self._place(node, statement.targets), operands
+                if function is not None:
+                    value = apply(function, [code.load(REAL, self.memory, place), value], True)
+                code.store(value.real(), self.memory, place)
+
+    def _read(self, read: Read) -> Value:
+        node, positions = read
+        if node.constant:
+            numbers = node.value.ravel()[positions[:1] if node.size == 1 else positions].astype(float)
+            if len(numbers) == 1 or (numbers == numbers[0]).all():
+                return self.code.literal(numbers[0])
+            return self.code.spread(self._element("double", numbers))
+        if (value := self.values.get(node) or self.scalars.get(node)) is not None:
+            return value
+        return self.code.load(REAL, self.memory, self._place(node, positions))
+
+    def _place(self, node: Node, positions: Array) -> Value | int:
+        first, step = self.slots[node] + int(positions[0]), stride(positions)
+        if self.index is None or step == 0:
+            return first
+        if step is not None:
+            return self.index * step + first
+        return self._element("i32", positions.astype(np.int32)).convert("zext", "i64") + self.slots[node]
+
+    def _element(self, kind: str, array: Array) -> Value:
+        """This turn's element of a table of data or of positions."""
+        assert self.index is not None
+        if (key := array.tobytes()) not in self.loaded:
+            self.loaded[key] = self.code.load(kind, self.code.address(array), self.index)
+        return self.loaded[key]

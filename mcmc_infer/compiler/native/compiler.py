@@ -1,0 +1,50 @@
+"""Compile a recorded function, and its gradient, for batches of any size. Importing this module loads LLVM."""
+
+import time
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.autodiff import WEIGHT, differentiate
+from mcmc_infer.compiler.machine import require_executable_memory
+from mcmc_infer.compiler.native.expand import expand_functions, expand_products
+from mcmc_infer.compiler.native.runner import Runner
+from mcmc_infer.compiler.native.softplus import multiply_softplus
+from mcmc_infer.compiler.program import Program
+from mcmc_infer.model.space import Parametrisation
+
+
+def _watching_sparse_products(program: Program) -> Program:
+    """A kernel may skip a matrix's zeros, where NumPy would get NaN from 0 × inf. A failed ODE has its own rule."""
+    tape, steps = program.tape, [] if program.solves_ode else program.steps
+    vectors = [node.operands[0] for node in steps if node.operation == "project" and not node.settings[0].all()]
+    with np.errstate(all="ignore"):
+        return program.failing_if([tape.map(np.logical_not, tape.map(np.isfinite, tape.total(x))) for x in vectors])
+
+
+class NativeCompilation:
+    """Each of the two functions compiles when it is first used."""
+
+    name = "LLVM"
+
+    def __init__(self, program: Program) -> None:
+        require_executable_memory()
+        self.program = program
+        self.seconds = 0.0  # spent compiling; for reports only
+        self._runners: dict[bool, Runner] = {}
+
+    def values(self, points: Array, parametrisation: Parametrisation) -> Array:
+        """The `(n, m)` joined results."""
+        return self._runner(False)(points, parametrisation)
+
+    def gradient(self, points: Array, parametrisation: Parametrisation, weight: float) -> Array:
+        """`(n, 3 + d)`: three terms, then the gradient of their sum with the last one weighted."""
+        return self._runner(True)(points, parametrisation | {WEIGHT: np.array(weight)})
+
+    def _runner(self, with_gradient: bool) -> Runner:
+        if with_gradient not in self._runners:
+            start, program = time.perf_counter(), _watching_sparse_products(self.program).rewritten(expand_products)
+            program = differentiate(program) if with_gradient else program
+            self._runners[with_gradient] = Runner(multiply_softplus(program).rewritten(expand_functions))
+            self.seconds += time.perf_counter() - start
+        return self._runners[with_gradient]

@@ -1,0 +1,88 @@
+"""Spell out products and a few functions in elementwise operations, which fuse with their neighbours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.compiler.graph import Node, Tape
+from mcmc_infer.compiler.traced import Traced
+
+FEW_COLUMNS = 32
+FEW_PRODUCTS = 2**14  # beyond these, BLAS is worth a break in the kernel
+SPARSE = 0.1
+MANY = 32
+LONGEST_TABLE = 1_000  # that is read whole to find one element
+
+
+def _hypot(a: Any, b: Any) -> Any:
+    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    return large * np.sqrt(1 + np.where(small == large, 1.0, small / large) ** 2)
+
+
+# By name, so that scipy.special need not be imported.
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "hypot": _hypot,
+    "reciprocal": lambda x: 1 / x,
+    "expit": lambda x: np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-abs(x))),
+    "log_expit": lambda x: -np.logaddexp(0, -x),
+    "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0.0, x * np.log(y)),
+    "xlog1py": lambda x, y: np.where((x == 0) & (y == y), 0.0, x * np.log1p(y)),
+}
+
+
+def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    """These come after differentiation, since their own slopes are the simpler."""
+    if node.function is None or node.value.dtype.kind != "f":
+        return None
+    first, *others = (Traced(tape, operand) for operand in operands)
+    if node.function is np.divide and node.size >= MANY and others[0].size == 1:
+        return (first * (1 / others[0])).node
+    composed = COMPOSED.get(node.function.__name__)
+    return composed and composed(*[x.astype(float, copy=False) for x in (first, *others)]).node
+
+
+def expand_tables(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    """What NumPy does better, for an ODE's rates, where it cannot be called."""
+    first, *others = (Traced(tape, operand) for operand in operands)
+    if node.operation == "search" and len(edges := node.settings[0]) <= LONGEST_TABLE:
+        x = first[..., None]
+        return np.sum(~(x <= edges if node.settings[1] == "left" else x < edges), -1).node
+    if node.operation == "lookup" and first.size <= LONGEST_TABLE:
+        found: Any = np.sum(np.where(others[0][..., None] == np.arange(first.size), first, 0), -1)
+        return found.astype(first.dtype).node
+    if node.function in (np.floor_divide, np.remainder):
+        whole: Any = np.floor(first / others[0])
+        return (whole if node.function is np.floor_divide else first - whole * others[0]).astype(node.value.dtype).node
+    return None
+
+
+def _is_few_reals(node: Node) -> bool:
+    return 0 < node.size <= MANY and node.value.dtype.kind == "f"
+
+
+def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+    if node.operation == "along" and node.settings[0] == "cumsum" and _is_few_reals(node):
+        lines = np.moveaxis(node.positions, node.settings[1], -1)
+        sums, terms = (lines[..., indices].ravel() for indices in np.tril_indices(lines.shape[-1]))
+        return tape.reshape(tape.apply("scatter", (sums, node.size), tape.take(operands[0], terms)), node.shape)
+    if node.operation == "matmul":
+        a, b = (Traced(tape, operand) for operand in operands)
+        if node.size * a.shape[-1] <= FEW_PRODUCTS or min(a.shape[-2], b.shape[-1]) == 1:
+            return np.sum(a[..., None] * b[..., None, :, :], axis=-2).node
+    if node.operation != "project" or not node.settings[0].size:
+        return None
+    matrix, x = node.settings[0], Traced(tape, operands[0])
+    if x.ndim > 1:
+        is_small = node.size * len(x) <= MANY**2
+        return np.sum(matrix.reshape(*matrix.shape, *[1] * (x.ndim - 1)) * x, axis=1).node if is_small else None
+    if matrix.shape[1] <= FEW_COLUMNS and len(matrix) > 4 * matrix.shape[1]:
+        first, *others = (column * x[index] for index, column in enumerate(matrix.T))
+        return sum(others, first).node
+    if 0 < np.count_nonzero(matrix) <= max(FEW_PRODUCTS, SPARSE * matrix.size):
+        rows, columns = np.nonzero(matrix)
+        # By diagonals, so that no sum waits for the one before, in the product or in its gradient.
+        order = np.argsort((rows - columns) % len(matrix), kind="stable")
+        rows, columns = rows[order], columns[order]
+        return tape.apply("scatter", (rows, len(matrix)), (matrix[rows, columns] * x[columns]).node)
+    return None

@@ -1,0 +1,141 @@
+"""A function of NumPy batches in machine code. Importing this module loads LLVM."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.machine import require_executable_memory
+from mcmc_infer.compiler.native.body import Scratch
+from mcmc_infer.compiler.native.code import REAL, Code, Value
+from mcmc_infer.threads import allowed_threads
+
+SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+SHARED_WORK = 2**21  # elements for each thread, from which waking it pays
+MOST_SCRATCH = 2**24  # vectors of all threads together: a gigabyte
+
+
+class Kernel:
+    """Copies each block of points into a scratch array, does what `write` wrote, and copies the results out.
+
+    Lanes never meet, so a point's bits depend neither on its company nor on the number of threads.
+    """
+
+    def __init__(
+        self,
+        code: Code,
+        scratch: Scratch,
+        inputs: Sequence[Node],
+        outputs: Sequence[Node],
+        write: Callable[[Code, Value], None],
+        work: int,
+    ) -> None:
+        self.code, self.inputs, self.outputs, self.work, self._size = code, inputs, outputs, work, scratch.size
+        self.name = f"kernel{len(code.functions)}"
+        self._own = threading.local()  # each thread's scratch array
+
+        def blocks(layouts: Value, memory: Value, start: Value, stop: Value) -> None:
+            def copy(mover: Callable[..., None], nodes: Sequence[Node], first: int) -> None:
+                for position, node in enumerate(nodes, first):
+                    layout = code.offset("i64", layouts, 3 * position)
+                    slot, size = code.offset(REAL, memory, scratch.slots[node]), code.literal(node.size, "i64")
+                    code.share(mover, layout, slot, size, block, stop, kind="void")
+
+            with code.count(stop, start=start, step=code.lanes) as (block, _):
+                copy(_copy_in, inputs, 0)
+                write(code, memory)
+                copy(_copy_out, outputs, len(inputs))
+
+        code.define(self.name, blocks, "ptr", "ptr", "i64", "i64")
+
+    def link(self, engine: Any) -> None:
+        self._engine = engine  # it owns the machine code
+        self._function = SIGNATURE(engine.get_function_address(self.name))
+
+    def __call__(self, operands: Sequence[Array], count: int) -> list[Array]:
+        """Operands have a last axis of length `count` or one. Results have theirs outermost in memory."""
+        if not all(x.shape[-1] in (1, count) for x in operands):
+            raise ValueError(f"A kernel was given operands that are not of {count} points.")
+        results = [np.empty((count, node.size)).T for node in self.outputs]
+        arrays = [
+            np.asarray(x, dtype=float).reshape(node.size, x.shape[-1])
+            for node, x in zip(self.inputs, operands, strict=True)
+        ] + results
+        layouts = (ctypes.c_int64 * (3 * len(arrays)))(
+            *[n for x in arrays for n in (x.ctypes.data, x.strides[0], x.strides[1] * (x.shape[1] > 1))]
+        )
+        lanes = self.code.lanes
+        threads = min(count * self.work // SHARED_WORK, count // lanes, MOST_SCRATCH // self._size)
+        share = count if threads < 2 else lanes * -(-count // (lanes * min(threads, self._threads)))
+        run = partial(self._run, arrays, layouts, share, count)  # with the arrays, which must outlive an interrupt
+        others = [self._pool.submit(run, start) for start in range(share, count, share)]
+        run(0)
+        for other in others:
+            other.result()
+        with np.errstate(invalid="ignore"):  # NaN as an integer
+            return [
+                result.reshape(*node.shape, count).astype(node.value.dtype, copy=False)
+                for node, result in zip(self.outputs, results, strict=True)
+            ]
+
+    def _run(self, arrays: list[Array], layouts: Any, share: int, count: int, start: int) -> None:
+        own, lanes = self._own, self.code.lanes
+        if not hasattr(own, "address"):
+            own.scratch = np.empty((self._size + 1) * lanes)
+            own.address = own.scratch.ctypes.data + -own.scratch.ctypes.data % (8 * lanes)
+        self._function(layouts, own.address, start, min(start + share, count))
+
+    @cached_property
+    def _threads(self) -> int:
+        return allowed_threads()
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self._threads)
+
+
+def link(code: Code, kernels: Sequence[Kernel], optimise: bool) -> None:
+    """Compile for this processor. To `optimise` takes three times as long, and pays only in loops."""
+    require_executable_memory()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=int(optimise), jit=True
+    )
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(code)), machine)
+    engine.finalize_object()
+    for kernel in kernels:
+        kernel.link(engine)
+
+
+def _lanes(layout: Value, block: Value, stop: Value) -> tuple[list[Value], Value]:
+    """Where each lane's point starts, and the bytes between its elements. Lanes past the end repeat the last point."""
+    code = layout.code
+    address, element_stride, point_stride = (code.load("i64", layout, field) for field in range(3))
+    points = [code.call("i64", "llvm.smin.i64", block + lane, stop - 1) for lane in range(code.lanes)]
+    return [address + point * point_stride for point in points], element_stride
+
+
+def _copy_in(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
+    code, (starts, element_stride) = layout.code, _lanes(layout, block, stop)
+    with code.count(size) as (index, _):
+        vector = Value(code, REAL, "poison")
+        for lane, start in enumerate(starts):
+            number = code.load("double", (start + index * element_stride).convert("inttoptr", "ptr"), 0)
+            vector = code.write(REAL, f"insertelement {vector}, {number}, i64 {lane}")
+        code.store(vector, slot, index)
+
+
+def _copy_out(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
+    code, (starts, element_stride) = layout.code, _lanes(layout, block, stop)
+    with code.count(size) as (index, _):
+        for lane, start in enumerate(starts):
+            number = code.load("double", slot, index * code.lanes + lane)
+            code.store(number, (start + index * element_stride).convert("inttoptr", "ptr"), 0)

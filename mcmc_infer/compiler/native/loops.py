@@ -1,0 +1,150 @@
+"""Fuse operations into loops over their elements, so that most values never leave the registers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.native.elementary import has_instructions
+from mcmc_infer.compiler.primitives import Primitives
+
+VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
+# A reduction's function and starting value. Truth values are 0 and 1.
+FOLDS = {
+    "sum": (np.add, 0.0),
+    "prod": (np.multiply, 1.0),
+    "max": (np.maximum, -np.inf),
+    "min": (np.minimum, np.inf),
+    "all": (np.logical_and, 1.0),
+    "any": (np.logical_or, 0.0),
+}
+ZERO = Node("constant", (), (), np.zeros(1))
+CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
+
+
+class Read(NamedTuple):
+    """The elements of a computed value that the turns of a loop read."""
+
+    node: Node
+    positions: Array
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.positions) == self.node.size and stride(self.positions) == 1
+
+
+@dataclass(eq=False)
+class Statement:
+    """In each turn, `function` of the reads is the node's next element; or, with `targets`, is folded into one."""
+
+    node: Node
+    reads: list[Read]
+    function: Any  # None copies
+    targets: Array | None = None
+    start: float = 0.0
+    running: bool = False  # each target gets the total so far
+    level: int = 0
+
+    @property
+    def length(self) -> int:
+        return len(self.reads[0].positions)
+
+
+def stride(positions: Array) -> int | None:
+    """The step between positions, if there is only one."""
+    if len(positions) == 1:
+        return 1
+    step = int(positions[1] - positions[0])
+    return step if (positions[1:] - positions[:-1] == step).all() else None
+
+
+def is_native(node: Node, by_lane: bool) -> bool:
+    if not node.size or not all(operand.size for operand in node.operands):
+        return False
+    if node.operation == "along":
+        name, axis = node.settings
+        return name in FOLDS or (name == "cumsum" and node.shape[axis] == node.size)
+    if node.operation == "map":
+        return has_instructions(node.function, node.value.dtype, by_lane)
+    return node.operation in ("cast", "join", "scatter", "products")
+
+
+def source(node: Node) -> Node:
+    """The value that a rearrangement is a view of."""
+    while node.operation in VIEWS:
+        node = node.operands[0]
+    return node
+
+
+def _positions(node: Node) -> Array:
+    if node.operation not in VIEWS:
+        return node.positions
+    return getattr(Primitives(), node.operation)(*node.settings, _positions(node.operands[0])[..., None])[..., 0]
+
+
+def _read(node: Node, shape: tuple[int, ...]) -> Read:
+    positions = _positions(node)
+    return Read(source(node), (positions if positions.shape == shape else np.broadcast_to(positions, shape)).ravel())
+
+
+def _statements(node: Node) -> list[Statement]:
+    if node.operation == "map":
+        return [Statement(node, [_read(x, node.shape) for x in node.operands], node.function)]
+    reads = [_read(x, x.shape) for x in node.operands]
+    if node.operation == "cast":
+        function = CASTS[node.value.dtype.kind]
+        return [Statement(node, reads * function.nin, function)]
+    if node.operation == "join":
+        targets = np.split(node.positions, np.cumsum([x.size for x in node.operands[:-1]]))
+        return [Statement(node, [read], None, part) for read, part in zip(reads, targets, strict=True)]
+    if node.operation == "scatter":
+        return [Statement(node, reads, np.add, node.settings[0])]
+    if node.operation == "products":
+        return [Statement(node, reads, np.multiply, np.arange(node.operands[0].size) % node.size, 1.0)]
+    name, axes = node.settings
+    if name == "cumsum":
+        return [Statement(node, reads, np.add, node.positions.ravel(), running=True)]
+    if node.size == node.operands[0].size and name not in ("all", "any"):
+        if name == "sum":  # which starts from +0
+            return [Statement(node, [*reads, _read(ZERO, node.operands[0].shape)], np.add)]
+        return [Statement(node, reads, np.positive)]
+    function, start = FOLDS[name]
+    spread = np.broadcast_to(np.expand_dims(node.positions, axes), node.operands[0].shape)
+    return [Statement(node, reads, function, spread.ravel(), start)]
+
+
+def fuse(nodes: Sequence[Node], outputs: Collection[Node]) -> tuple[list[list[Statement]], set[Node]]:
+    """The loops in order, and the nodes that must be kept in memory.
+
+    A statement shares a loop with an elementwise operand that it reads whole. It comes a level after any other.
+    """
+    makers = {node: _statements(node) for node in nodes}
+    statements = [statement for node in nodes for statement in makers[node]]
+    readers: dict[Node, list[tuple[Statement, bool]]] = {node: [] for node in nodes}
+    ready: dict[Node, int] = {}
+    for statement in statements:
+        for read in statement.reads:
+            if read.node in makers:
+                apart = makers[read.node][0].targets is not None or not read.is_whole
+                statement.level = max(statement.level, ready[read.node] + apart)
+                readers[read.node].append((statement, apart))
+        ready[statement.node] = max(ready.get(statement.node, 0), statement.level)
+    # An array is computed as late as it can be, which is most often in the loop that reads it.
+    for statement in reversed(statements):
+        if statement.targets is None and statement.length > 1 and readers[statement.node]:
+            statement.level = min(reader.level - apart for reader, apart in readers[statement.node])
+    loops: dict[tuple[int, int], list[Statement]] = {}
+    for statement in statements:
+        loops.setdefault((statement.level, statement.length), []).append(statement)
+    kept = {
+        node
+        for node, (first, *_) in makers.items()
+        if node in outputs
+        or node.operation == "join"
+        or (node.size > 1 and first.targets is not None)
+        or (node.size > 1 and any(apart or reader.level != first.level for reader, apart in readers[node]))
+    }
+    return [loops[key] for key in sorted(loops)], kept

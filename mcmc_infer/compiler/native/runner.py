@@ -1,0 +1,93 @@
+"""Run a program as kernels in machine code, with NumPy doing between them whatever has no instructions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.native.body import Body, Scratch
+from mcmc_infer.compiler.native.code import LANES, Code
+from mcmc_infer.compiler.native.kernel import Kernel, link
+from mcmc_infer.compiler.native.loops import is_native, source
+from mcmc_infer.compiler.primitives import Primitives
+from mcmc_infer.compiler.program import Program, work
+from mcmc_infer.model.space import Parametrisation
+
+MOST_BY_LANE = 16  # elements of a function that the C library computes
+LOOPED = 20  # elements for each operation, from which the time lies in loops
+HELD_ELEMENTS, MOST_ELEMENTS = 2**18, 2**24  # of the arrays that pass between kernels and NumPy
+
+
+class Runner:
+    """`(n, d)` points to the `(n, m)` joined results of a program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        native = {node for node in program.steps if is_native(node, node.size <= MOST_BY_LANE)}
+        stages, passed = _stages(program, native)
+        code = Code()
+        self.stages: list[Kernel | list[Node]] = []
+        for nodes in stages:
+            if nodes[0] in native:
+                outputs = [node for node in nodes if node in passed]
+                body = Body(nodes, set(outputs), Scratch())
+                self.stages.append(Kernel(code, body.scratch, body.inputs, outputs, body.write, sum(map(work, nodes))))
+            else:
+                self.stages.append(nodes)
+        kernels = [stage for stage in self.stages if isinstance(stage, Kernel)]
+        link(code, kernels, optimise=sum(kernel.work for kernel in kernels) > LOOPED * len(native))
+        self.constants = {node: node.value for node in passed if node.constant}
+        held = sum(node.size for node in passed if node.operands and node is not program.output)
+        # Few enough to stay in the cache; or else enough that BLAS does not read a large matrix for every few.
+        blocks = max(HELD_ELEMENTS // (LANES * max(held, 1)), min(8, MOST_ELEMENTS // (LANES * max(held, 1))), 2)
+        self.chunk = LANES * blocks
+
+    def __call__(self, points: Array, parametrisation: Parametrisation) -> Array:
+        if not len(points):
+            return np.empty((0, self.program.output.size))
+        if len(points) > self.chunk:
+            return np.concatenate(
+                [self(points[at : at + self.chunk], parametrisation) for at in range(0, len(points), self.chunk)]
+            )
+        values = self.constants | self.program.parametrisation_values(parametrisation) | {self.program.point: points.T}
+        for stage in self.stages:
+            if isinstance(stage, Kernel):
+                values.update(zip(stage.outputs, stage([values[x] for x in stage.inputs], len(points)), strict=True))
+                continue
+            with np.errstate(all="ignore"):
+                for node in stage:
+                    operands = [values[operand] for operand in node.operands]
+                    values[node] = getattr(Primitives(), node.operation)(*node.settings, *operands)
+        return values[self.program.output].T
+
+
+def _stages(program: Program, native: set[Node]) -> tuple[list[list[Node]], set[Node]]:
+    """Kernels and NumPy's steps by turns, and the nodes that exist as arrays. A kernel reads through any view."""
+
+    def reads(node: Node) -> Sequence[Node]:
+        return [source(operand) for operand in node.operands] if node in native else node.operands
+
+    readers: dict[Node, list[Node]] = {program.output: []}
+    for node in reversed(program.steps):
+        if node in readers:
+            for operand in reads(node):
+                readers.setdefault(operand, []).append(node)
+    steps = [node for node in program.steps if node in readers]
+    depth: dict[Node, int] = {}  # even for kernels
+    for node in steps:
+        earliest = max(depth.get(operand, 0) for operand in reads(node))
+        depth[node] = earliest + (earliest % 2 == (node in native))
+    for node in reversed(steps):  # an array is computed late, by the kernel that reads it
+        if node in native and node.function and node.size > 1 and readers[node]:
+            depth[node] = min(depth[reader] for reader in readers[node]) // 2 * 2
+    stages: dict[int, list[Node]] = {}
+    for node in steps:
+        stages.setdefault(depth[node], []).append(node)
+    passed = {
+        node
+        for node, its in readers.items()
+        if node not in native or node is program.output or any(depth[reader] != depth[node] for reader in its)
+    }
+    held_in_code = {node for node, its in readers.items() if node.constant and all(x in native for x in its)}
+    return [stages[level] for level in sorted(stages)], passed - held_in_code

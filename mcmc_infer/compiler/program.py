@@ -1,0 +1,108 @@
+"""A recorded function, and what can be read off it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.graph import Node, Rule, Tape, ancestry, rewrite
+from mcmc_infer.compiler.primitives import Primitives
+from mcmc_infer.model.space import LIKELIHOOD, Parametrisation
+
+HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})  # make no NaN of a slope
+STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
+
+
+@dataclass
+class Program:
+    """A recorded function of a point and a tuning."""
+
+    tape: Tape
+    point: Node
+    parametrisation: dict[str, Node]
+    results: list[Node]
+
+    @cached_property
+    def output(self) -> Node:
+        """The results, flattened and joined."""
+        return self.tape.apply("cast", (np.float64,), self.tape.apply("join", (), *self.results))
+
+    @cached_property
+    def nodes(self) -> Sequence[Node]:
+        return ancestry([self.output])
+
+    @cached_property
+    def steps(self) -> list[Node]:
+        return [node for node in self.nodes if node.operands]
+
+    @cached_property
+    def elements(self) -> int:
+        return sum(map(work, self.steps))
+
+    @property
+    def solves_ode(self) -> bool:
+        return any(node.operation == "step" for node in self.steps)
+
+    def parametrisation_values(self, parametrisation: Parametrisation) -> dict[Node, Any]:
+        return {node: parametrisation[name][..., None] for name, node in self.parametrisation.items()}
+
+    def rewritten(self, rule: Rule) -> "Program":
+        return replace(self, results=rewrite(self.tape, self.results, rule))
+
+    def failing_if(self, conditions: Sequence[Node]) -> "Program":
+        """With NaN for every result where any element of a condition holds, so that a plain call decides."""
+        tape = self.tape
+        if not (conditions := [x for x in conditions if not x.constant or x.value.any()]):
+            return self
+        failed = tape.apply("along", ("any", (0,)), tape.apply("join", (), *conditions))
+        alarm = tape.map(np.where, failed, tape.constant(np.nan), tape.constant(0.0))
+        return replace(self, results=[tape.map(np.add, result, alarm) for result in self.results])
+
+    def in_branches(self) -> set[Node]:
+        """Elementwise operations whose result only a `where` reads, and may drop for a finite value."""
+        always_read = {self.output}
+        for node in reversed(self.steps):
+            if node in always_read:
+                drops = node.function is np.where and not node.is_check
+                always_read.update(node.operands[:1] if drops else node.operands)
+        numbers = ancestry([self.output], lambda node: node.value.dtype.kind == "f")
+        candidates = (node for node in numbers if node.function and node.value.dtype.kind == "f")
+        return {node for node in candidates if node not in always_read and node.function not in HARMLESS}
+
+    def stepped_coordinates(self) -> Array:
+        """Those that move the likelihood by jumps alone, so that its gradient says nothing of them."""
+        likelihood = [self.results[LIKELIHOOD]]
+        smooth = ancestry(likelihood, lambda node: node.value.dtype.kind == "f" and node.function not in STEPS)
+        smooth = [node for node in smooth if node.value.dtype.kind == "f" and node.function not in STEPS]
+        walls = {node.operands[0] for node in ancestry(likelihood) if node.is_check}
+        every = ancestry(likelihood, lambda node: node not in walls)
+        every = [node for node in every if node not in walls]
+        return np.flatnonzero(self._coordinates_read(every) & ~self._coordinates_read(smooth))
+
+    def _coordinates_read(self, nodes: Sequence[Node]) -> Array:
+        read = np.zeros(self.point.size, dtype=bool)
+        held = {self.point: self.point.positions[:, None]}
+        for node in nodes:
+            if node.operation in ("slice", "take", "reshape") and node.operands[0] in held:
+                held[node] = getattr(Primitives(), node.operation)(*node.settings, held[node.operands[0]])
+            else:
+                for operand in node.operands:
+                    read[held.get(operand, [])] = True
+        return read
+
+
+def work(node: Node) -> int:
+    """Elements touched. Those of a matrix count for less, since BLAS handles many at once."""
+    if node.operation == "step":
+        return node.settings[0].work
+    if node.operation == "project":
+        return node.size * (1 + node.settings[0].shape[1] // 8)
+    if node.operation in ("linalg", "matmul", "substitute"):
+        return node.operands[0].size * (8 + node.operands[-1].shape[-1] // 8)
+    if node.operation in ("reshape", "slice", "broadcast"):
+        return 0
+    special = node.function is not None and not hasattr(np, node.function.__name__)
+    return max(node.size, node.operands[0].size) * (20 if special else 1)

@@ -1,0 +1,48 @@
+"""Run a function of one point on traced values, and keep what it did."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.compiler.graph import Tape, ancestry
+from mcmc_infer.compiler.primitives import Primitives
+from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.stand_ins import Rebinder
+from mcmc_infer.compiler.traced import Traced
+from mcmc_infer.distributions.arguments import ADOPT_TRACER
+from mcmc_infer.model.functions import STAND_IN, jax_is_loaded
+
+# (point, tuning) -> some numbers or arrays
+Function = Callable[[Any, Any], Sequence[Any]]
+
+
+def record(
+    function: Function, point: Any, parametrisation: Any, primitives: Primitives | None = None, stand_ins: bool = False
+) -> Program:
+    """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
+
+    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
+    """
+    if jax_is_loaded():  # so that jax.numpy, if the model calls it, knows what it has been given
+        importlib.import_module("mcmc_infer.compiler.jax_primitives")
+    tape = Tape(primitives or Primitives())
+    start, settings = tape.input(point), {name: tape.input(value) for name, value in parametrisation.items()}
+    traced = Traced(tape, start)
+    with np.errstate(all="ignore"):
+        tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if stand_ins else STAND_IN.get())]
+        try:
+            outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in settings.items()})
+            results = [traced.lift(output).node for output in outputs]
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+            if tape.refusal is not None:
+                raise tape.refusal
+        tape.recording = False
+        for alarm in dict.fromkeys(tape.alarms):
+            results = [tape.map(np.add, result, alarm) for result in results]
+    if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *settings.values()}:
+        raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
+    return Program(tape, start, settings, results)

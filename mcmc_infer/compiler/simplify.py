@@ -1,0 +1,137 @@
+"""Rewrite a trace into an equal one that touches fewer elements.
+
+Sums over observations are pushed towards the data, so that what does not vary among observations is done once.
+A sum of squares of something affine then shrinks, by a QR factorisation, to the number of its inputs.
+"""
+
+import math
+
+import numpy as np
+
+from mcmc_infer.compiler.affine import Affine
+from mcmc_infer.compiler.graph import Node, Tape, ancestry
+from mcmc_infer.compiler.program import Program
+
+SHORTEST_SUM = 32  # rewriting a shorter one would add more overhead than it saves
+DEEPEST = 24  # of the terms and factors that one sum is split into
+
+
+def simplify(program: Program) -> Program:
+    """An equal program. With an infinite factor taken out, a sum might be infinite for NaN, or the reverse.
+
+    That makes no odds where it goes straight into the density. Elsewhere such a point is left to a plain call.
+    """
+    examined = set(ancestry(x for node in program.steps for x in node.operands if not _stays_infinite(node, x)))
+    factors: list[tuple[Node, int]] = []
+
+    def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+        if _is_total(node) and operands[0].size >= SHORTEST_SUM:
+            summation = Summation(tape)
+            total = summation.total(operands[0])
+            factors.extend(summation.taken_out if node in examined else ())
+            return tape.reshape(total, node.shape)
+        return operands[1] if _always_chooses_first(node) else None
+
+    simpler, tape = program.rewritten(rule), program.tape
+    with np.errstate(all="ignore"):
+        watched = [
+            tape.map(np.isinf, x if power > 0 else tape.map(np.divide, tape.constant(1.0), x)) for x, power in factors
+        ]
+    return simpler.failing_if(watched)
+
+
+def _stays_infinite(node: Node, operand: Node) -> bool:
+    """Whether a result is bound to be infinite or NaN where it takes in an operand that is."""
+    if node.function in (np.where, np.divide):
+        return operand is not node.operands[node.function is np.divide]
+    arithmetic = node.function in (np.add, np.subtract, np.negative, np.multiply)
+    return arithmetic or node.is_sum or node.operation in ("reshape", "broadcast", "slice", "join", "cast")
+
+
+def _always_chooses_first(node: Node) -> bool:
+    if node.function is not np.where:
+        return False
+    condition, first, _ = node.operands
+    return (
+        condition.constant
+        and condition.value.all()
+        and (first.shape, first.value.dtype) == (node.shape, node.value.dtype)
+    )
+
+
+def _is_total(node: Node) -> bool:
+    return node.is_sum and node.size == 1 and node.value.dtype.kind == "f"
+
+
+class Summation:
+    """The sum of all elements of a node, as cheaply as its structure allows."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.budget = DEEPEST
+        self.taken_out: list[tuple[Node, int]] = []  # of the sum, as factors (power 1) or divisors (power -1)
+
+    def total(self, node: Node) -> Node:
+        tape, function, operands = self.tape, node.function, node.operands
+        self.budget -= 1
+        if node.size < SHORTEST_SUM or self.budget < 0 or node.value.dtype.kind != "f":
+            return tape.total(node)
+        if node.operation in ("reshape", "broadcast"):
+            return self._share(operands[0], node)
+        if node.operation == "join":
+            return tape.total(tape.apply("join", (), *map(self.total, operands)))
+        if function in (np.add, np.subtract, np.negative):
+            return tape.map(function, *[self._share(operand, node) for operand in operands])
+        if function is np.where and operands[0].size == 1:
+            return tape.map(np.where, tape.reshape(operands[0], ()), *[self._share(x, node) for x in operands[1:]])
+        if function in (np.multiply, np.divide):
+            return self._product(node)
+        return tape.total(node)
+
+    def _share(self, part: Node, whole: Node) -> Node:
+        """The sum of an operand after broadcasting."""
+        if part.size == whole.size and part.value.dtype.kind == "f":
+            return self.total(part)
+        return self.tape.map(np.multiply, self.total(part), self.tape.constant(whole.size / part.size))
+
+    def _product(self, node: Node) -> Node:
+        tape = self.tape
+        factors = _factors(node)
+        scalars = [(x, power) for x, power in factors if x.size == 1]
+        weights = [(x, power) for x, power in factors if x.size > 1 and x.constant]
+        varying = [(x, power) for x, power in factors if x.size > 1 and not x.constant]
+        if len(varying) == 2 and varying[0] == varying[1] and varying[0][1] == 1:
+            weight = math.prod((x.value[..., 0] ** float(power) for x, power in weights), start=np.ones(node.shape))
+            sign = -1.0 if (weight <= 0).all() else 1.0
+            affine = Affine(tape, varying[0][0])
+            if (roots := affine.compress(np.sqrt(sign * weight))) is not None:
+                self.taken_out += scalars + [(x, 1) for x in affine.inputs]
+                # A scale that enters twice goes inside the square, which might otherwise overflow.
+                for scalar in dict.fromkeys(scalars):
+                    for _ in range(scalars.count(scalar) // 2):
+                        roots = self._scale(roots, [scalar])
+                odd = [scalar for scalar in dict.fromkeys(scalars) if scalars.count(scalar) % 2]
+                return self._scale(tape.total(tape.map(np.multiply, roots, roots)), [*odd, (tape.constant(sign), 1)])
+        left, right = node.operands
+        if right.size == 1:
+            self.taken_out.append((right, 1 if node.function is np.multiply else -1))
+            return tape.map(node.settings[0], self.total(left), tape.reshape(right, ()))
+        if left.size == 1 and node.function is np.multiply:
+            self.taken_out.append((left, 1))
+            return tape.map(np.multiply, self.total(right), tape.reshape(left, ()))
+        return tape.total(node)
+
+    def _scale(self, node: Node, scalars: list[tuple[Node, int]]) -> Node:
+        for scalar, power in scalars:
+            node = self.tape.map(np.multiply if power > 0 else np.divide, node, self.tape.reshape(scalar, ()))
+        return node
+
+
+def _factors(node: Node, power: int = 1, depth: int = 6) -> list[tuple[Node, int]]:
+    """What a product multiplies (power 1) and divides by (power -1)."""
+    if node.size == 1 or not depth or node.function not in (np.multiply, np.divide):
+        return [(node, power)]
+    left, right = node.operands
+    return _factors(left, power, depth - 1) + _factors(
+        right, -power if node.function is np.divide else power, depth - 1
+    )

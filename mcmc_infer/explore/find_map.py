@@ -1,0 +1,45 @@
+"""`find_map`: the search for modes, and a climb from the densest, without sampling."""
+
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.explore.search import find_modes
+from mcmc_infer.model.model import Model
+from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
+from mcmc_infer.optimize.maximum import MapEstimate, locate_maximum
+from mcmc_infer.target.acceleration import Accelerator
+from mcmc_infer.target.ode_accuracy import refining, require_accuracy, with_solver_settings
+from mcmc_infer.target.target import Target
+from mcmc_infer.target.verification import TraceError
+from mcmc_infer.threads import one_blas_thread
+
+
+@one_blas_thread()
+def find_map(model: Model, initial: Any = None) -> MapEstimate:
+    """The joint maximum of prior times likelihood, in the model's own parameters. `initial` adds a start."""
+    return refining(lambda solver: _find_map(with_solver_settings(model, solver), initial, solver), DEFAULT_SETTINGS)
+
+
+def _find_map(model: Model, initial: Any, solver: SolverSettings, untraced: str = "") -> MapEstimate:
+    target, accelerator, rng = Target.of(model.space), Accelerator(model, untraced), np.random.default_rng(0)
+    starts = target.space.start_points(initial, target.parametrisation, rng)
+    target = target.within_priors(starts)
+    points = np.concatenate([starts, target.draw_starts(8, rng), rng.uniform(-1, 1, (4, target.dimension))])
+    if len(usable := points[target.log_density(points) > -np.inf]):
+        target = accelerator.equip(target, usable, calls=3000)
+    search = find_modes(target, starts, rng, lambda peak, _: require_accuracy(model, target, solver, peak.point[None]))
+    target, peaks = search.target, search.peaks
+    around = peaks[0].spread(0.3 * rng.standard_normal((8, target.dimension)))
+    require_accuracy(model, target, solver, around)
+    try:
+        accelerator.verify(target, around)
+    except TraceError as error:
+        return _find_map(model, initial, solver, str(error))
+    estimate = locate_maximum(model, target, peaks)
+    if estimate.status == "boundary" and target.ledger.failed_points:  # the edge of a table is no bound of the model
+        failed = np.array(target.ledger.failed_points)
+        distances = np.nan_to_num(np.linalg.norm(peaks[0].standardise(failed), axis=1), nan=np.inf)
+        if distances.min() < 3:
+            target.raise_exception_at(failed[distances.argmin()])
+    return estimate

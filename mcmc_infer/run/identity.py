@@ -1,0 +1,86 @@
+"""Telling whether a file belongs to a model. A closure has no stable hash, so the density itself is compared."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.errors import ModelError
+from mcmc_infer.model.model import Model
+from mcmc_infer.model.space import LIKELIHOOD, Evaluator, Parametrisation, describe_values, total
+from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.matching import compare_with_draws
+
+POINTS_PER_WITNESS = 3
+WITNESSES = 4
+# Another processor or library rounds differently, and a change this small moves no summary.
+ABSOLUTE, RELATIVE = 1e-6, 1e-11
+
+
+class Witness(NamedTuple):
+    """Points at which the density is known."""
+
+    points: Array
+    terms: Array
+    parametrisation: Parametrisation
+
+
+class Witnesses:
+    """A few of the best points of a run's first batch and of later ones, which lie where the posterior does."""
+
+    def __init__(self) -> None:
+        self.kept: list[Witness] = []
+        self.batches = 0
+
+    def offer(self, points: Array, terms: Array, parametrisation: Parametrisation) -> None:
+        self.batches += 1
+        if self.batches.bit_count() == 1 and len(points):
+            best = np.argsort(-total(terms))[:POINTS_PER_WITNESS]
+            later = [*self.kept[1:], Witness(points[best], terms[best], parametrisation)]
+            # Far out in the tails, another processor's rounding could pass for another model.
+            self.kept = self.kept[:1] + sorted(later, key=lambda one: -total(one.terms)[0])[: WITNESSES - 1]
+
+
+def require_same_parameters(path: Path, model: Model, shapes: dict[str, Any], supports: dict[str, Any]) -> None:
+    found = [(name, tuple(shape)) for name, shape in shapes.items()]
+    if found != list(model.shapes.items()):
+        there, here = (
+            ", ".join(f"{name}{list(shape) or ''}" for name, shape in each) for each in (found, model.shapes.items())
+        )
+        raise _foreign(path, f"its parameters are {there}, and this model's are {here}")
+    for name in shapes:
+        if not np.allclose(supports[name], model.supports[name], rtol=RELATIVE, atol=0):
+            raise _foreign(path, f"its prior allows other values of {name}")
+
+
+def require_same_density(path: Path, model: Model, evaluator: Evaluator, witnesses: list[Witness]) -> None:
+    neutral = {name: array.shape for name, array in model.space.default_parametrisation().items()}
+    for points, stored, parametrisation in witnesses:
+        if {name: array.shape for name, array in parametrisation.items()} != neutral:
+            raise _foreign(path, "its priors depend on each other in another way")
+        terms = evaluator.evaluate(points, parametrisation).terms
+        terms = np.where(np.isfinite(terms).all(axis=1, keepdims=True), terms, -np.inf)
+        for row, column in np.argwhere(~np.isclose(terms, stored, rtol=RELATIVE, atol=ABSOLUTE)):
+            place = {name: value[row] for name, value in evaluator.constrain(points, parametrisation).items()}
+            part = "likelihood" if column == LIKELIHOOD else "prior"
+            raise _foreign(path, _difference(place, part, stored[row, column], terms[row, column]))
+
+
+def require_model_of(path: Path, fit: Fit, model: Model) -> None:
+    """Works in the user's parameters, which mean the same in every version."""
+    shapes = {name: fit.draws[name].shape[2:] for name in fit.record.parameters}
+    require_same_parameters(path, model, shapes, fit.supports)
+    if difference := compare_with_draws(fit, model).difference:
+        raise _foreign(path, difference, " Or a variable that the model reads has changed since: restore it.")
+
+
+def _difference(place: dict[str, Array], part: str, stored: float, found: float) -> str:
+    return f"at {describe_values(place)} its log {part} is {stored:.12g}, and this model's is {found:.12g}"
+
+
+def _foreign(path: Path, reason: str, advice: str = "") -> ModelError:
+    return ModelError(
+        f"{path} belongs to another model or other data: {reason}. It is untouched. Use the model that made it, or "
+        f"name another file.{advice}"
+    )

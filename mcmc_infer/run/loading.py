@@ -1,0 +1,68 @@
+"""Fits from files."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mcmc_infer.errors import ModelError
+from mcmc_infer.model.model import Model
+from mcmc_infer.optimize.maximum import MapEstimate
+from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.identity import require_model_of
+from mcmc_infer.run.memory import with_derived
+from mcmc_infer.run.record import Record
+from mcmc_infer.storage import netcdf
+from mcmc_infer.storage.checkpoint import read_contents
+from mcmc_infer.storage.columns import lay_out
+from mcmc_infer.storage.log import Log, is_log
+from mcmc_infer.storage.packing import as_path, rebuild, unpack_supports
+from mcmc_infer.target.ode_accuracy import with_solver_settings
+
+
+def load(path: str | os.PathLike[str], model: Model | None = None) -> Fit:
+    """Read a fit that `Fit.save` wrote, or the draws so far of a checkpoint, even while its run goes on.
+
+    Summaries need no `model`. Evidence, predictions and the like do; it is evaluated at a few of the draws, and
+    refused if it is not the one that made them. Loading runs no code from the file.
+    """
+    file = as_path(path, "load")
+    if model is not None and not isinstance(model, Model):
+        raise ModelError(f"load takes the Model that made the fit, or none, not {type(model).__name__}.")
+    live = is_log(file)
+    fit = _from_checkpoint(file) if live else _from_saved(file)
+    if model is not None:
+        model = with_solver_settings(model, fit.record.solver)
+        require_model_of(file, fit, model)
+        fit.model = fit.original_model = model
+        fit.observed_data = model.data or fit.observed_data  # in the order of the model's terms
+        if live:
+            fit.draws = with_derived(fit.draws, model)
+    return fit
+
+
+def _from_saved(path: Path) -> Fit:
+    groups, extras = netcdf.read(path)
+    statistics = {name: array for name, array in groups["sample_stats"].items() if name != "lp"} | extras["densities"]
+    fit = _assemble(dict(groups["posterior"]), statistics, extras, extras)
+    fit.observed_data = dict(groups["observed_data"])
+    return fit
+
+
+def _from_checkpoint(path: Path) -> Fit:
+    contents = read_contents(Log(path))
+    status, snapshot = contents.status, contents.snapshot
+    if not status:
+        raise ModelError(
+            f"{path} is empty. If it is the checkpoint of a run that is starting, try again shortly. Otherwise it is "
+            "damaged."
+        )
+    chains = snapshot["chains"] if snapshot else 1
+    draws, statistics = lay_out(contents.values, contents.statistics, status["shapes"], chains, status["draws"])
+    return _assemble(draws, statistics, status, snapshot)
+
+
+def _assemble(draws: dict[str, Any], statistics: dict[str, Any], status: dict[str, Any], last: dict[str, Any]) -> Fit:
+    maximum = status["map"] and rebuild(MapEstimate, status["map"])
+    fit = Fit(draws, unpack_supports(status["supports"]), statistics, maximum, rebuild(Record, status["record"]), None)
+    fit.sampler_state, fit.parametrisation = last.get("sampler_state", {}), last.get("tuning", {})
+    return fit

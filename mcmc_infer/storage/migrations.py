@@ -1,0 +1,20 @@
+"""Reading what earlier formats stored."""
+
+from typing import Any
+
+
+def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's record in format 2. A file that was resumed holds records of both formats."""
+    record["status"].setdefault("earlier_calls", 0)
+    snapshot = record.get("snapshot")
+    if snapshot and "walkers" not in snapshot:  # format 1 kept the run's own fields in the sampler's state
+        state = snapshot["sampler_state"]
+        snapshot |= {
+            "chains": int(state["chains"]),
+            "walkers": len(state["points"]),
+            "unexplored": bool(state.pop("unexplored")),
+            "bounds": state.pop("walls", None),
+            "prior_box": None,
+            "working": None,
+        }
+    return record

@@ -1,0 +1,1 @@
+"""`Target`, the evaluators behind it, their verification, and reparametrisation."""

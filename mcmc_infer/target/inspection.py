@@ -1,0 +1,103 @@
+"""Whether a model can be traced and differentiated, from one recorded call and without importing JAX."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import FrameType, ModuleType
+from typing import Any
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler import advice, stand_ins
+from mcmc_infer.compiler.advice import Obstacle
+from mcmc_infer.compiler.graph import UntraceableError
+from mcmc_infer.compiler.operands import is_jax
+from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.recording import record
+from mcmc_infer.compiler.simplify import simplify
+from mcmc_infer.model.space import Parametrisation
+
+
+@dataclass(frozen=True)
+class TraceReport:
+    """A model in jax.numpy is traceable, but has no program: only JAX can follow it."""
+
+    obstacle: Obstacle | None = None  # why the model cannot be traced
+    calls: int = 1  # of the likelihood, made to find this out
+    program: Program | None = None
+    labels: Sequence[str] = ()  # of the coordinates
+
+    @property
+    def uses_jax(self) -> bool:
+        return self.obstacle is None and self.program is None
+
+    @cached_property
+    def gradient_obstacle(self) -> Obstacle | None:
+        """Why it has no usable gradient, traced or not."""
+        if self.program is None:
+            return self.obstacle
+        if self.program.solves_ode:
+            return Obstacle("an ODE solver gives no gradient", "take steps of a fixed size in a Python loop")
+        if len(stepped := self.program.stepped_coordinates()):
+            return Obstacle(
+                f"the likelihood depends on {self.labels[stepped[0]]} only through steps, such as np.floor, "
+                "an integer or a comparison, so its gradient is zero",
+                "use a smooth function, such as scipy.special.expit",
+            )
+        return None
+
+
+def inspect_trace(space: Any, point: Array, parametrisation: Parametrisation) -> TraceReport:
+    """Record one evaluation at a `(d,)` point where the density is finite.
+
+    Raises `ModelError` if jax.numpy is given an index out of range, which plain calls would not report either.
+    """
+    calls = 1
+    try:
+        try:
+            recorded = record(space.trace_terms, point, parametrisation)
+        except UntraceableError as error:
+            if not any(_may_need_stand_ins(frame) for frame, _ in error.frames):
+                raise
+            calls = 2
+            recorded = record(space.trace_terms, point, parametrisation, stand_ins=True)
+    except Exception as error:
+        obstacle = explain(error)
+        uses_jax = obstacle.reason == advice.JAX[0]
+        if uses_jax or ("jax" in sys.modules and _is_near_jax(error)):
+            from mcmc_infer.compiler.jax_indices import check_indices
+
+            calls += check_indices(space, point[None], parametrisation)
+        return TraceReport(None if uses_jax else obstacle, calls)
+    return TraceReport(None, calls, simplify(recorded), [coordinate.label for coordinate in space.coordinates])
+
+
+def _is_near_jax(error: Exception) -> bool:
+    """Whether any of the user's code that was running has JAX, or one of its arrays, within reach."""
+    frames = error.frames if isinstance(error, UntraceableError) else traceback.walk_tb(error.__traceback__)
+    scopes = [scope for frame, _ in frames if advice.is_users(frame) for scope in (frame.f_globals, frame.f_locals)]
+    return any(
+        value.__name__.partition(".")[0] == "jax" if type(value) is ModuleType else is_jax(value)
+        for scope in scopes
+        for value in scope.values()
+    )
+
+
+def _may_need_stand_ins(frame: FrameType) -> bool:
+    if advice.is_users(frame):
+        return not stand_ins.NAMES.isdisjoint(frame.f_code.co_names + frame.f_code.co_freevars)
+    return frame.f_code.co_name in stand_ins.NAMES
+
+
+def explain(error: BaseException) -> Obstacle:
+    """The first cause of an exception that tracing raised."""
+    while error.__cause__ is not None and not isinstance(error, UntraceableError):
+        error = error.__cause__
+    if isinstance(error, UntraceableError):
+        return advice.locate(error.frames, error.reason, error.mend)
+    summary = str(error).strip().partition("\n")[0][:200].rstrip(".")
+    mend = "pass parameters only to NumPy and scipy.special, or only to jax.numpy"
+    return advice.locate(
+        list(traceback.walk_tb(error.__traceback__)), f"tracing raised {type(error).__name__}: {summary}", mend
+    )

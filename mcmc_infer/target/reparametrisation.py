@@ -1,0 +1,105 @@
+"""Measuring the tuning that suits a posterior: sites for hierarchical parameters, and windows for circles."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.distributions import linalg
+from mcmc_infer.model.centring import Centred, CentredVector, fit_sites
+from mcmc_infer.model.parameters import Parameter
+from mcmc_infer.model.space import LIKELIHOOD, Parametrisation, total
+from mcmc_infer.model.transforms import Wrapped
+from mcmc_infer.target.target import Target
+
+STEP = 0.2  # in conditional standard deviations
+MOST_ONE_BY_ONE = 200  # elements, where a gradient can measure them all at once
+
+
+def reparametrise(target: Target, points: Array) -> tuple[Target, Array]:
+    """The target in coordinates that suit the posterior near `points`, best first, and those points in them."""
+    values = target.constrain(points)
+    with np.errstate(all="ignore"):
+        suited = target.reparametrised(_fit_parametrisation(target, points))
+    target.ledger.failed_points.clear()  # they were in the old coordinates
+    target.ledger.infinite_points.clear()
+    return suited, suited.unconstrain(values)
+
+
+def _fit_parametrisation(target: Target, points: Array) -> Parametrisation:
+    space: Any = target.space
+    parametrisation, evaluate = target.parametrisation, target.evaluate
+    point, tuned = points[:1], dict(parametrisation)
+    here = evaluate(point)
+
+    def moved(parameter: Parameter, change: Callable[[Array], Array]) -> Array:
+        """The terms, less those here, with each element changed in turn. `change` maps one-hot rows to coordinates."""
+        parts = []
+        for start in range(0, parameter.size, space.chunk):
+            one_hot = np.eye(min(space.chunk, parameter.size - start), parameter.size, start)
+            shifted = np.repeat(point, len(one_hot), axis=0)
+            shifted[:, space.spans[parameter.name]] = change(one_hot.reshape(-1, *parameter.shape)).reshape(
+                one_hot.shape
+            )
+            parts.append(evaluate(shifted) - here)
+        return np.concatenate(parts).reshape(*parameter.shape, 3)
+
+    for parameter, prior, mapped in space.unfold(point, parametrisation):
+        transform, name = parameter.transform, parameter.name
+        if isinstance(transform, Wrapped):
+            tuned[name] = transform.centre_on(space.constrain(points, parametrisation)[name])
+        elif isinstance(transform, Centred):
+            free, changes = space.free(parameter, point), None
+            if target.differentiate and parameter.size > MOST_ONE_BY_ONE:
+                changes = _moved_at_once(point, space.spans[name], target.gradient)
+            if changes is None:
+                changes = np.array([total(moved(parameter, partial(_shifted, free, step))) for step in (-STEP, STEP)])
+            tuned[name] = _scalar_sites(
+                parameter, prior, free, parametrisation[name], changes.reshape(2, *parameter.shape)
+            )
+        elif isinstance(transform, CentredVector):
+            tuned[name] = _vector_sites(parameter, prior, mapped.value, parametrisation[name], moved)
+    return tuned
+
+
+def _shifted(free: Array, step: float, one_hot: Array) -> Array:
+    return free + step * one_hot
+
+
+def _moved_at_once(point: Array, span: slice, slopes: Callable[[Array], tuple[Array, Array]]) -> Array | None:
+    """The change for a step down and up in each element, from gradients, or None if the elements are entangled.
+
+    All move together, each in a random direction. Other elements' moves then cancel in the mean of several trials.
+    """
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (16, point[0, span].size))
+    points = np.repeat(point, 1 + len(signs), axis=0)
+    points[1:, span] += STEP * signs
+    gradients = slopes(points)[1][:, span]
+    bends = (gradients[1:] - gradients[0]) * signs * STEP / 2
+    if not np.median(bends.std(axis=0) / np.abs(bends.mean(axis=0))) < 1:
+        return None
+    return bends.mean(axis=0) + np.array([[-STEP], [STEP]]) * gradients[0]
+
+
+def _scalar_sites(parameter: Any, prior: Any, free: Array, sites: Array, totals: Array) -> Array:
+    """Children keep their coordinates and so follow, which passes their own sites up the hierarchy."""
+    position, standard, log_shrink = parameter.transform.place(prior, free, sites)
+    changes = []
+    for step, change in zip((-STEP, STEP), totals, strict=True):
+        own = prior.standard_log_density(parameter.transform.place(prior, free + step, sites)[1], 0.0)
+        own = own - prior.standard_log_density(standard, 0.0)
+        changes.append(change - own[0])
+    return fit_sites(position[0], (STEP * prior.sigma * np.exp(log_shrink) + 0 * position)[0], *changes)
+
+
+def _vector_sites(parameter: Any, prior: Any, value: Array, sites: Array, moved: Callable[..., Array]) -> Array:
+    step = STEP / np.sqrt(1 / linalg.diagonal(prior.arguments["cov"]) + sites[0] ** 2 + 0 * value)[0]
+    changes = [
+        moved(
+            parameter, lambda one_hot, shift=shift: parameter.transform.inverse(prior, value + shift * one_hot, sites)
+        )
+        for shift in (-step, step)
+    ]
+    return fit_sites(value[0], step, *(change[..., LIKELIHOOD] for change in changes))

@@ -1,0 +1,210 @@
+"""The seam between models and everything that explores them."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.distributions.arguments import ArgumentError
+from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import tolerating_only
+from mcmc_infer.model.solvers import SolverLimitError
+from mcmc_infer.model.space import (
+    JACOBIAN,
+    LIKELIHOOD,
+    Evaluation,
+    Evaluator,
+    Gradient,
+    Parametrisation,
+    PlainCalls,
+    Space,
+    Values,
+    describe_values,
+    total,
+)
+from mcmc_infer.target.boundaries import PENALTIES, Boundaries
+from mcmc_infer.target.ledger import CallLimitError, Ledger
+from mcmc_infer.target.prior_box import PriorBox
+from mcmc_infer.threads import users_blas_threads
+
+# Where no point has worked yet, these end the run at once, and any other exception after that many seconds.
+HOPELESS_ERRORS, PATIENCE = (NameError, AttributeError, ImportError, TypeError, SolverLimitError), 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """An immutable log density on real coordinates, optionally with a gradient.
+
+    Optimisers and samplers see nothing else, and do not know how it is evaluated. Its calls and failures are counted in
+    its `ledger`.
+    """
+
+    space: Space
+    parametrisation: Parametrisation
+    ledger: Ledger
+    plain: PlainCalls  # of the user's own functions, here or on workers
+    trace: Evaluator | None = None  # which stands in for them
+    differentiate: Gradient | None = None
+    threaded: bool = True  # whether a call may hold matrices that are worth several BLAS threads
+    confined: bool = False  # to the ledger's prior box
+    boundaries: Boundaries | None = None
+
+    @classmethod
+    def of(cls, space: Any, plain: PlainCalls | None = None, **ledger: Any) -> "Target":
+        """A space's target by plain calls, in its default parametrisation, with a new ledger of those settings."""
+        return cls(space, space.default_parametrisation(), Ledger(PriorBox(space), **ledger), plain or space)
+
+    def reparametrised(self, parametrisation: Parametrisation) -> "Target":
+        return replace(self, parametrisation=parametrisation)
+
+    def with_boundaries(self, bounds: Array) -> "Target":
+        """The target with hidden `(d, 2)` `bounds` moved out to infinity, and penalties such as -1e10 read as -inf."""
+        return replace(self, boundaries=Boundaries(bounds))
+
+    def within_priors(self, starts: Array) -> "Target":
+        """The target that calls the user's code only where proper priors have mass, or `starts` or the data lead."""
+        if not any(coordinate.proper for coordinate in self.space.coordinates):
+            return self
+        self.ledger.prior_box.include(starts, self.parametrisation)
+        return replace(self, confined=True)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.space.coordinates)
+
+    @cached_property
+    def integer(self) -> Array:
+        """Which coordinates are rounded."""
+        return np.array([coordinate.support.integer for coordinate in self.space.coordinates], dtype=bool)
+
+    def evaluate(self, points: Array) -> Array:
+        """The `(n, 3)` terms at `(n, d)` points. NaN or +inf is a counted failure, and comes back as -inf."""
+        if self.boundaries is None:
+            return self._confine(points, self._evaluate)
+        outer, log_jacobian, _ = self.boundaries.forward(points)
+        terms = np.array(self._confine(outer, self._evaluate))
+        terms[:, JACOBIAN] += log_jacobian.sum(axis=1)
+        terms[[value in PENALTIES for value in terms[:, LIKELIHOOD].tolist()]] = -np.inf
+        return terms
+
+    def log_density(self, points: Array) -> Array:
+        return total(self.evaluate(points))
+
+    def gradient(self, points: Array, jacobian: float = 1.0) -> tuple[Array, Array]:
+        """The terms, and the `(n, d)` gradient of their sum, in which the Jacobian has the weight given."""
+        if self.boundaries is None:
+            return self._confined_gradient(points, jacobian)
+        axes, (outer, log_jacobian, own) = self.boundaries.axes, self.boundaries.forward(points)
+        terms, gradient = map(np.array, self._confined_gradient(outer, jacobian))
+        terms[:, JACOBIAN] += log_jacobian.sum(axis=1)
+        gradient[:, axes] = gradient[:, axes] * np.exp(log_jacobian) + jacobian * own
+        return terms, gradient
+
+    def constrain(self, points: Array) -> Values:
+        """The user's parameters, each `(n, *shape)`."""
+        with self._threads():
+            return (self.trace or self.plain).constrain(self._outer(points), self.parametrisation)
+
+    def unconstrain(self, values: Values) -> Array:
+        points = self.space.unconstrain(values, self.parametrisation)
+        return points if self.boundaries is None else self.boundaries.inverse(points)
+
+    def draw_starts(self, count: int, rng: np.random.Generator) -> Array:
+        return self.space.draw_starts(count, self.parametrisation, rng)
+
+    def describe(self, point: Array) -> str:
+        """A point in the user's parameters, for an error message."""
+        return describe_values({name: value[0] for name, value in self.constrain(point[None]).items()})
+
+    def refuse(self, point: Array, finding: str, fix: str) -> NoReturn:
+        """Raise the user's own exception at a point where the density is not finite, or else a `ModelError`."""
+        point = self._outer(point[None])[0]
+        try:
+            self.raise_exception_at(point)
+        except Exception as error:
+            error.add_note(f"{finding} {fix}")
+            raise
+        raise ModelError(f"{finding} {self.space.explain_failure(point, self.parametrisation)} {fix}")
+
+    def raise_exception_at(self, point: Array) -> None:
+        """Call the user's functions again at one of the ledger's failed points, and let their exception through."""
+        with tolerating_only(ArgumentError), np.errstate(all="ignore"):
+            values, prior, jacobian = self.space.priors(point[None], self.parametrisation)
+        if np.isfinite(prior + jacobian).all():
+            self._call_strictly(values)
+
+    def _outer(self, points: Array) -> Array:
+        return points if self.boundaries is None else self.boundaries.forward(points)[0]
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return users_blas_threads() if self.threaded else nullcontext()
+
+    def _confine(self, points: Array, evaluate: Callable[[Array], Array]) -> Array:
+        if not self.confined:
+            return evaluate(points)
+        return self.ledger.prior_box.confine(points, self.parametrisation, evaluate)
+
+    def _confined_gradient(self, points: Array, jacobian: float) -> tuple[Array, Array]:
+        if not self.confined:
+            return self._gradient(points, jacobian)
+        joined = self._confine(points, lambda inside: np.hstack(self._gradient(inside, jacobian)))
+        return joined[:, :3], joined[:, 3:]
+
+    def _evaluate(self, points: Array) -> Array:
+        ledger, trace, parametrisation = self.ledger, self.trace, self.parametrisation
+        ledger.reserve(len(points))
+        with self._threads():
+            if trace is None:
+                terms = self._record(points, self.plain.evaluate(points, parametrisation))
+                ledger.on_plain_terms(points, terms, parametrisation)
+                return terms
+            (evaluation,) = ledger.recall(
+                lambda: (trace.evaluate(points, parametrisation),), points, *parametrisation.values()
+            )
+        return self._record(points, evaluation)
+
+    def _gradient(self, points: Array, jacobian: float) -> tuple[Array, Array]:
+        if self.differentiate is None:
+            raise TypeError("This target has no gradient. A sampler asks for one with needs_gradient = True.")
+        self.ledger.reserve(len(points))
+        compute = partial(self.differentiate, points, self.parametrisation, jacobian)
+        with self._threads():
+            evaluation, gradient = self.ledger.recall(compute, points, *self.parametrisation.values(), jacobian)
+        return self._record(points, evaluation), gradient
+
+    def _record(self, points: Array, evaluation: Evaluation) -> Array:
+        ledger = self.ledger
+        terms, failed = ledger.enter(points, evaluation)
+        if ledger.working is None and (finite := np.isfinite(terms).all(axis=1)).any():
+            ledger.working = self.space.constrain(points[finite][:1], self.parametrisation)
+        if failed is not None:
+            self._vet_failures(points, failed)
+        return terms
+
+    def _vet_failures(self, points: Array, failed: Array) -> None:
+        """Raise an exception that has nothing to do with the point: a typing error, or a simulator that has broken."""
+        if self.ledger.working is None:
+            try:
+                self.raise_exception_at(points[failed][0])
+            except Exception as error:
+                impatient = time.monotonic() > self.ledger.began + PATIENCE
+                if impatient or isinstance(error, (*HOPELESS_ERRORS, CallLimitError)):
+                    error.add_note("No point tried so far has worked. If some would, pass one as initial=.")
+                    raise
+        elif failed[-1] and self.trace is None:
+            self._call_strictly(self.ledger.working)
+
+    def _call_strictly(self, values: Values) -> None:
+        self.ledger.reserve(1)
+        self.ledger.calls += 1
+        self.plain.share(_evaluate_strictly, values)
+
+
+def _evaluate_strictly(space: Any, values: Values) -> Evaluation:
+    with tolerating_only(ArgumentError):
+        return space.evaluate_values(values)

@@ -1,0 +1,240 @@
+"""Evaluators that run a model's trace, and have been held against its plain calls."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.costs import MOST_JAX_OPERATIONS, Compiler, choose_compiler
+from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.recording import Function, record
+from mcmc_infer.compiler.replay import Replay
+from mcmc_infer.model.space import Evaluation, Parametrisation, Values
+from mcmc_infer.target.inspection import TraceReport, explain, inspect_trace
+from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier
+
+CHECKED_POINTS = 16
+COMPILED_VALUES = 8  # parameters, from which their transforms are worth compiling too
+
+
+class TracedEvaluator:
+    """What the two evaluators share. `setup_calls` counts the likelihood calls made to build and verify one."""
+
+    def __init__(self, space: Any, report: TraceReport, terms: Callable[[Array, Parametrisation], Array]) -> None:
+        self.space = space
+        self.report = report
+        self.setup_calls = 0
+        self._terms = terms
+        self.solves_ode = report.program is not None and report.program.solves_ode
+        self._constrain: Callable[[Array, Parametrisation], Values] | None = None
+
+    @property
+    def way(self) -> str:
+        return "replayed in NumPy"
+
+    def evaluate(self, points: Array, parametrisation: Parametrisation) -> Evaluation:
+        """The terms at `(n, d)` points, each counted as a call."""
+        return self._settle(points, parametrisation, self._terms(points, parametrisation))
+
+    def constrain(self, points: Array, parametrisation: Parametrisation) -> Values:
+        """The user's parameters. The likelihood plays no part, so this is traced whatever evaluates that."""
+        if len(points) < 16:
+            return self.space.constrain(points, parametrisation)
+        return self._traced_values(points, parametrisation)
+
+    def verify(self, points: Array, parametrisation: Parametrisation, at_draws: bool = True) -> int:
+        """Raise `TraceError` unless plain calls agree at up to 16 of the points. Returns the plain calls made."""
+        with self._verifier(parametrisation, at_draws) as verifier:
+            points = points[_spread(len(points))]
+            self._check(verifier, points)
+            if self._constrain is not None:
+                verifier.check_values(points, self._constrain(points, parametrisation))
+        return verifier.calls
+
+    def verify_far(self, draws: Array, far: Array, parametrisation: Parametrisation) -> int:
+        """As `verify`, at `far` points, since a wrong trace puts its `draws` where it happens to be right."""
+        with self._verifier(parametrisation, True) as verifier:
+            height = np.fmax.reduce(self._terms(draws[_spread(len(draws))], parametrisation).sum(axis=1))
+            terms = self._terms(far, parametrisation)
+            far, terms = far[~_failed(terms)], terms[~_failed(terms)]
+            verifier.check_far_terms(far, terms, verifier.plain(far), float(height))
+        return verifier.calls
+
+    @contextmanager
+    def _verifier(self, parametrisation: Parametrisation, at_draws: bool) -> Iterator[Verifier]:
+        program = self.report.program
+        verifier = (SolverVerifier if program and program.tape.approximate else Verifier)(
+            self.space, parametrisation, at_draws
+        )
+        try:
+            yield verifier
+        except TraceError as error:
+            error.calls = verifier.calls
+            raise
+
+    def _traced_values(self, points: Array, parametrisation: Parametrisation) -> Values:
+        if self._constrain is None:
+            self._constrain = self._trace_values(points[0], parametrisation)
+            sample = points[_spread(len(points))]
+            Verifier(self.space, parametrisation).check_values(sample, self._constrain(sample, parametrisation))
+        return self._constrain(points, parametrisation)
+
+    def _check(self, verifier: Verifier, points: Array) -> None:
+        self._check_terms(verifier, points, self._terms(points, verifier.parametrisation))
+
+    def _check_terms(self, verifier: Verifier, points: Array, terms: Array) -> None:
+        expected = verifier.plain(points)
+        failed = _failed(terms)
+        if failed.all() and np.isfinite(expected).all(axis=1).any():
+            cause = "the ODE is too stiff for the trace" if self.solves_ode else "the trace gives NaN"
+            raise TraceError(f"{cause} where plain calls succeed, as at {verifier.describe(points[0])}.")
+        verifier.check_terms(points[~failed], terms[~failed], expected[~failed])
+
+    def _settle(self, points: Array, parametrisation: Parametrisation, terms: Array) -> Evaluation:
+        """Where the trace fails, a plain call decides: it may raise, or catch its own exception and go on."""
+        if np.isfinite(terms).all():
+            return Evaluation(terms, len(points))
+        failed = _failed(terms) & np.isfinite(points).all(axis=1)
+        if self.solves_ode:  # a plain call is dear at wild points, so only an alarm, which spoils every term, gets one
+            failed &= np.isnan(terms).all(axis=1)
+        if failed.any():
+            terms[failed] = self.space.evaluate(points[failed], parametrisation).terms
+        return Evaluation(terms, len(points))
+
+    def _runner(self, program: Program) -> Callable[[Array, Parametrisation], Array]:
+        return Replay(program)
+
+    def _trace_values(
+        self, point: Array, parametrisation: Parametrisation
+    ) -> Callable[[Array, Parametrisation], Values]:
+        examples = self.space.constrain(point[None], parametrisation)
+        try:
+            program = record(lambda *args: [*map(self.space.trace_values(*args).get, examples)], point, parametrisation)
+        except Exception:  # priors in jax.numpy
+            return self.space.constrain
+        replay, ends = self._runner(program), np.cumsum([value.size for value in examples.values()])
+
+        def constrain(points: Array, parametrisation: Parametrisation) -> Values:
+            joined = replay(points, parametrisation)
+            if np.isnan(joined).any():
+                return self.space.constrain(points, parametrisation)
+            parts = zip(examples.items(), np.split(joined, ends[:-1], axis=1), strict=True)
+            return {name: part.reshape(-1, *like.shape[1:]).astype(like.dtype) for (name, like), part in parts}
+
+        return constrain
+
+
+class Compiled(TracedEvaluator):
+    """A compiled trace, with its gradient. Each of the two compiles when it is first used."""
+
+    def __init__(self, space: Any, report: TraceReport, compiler: Compiler, differentiable: bool) -> None:
+        start = time.perf_counter()
+        self._compilation = start_compiler(compiler, space.trace_terms, report.program)
+        self._values: Any = None
+        self._compilation.seconds += time.perf_counter() - start
+        super().__init__(space, report, self._compilation.values)
+        self.differentiable = differentiable
+
+    @property
+    def way(self) -> str:
+        return f"compiled by {self._compilation.name}"
+
+    @property
+    def compile_seconds(self) -> float:
+        """Wall time spent importing the compiler and compiling so far. For reports only."""
+        return self._compilation.seconds + (self._values.seconds if self._values else 0.0)
+
+    def gradient(
+        self, points: Array, parametrisation: Parametrisation, jacobian: float = 1.0
+    ) -> tuple[Evaluation, Array]:
+        """The terms, and the `(n, d)` gradient of their sum, in which the Jacobian has the weight given."""
+        assert self.differentiable
+        joined = self._compilation.gradient(points, parametrisation, jacobian)
+        return self._settle(points, parametrisation, joined[:, :3]), joined[:, 3:]
+
+    def _runner(self, program: Program) -> Callable[[Array, Parametrisation], Array]:
+        if self._compilation.name != "LLVM" or program.point.size < COMPILED_VALUES:
+            return Replay(program)
+        self._values = start_compiler("LLVM", self.space.trace_values, program)
+        return self._values.values
+
+    def _check(self, verifier: Verifier, points: Array) -> None:
+        if self.report.uses_jax and verifier.at_draws:  # an index may move with a parameter
+            from mcmc_infer.compiler.jax_indices import check_indices
+
+            verifier.calls += check_indices(self.space, points, verifier.parametrisation)
+        try:
+            if not self.differentiable:
+                return super()._check(verifier, points)
+            joined = self._compilation.gradient(points, verifier.parametrisation, 1.0)
+        except TraceError:
+            raise
+        except Exception as error:
+            raise TraceError(str(explain(error))) from error
+        self._check_terms(verifier, points, joined[:, :3])
+        return verifier.check_gradient(points, joined[:, :3], joined[:, 3:], "the traced gradient")
+
+
+def start_compiler(compiler: Compiler, function: Function, program: Program | None) -> Any:
+    """An object with `values`, `gradient`, `name` and `seconds`. Only now is the compiler imported."""
+    if compiler == "JAX" or program is None:
+        from mcmc_infer.compiler.jax_compiler import JaxCompilation
+
+        return JaxCompilation(function, program)
+    from mcmc_infer.compiler.native.compiler import NativeCompilation
+
+    return NativeCompilation(program)
+
+
+def _failed(terms: Array) -> Any:
+    return ~np.isfinite(terms).all(axis=1) & ~np.isneginf(terms).any(axis=1)
+
+
+def _spread(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, CHECKED_POINTS)).astype(int)
+
+
+def replay_space(
+    space: Any, points: Array, parametrisation: Parametrisation, report: TraceReport | None = None
+) -> TracedEvaluator:
+    """An evaluator that replays the trace on NumPy batches, verified at `(n, d)` points. Raises `TraceError`.
+
+    Without a `report`, the first point is recorded, and its density must be finite.
+    """
+    found = report or inspect_trace(space, points[0], parametrisation)
+    if found.program is None:
+        raise TraceError(str(found.obstacle or "a model in jax.numpy can only be compiled."))
+    evaluator = TracedEvaluator(space, found, Replay(found.program))
+    evaluator.setup_calls = evaluator.verify(points, parametrisation, at_draws=False) + (0 if report else found.calls)
+    return evaluator
+
+
+def compile_space(
+    space: Any,
+    points: Array,
+    parametrisation: Parametrisation,
+    report: TraceReport | None = None,
+    *,
+    gradient: bool = True,
+    compiler: Compiler | None = None,
+) -> Compiled:
+    """As `replay_space`, but compiled, and with a verified gradient unless `gradient` is false."""
+    found = report or inspect_trace(space, points[0], parametrisation)
+    if obstacle := found.gradient_obstacle if gradient else found.obstacle:
+        raise TraceError(str(obstacle))
+    compiler = compiler or choose_compiler(found.program, gradient)
+    if compiler == "JAX" and found.program and (length := len(found.program.steps)) > MOST_JAX_OPERATIONS:
+        raise TraceError(
+            f"this gradient needs JAX, which compiles at most {MOST_JAX_OPERATIONS:,} operations, and one evaluation "
+            f"takes {length:,}. Replace Python loops by operations on whole arrays, or by jax.lax.scan."
+        )
+    try:
+        evaluator = Compiled(space, found, compiler, gradient)
+    except ImportError as error:
+        raise TraceError(f"{error.name} is not installed: run `pip install {error.name}`.") from error
+    calls = evaluator.verify(points, parametrisation, at_draws=False)
+    evaluator.setup_calls = calls + (0 if report else found.calls) + found.uses_jax
+    return evaluator

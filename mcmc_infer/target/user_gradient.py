@@ -1,0 +1,166 @@
+"""A gradient that the user wrote for the likelihood, carried through the priors and transforms by the chain rule."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.costs import choose_compiler
+from mcmc_infer.compiler.recording import record
+from mcmc_infer.distributions.numerics import row_sums
+from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import tolerating_only
+from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
+from mcmc_infer.model.likelihood import LogDensity
+from mcmc_infer.model.space import Evaluation, Parametrisation, PlainCalls, Values
+from mcmc_infer.target.traced import start_compiler
+from mcmc_infer.target.verification import TraceError, Verifier
+
+# Up to here, differences of the priors in one NumPy batch cost less than compiling would.
+MOST_DIFFERENCED = 16
+STEP = 1e-5
+
+
+class _Slopes:
+    def __init__(self, model: Any) -> None:
+        self.model = proxy(model)
+        self.by_vector = isinstance(self.model.likelihood, LogDensity)
+        names, inputs = (["theta"], None) if self.by_vector else (self.model.shapes, self.model.inputs)
+        self.function = UserFunction(self.model.gradient, "gradient", names, inputs, self.model.vectorized)
+        self.width = sum(map(math.prod, self.model.shapes.values()))
+
+    def __call__(self, values: Values) -> Array:
+        """The user's gradient at each point, flattened in the order of the parameters."""
+        count = batch_size(values)
+        arguments = self.model.likelihood.vector(values) if self.by_vector else values
+        if self.model.vectorized:
+            return self._flatten(self.function.whole(arguments), (count,))
+        return np.array(self.function.each(arguments, count, self._flatten, np.full(self.width, np.nan)))
+
+    def _flatten(self, result: Any, batch: tuple[int, ...] = ()) -> Array:
+        shapes = {"theta": (self.width,)} if self.by_vector else self.model.shapes
+        if not isinstance(result, Mapping) or self.by_vector:
+            if len(shapes) > 1:
+                raise ModelError(f"gradient must return a dict by parameter name, not a {type(result).__name__}.")
+            result = dict.fromkeys(shapes, result)
+        given = {find_name(name, shapes, "gradient returned"): slope for name, slope in result.items()}
+        parts = []
+        for name, shape in shapes.items():
+            if name not in given and name in self.model.likelihood.function.names:
+                raise ModelError(f"gradient returned nothing for {name!r}, which the likelihood reads.")
+            slope = np.asarray(given.get(name, np.zeros(batch + shape)), dtype=float)
+            if slope.shape != batch + shape and not slope.size == math.prod(batch + shape) == 1:
+                raise ModelError(f"gradient returned shape {slope.shape} for {name!r}, not {batch + shape}.")
+            parts.append(slope.reshape(*batch, -1))
+        return np.concatenate(parts, axis=-1)
+
+
+_readers: WeakKeyDictionary[Any, _Slopes] = WeakKeyDictionary()  # reading a signature costs more than a cheap call
+
+
+def evaluate_slopes(space: Any, values: Values) -> Evaluation:
+    """The user's gradient in place of terms, with bits that do not depend on how the batch was shared out."""
+    if space not in _readers:
+        _readers[space] = _Slopes(space.model)
+    count = batch_size(values)
+    size = space.granule if space.model.vectorized else count
+    with np.errstate(all="ignore"):
+        parts = [_readers[space](take(values, slice(at, at + size))) for at in range(0, count, size)]
+    return Evaluation(np.concatenate(parts), 0)
+
+
+class UserGradient:
+    """Offers `gradient` for a model with `gradient=`. One call of the likelihood and one of that count as one."""
+
+    way = "from the user"
+
+    def __init__(
+        self, space: Any, point: Array, parametrisation: Parametrisation, plain: PlainCalls | None = None
+    ) -> None:
+        self.space, self.model = space, space.model
+        self.setup_calls = 0
+        self.plain = plain or space
+        self.width = sum(map(math.prod, self.model.shapes.values()))
+        self._compilation = self._compile(point, parametrisation) if len(point) > MOST_DIFFERENCED else None
+
+    def gradient(
+        self, points: Array, parametrisation: Parametrisation, jacobian: float = 1.0
+    ) -> tuple[Evaluation, Array]:
+        """The terms, and the `(n, d)` gradient of their sum, in which the Jacobian has the weight given."""
+        evaluation = self.plain.evaluate(points, parametrisation)
+        live = np.isfinite(evaluation.terms).all(axis=1)
+        gradients = np.zeros(points.shape)
+        if live.any():
+            with np.errstate(all="ignore"):
+                slopes = self.plain.share(evaluate_slopes, self.space.constrain(points[live], parametrisation)).terms
+                if self._compilation is None:
+                    gradients[live] = [
+                        self._differences(*both, parametrisation, jacobian)
+                        for both in zip(points[live], slopes, strict=True)
+                    ]
+                else:
+                    joined = self._compilation.gradient(np.hstack([points[live], slopes]), parametrisation, jacobian)
+                    gradients[live] = joined[:, 3 : 3 + points.shape[1]]
+        return evaluation, gradients
+
+    def verify(self, points: Array, parametrisation: Parametrisation) -> int:
+        """Raise `ModelError` unless differences of the log density agree. Returns the likelihood calls made."""
+        points = points[np.linspace(0, len(points) - 1, min(len(points), 8)).astype(int)]
+        with tolerating_only():
+            evaluate_slopes(self.space, self.space.constrain(points[:1], parametrisation))
+        evaluation, gradients = self.gradient(points, parametrisation)
+        verifier = Verifier(self.space, parametrisation)
+        try:
+            verifier.check_gradient(points, evaluation.terms, gradients, "The gradient given")
+        except TraceError as error:  # the user's own fault, so not one to fall back from
+            raise ModelError(f"{error} Correct it, or leave gradient= out.") from None
+        return evaluation.calls + verifier.calls
+
+    def _linearised(self, extended: Any, parametrisation: Any) -> tuple[Any, Any, Any]:
+        """The terms of a point followed by slopes, with the likelihood replaced by its tangent plane."""
+        values, prior, jacobian = self.space.trace_prior(extended[: -self.width], parametrisation)
+        flat = np.concatenate([np.ravel(values[name]) for name in self.model.shapes])
+        return prior, np.sum(flat * extended[-self.width :]), jacobian
+
+    def _compile(self, point: Array, parametrisation: Parametrisation) -> Any:
+        """None where the priors cannot be traced, or no compiler is installed."""
+        try:
+            program = record(self._linearised, np.append(point, np.zeros(self.width)), parametrisation)
+        except Exception:
+            return None
+        with contextlib.suppress(ImportError):
+            if not self.model.jeffreys:
+                return start_compiler(choose_compiler(program, gradient=True), self._linearised, program)
+        return None
+
+    def _differences(self, point: Array, slopes: Array, parametrisation: Parametrisation, weight: float) -> Array:
+        """Central differences of the priors and transforms alone. The likelihood is never called."""
+        count = len(point)
+        steps = np.diag(np.maximum(STEP, 1e-8 * np.abs(point)))
+        around = np.concatenate([point + steps, point - steps])
+        values, prior, jacobian = self.space.priors(around, parametrisation)
+        total = np.zeros(2 * count) + prior + weight * jacobian
+        if self.model.log_prior is not None:
+            total += self.model.log_prior.total(values)
+        if self.model.jeffreys is not None:
+            total += self.model.jeffreys.log_density(values)[0]
+        up, down = take(values, slice(count)), take(values, slice(count, None))
+        moves = np.hstack([(up[name] - down[name]).reshape(count, -1) for name in self.model.shapes])
+        rise = total[:count] - total[count:] + row_sums(moves * slopes)
+        return rise / np.diagonal(around[:count] - around[count:])
+
+
+def user_gradient(
+    space: Any, points: Array, parametrisation: Parametrisation, plain: PlainCalls | None = None
+) -> UserGradient:
+    """The model's own gradient, checked at `(n, d)` points. A wrong one raises `ModelError`.
+
+    It is called wherever `plain` makes its calls.
+    """
+    gradient = UserGradient(space, points[0], parametrisation, plain)
+    gradient.setup_calls = gradient.verify(points, parametrisation)
+    return gradient

@@ -1,0 +1,160 @@
+"""SciPy's ODE solvers inside a model."""
+
+import numpy as np
+import pytest
+import scipy.integrate
+from scipy import integrate
+from scipy.integrate import odeint, solve_ivp
+
+import mcmc_infer as mi
+from mcmc_infer.target.inspection import inspect_trace
+from mcmc_infer.target.traced import compile_space, replay_space
+from mcmc_infer.target.verification import TraceError
+from tests.agreement import assert_agrees
+from tests.compiler.toy import points
+
+TIMES = np.linspace(0, 8, 17)
+MIXING = np.array([[-0.5, 0.2], [0.4, -0.3]])
+
+
+def pendulum(t, y, a, b):
+    return np.array([y[1], -np.exp(a) * np.sin(y[0]) - 0.1 * y[1] + b * np.cos(t)])
+
+
+def filled(y, t, a, b):
+    rates = np.zeros(2)
+    rates[0] = np.where(t < 3, b, 0.0) - y[0] ** 2 * np.exp(a) / (1 + y[0] ** 2)
+    rates[1] = (MIXING @ y)[1]
+    return rates
+
+
+def forced(t, y, a, b):
+    return [np.interp(t, TIMES[2:], np.sin(TIMES[2:])) * b - max(y[0], 0.5) * np.exp(a) + (t % 3.3) + t // 5.1]
+
+
+def checked(a, b):
+    solution = solve_ivp(pendulum, (0, 8), [1, b], t_eval=TIMES, args=(a, b))
+    return solution["y"][0] + solution.t if solution.success and "success" in solution.message else None
+
+
+def in_two_parts(a, b, kept=False):
+    rates = np.zeros(2)
+
+    def fill(y, t):
+        rates[0], rates[1] = y[1], -np.exp(a) * y[0]
+        return rates
+
+    first = odeint(fill, [1, b], TIMES[:9])
+    return np.append(first[:, 0], odeint(fill, first[-1], TIMES[8:])[1:, 0]) + (rates[0] if kept else 0)
+
+
+SAME_METHOD = [
+    checked,
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b), dense_output=True).sol(TIMES)[0],
+    # Ten steps of 0.1 fall short of the end by one rounding.
+    lambda a, b: solve_ivp(lambda t, y: a * y, (0, 1), [b], t_eval=TIMES / 8, max_step=0.1, first_step=0.1).y[0],
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], t_eval=TIMES, args=(a, b)).y[0],
+    lambda a, b: integrate.solve_ivp(lambda t, y: -np.exp(a) * y, [-1, 9], [b], t_eval=TIMES, rtol=1e-8).y[0],
+    lambda a, b: solve_ivp(pendulum, (0, 8), (0.5, 0), "RK45", TIMES, args=(a, b), max_step=0.1, atol=[1, 1e-9]).y[1],
+    lambda a, b: solve_ivp(pendulum, (0, 99), [1, 0], t_eval=TIMES * np.exp(b), args=(a, b), first_step=0.01).y[0],
+]
+OTHER_METHOD = [
+    in_two_parts,
+    lambda a, b: odeint(filled, [2, 1], TIMES, (a, b))[:, 1],
+    lambda a, b: scipy.integrate.odeint(pendulum, [b, 0], TIMES, args=(a, b), tfirst=True, full_output=True)[0][:, 0],
+    lambda a, b: odeint(lambda y, t: b - np.exp(a) * y, 1.0, TIMES).ravel(),
+    lambda a, b: solve_ivp(pendulum, (0, 8), [1, 0], "LSODA", TIMES, args=(a, b), rtol=1e-9, atol=1e-9).y[0],
+]
+# Jumps in the rates magnify rounding.
+JUMPING = (lambda a, b: solve_ivp(forced, (0, 8), [1], t_eval=TIMES, args=(a, b)).y[0], 1e-7)
+
+
+def space_of(curve):
+    priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
+    return mi.Model(priors, likelihood=lambda a, b: mi.Normal(curve(a, b), 1), data=np.cos(TIMES)).space
+
+
+@pytest.mark.parametrize(
+    ("curve", "tolerance"),
+    [*[(curve, 1e-9) for curve in SAME_METHOD], *[(curve, 1e-4) for curve in OTHER_METHOD], JUMPING],
+)
+def test_the_trace_follows_scipy(curve, tolerance):
+    space, at = space_of(curve), 0.3 * points(21, 2)
+    evaluator = compile_space(space, at[:2], {}, gradient=False)
+    np.testing.assert_allclose(evaluator._terms(at, {}), space.evaluate(at, {}).terms, rtol=tolerance)
+    assert curve.__globals__["odeint"] is scipy.integrate.odeint
+
+
+def test_a_plain_call_decides_where_the_equation_is_stiff():
+    space = space_of(lambda a, b: odeint(lambda y, t: np.exp(a) * (np.cos(t) - y), b, TIMES)[:, 0])
+    at = np.array([[0.0, 1.0], [16.0, 1.0]])
+    evaluator = replay_space(space, at[:1], {})
+    assert np.isnan(evaluator._terms(at, {})[:, 1]).tolist() == [False, True]
+    np.testing.assert_allclose(evaluator.evaluate(at, {}).terms, space.evaluate(at, {}).terms, rtol=1e-6)
+
+
+def test_a_rough_solver_is_not_stood_in_for():
+    space = space_of(lambda a, b: 30 * odeint(pendulum, [1, b], TIMES, (a, b), tfirst=True, rtol=0.003)[:, 0])
+    at = 0.3 * points(16, 2)
+    with pytest.raises(TraceError, match="lower its rtol"):
+        replay_space(space, at, {}).verify(at, {})
+
+
+@pytest.mark.parametrize(
+    ("curve", "reason"),
+    [
+        (lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b)).y[0, -1], "t_eval=None"),
+        (lambda a, b: odeint(lambda y, t: a * scipy.special.erf(y), b, TIMES)[:, 0], "use erf"),
+        (lambda a, b: odeint(lambda y, t: a if t < 1 else b, 0, TIMES)[:, 0], "Python's if"),
+    ],
+)
+def test_what_cannot_be_followed_is_named(curve, reason):
+    obstacle = inspect_trace(space_of(curve), np.ones(2), {}).obstacle
+    assert reason in obstacle.reason and obstacle.file == __file__
+
+
+def test_a_value_left_behind_by_the_rates_is_refused():
+    obstacle = inspect_trace(space_of(lambda a, b: in_two_parts(a, b, kept=True)), np.ones(2), {}).obstacle
+    assert "leave a value behind" in obstacle.reason
+
+
+def test_a_fit_matches_the_closed_form_and_hmc_is_refused():
+    y = 2 * np.exp(-0.5 * TIMES) + 0.1 * points(1, 17)[0]
+    solved = mi.Model(
+        {"start": mi.Flat()},
+        likelihood=lambda start: mi.Normal(odeint(lambda z, t: -0.5 * z, start, TIMES)[:, 0], 0.1),
+        data=y,
+    )
+    fit, decay = mi.sample(solved, seed=1), np.exp(-0.5 * TIMES)
+    assert fit.record.evaluation.startswith("a trace")
+    assert_agrees(fit, "start", decay @ y / (decay @ decay))
+    with pytest.raises(mi.ModelError, match="ODE solver gives no gradient"):
+        mi.sample(solved, "hmc", seed=1)
+
+
+def test_a_fit_by_another_solver_can_be_built_on_and_loaded(tmp_path):
+    def level(rate):
+        return odeint(lambda z, t: -rate * z, 50.0, TIMES, rtol=1e-4)[:, 0]
+
+    y = 50 * np.exp(-0.5 * TIMES) + 0.1 * points(1, 17)[0]
+    model = mi.Model({"rate": mi.Gamma(2, rate=2)}, likelihood=lambda rate: mi.Normal(level(rate), 0.1), data=y)
+    fit = mi.sample(model, seed=1)
+    assert "closer ODE solver" in fit.report()
+    fit.save(tmp_path / "fit.nc")
+    closed = mi.Model(
+        {"rate": mi.Gamma(2, rate=2)}, likelihood=lambda rate: mi.Normal(50 * np.exp(-rate * TIMES), 0.1), data=y
+    )
+    found = mi.evidence(mi.load(tmp_path / "fit.nc", model))
+    assert found.log_value == pytest.approx(mi.exact_posterior(closed).log_evidence, abs=0.1)
+
+
+def test_a_stopped_run_resumes_to_the_same_draws(tmp_path):
+    priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
+    curve = OTHER_METHOD[0]
+    model = mi.Model(priors, likelihood=lambda a, b: mi.Normal(curve(a, b), 1), data=np.cos(TIMES))
+    whole = mi.sample(model, seed=1)
+    with pytest.raises(mi.ConvergenceError):
+        mi.sample(model, seed=1, max_calls=whole.calls - 1200, checkpoint=tmp_path / "run")
+    resumed = mi.sample(model, seed=1, checkpoint=tmp_path / "run")
+    assert resumed.record.evaluation.startswith("a trace")
+    np.testing.assert_array_equal(resumed.draws["a"], whole.draws["a"])

@@ -1,0 +1,138 @@
+"""Arrays that are built from parameters, whole or element by element."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mcmc_infer as mi
+from mcmc_infer.compiler.recording import record
+from mcmc_infer.compiler.replay import Replay
+from mcmc_infer.target.inspection import inspect_trace
+from mcmc_infer.target.traced import compile_space
+from tests.compiler.toy import each_evaluator, points
+
+
+def decay(a, b, length):
+    level = np.empty(length)
+    level[0], earlier = 1.0, level[:-1]
+    for t in range(1, length):
+        level[t] = np.tanh(a) * level[t - 1] + b
+    level[0] += earlier[-1]
+    return level
+
+
+def rows(a, b, length):
+    state = np.zeros((length, 2))
+    state[0] = a, b
+    for t in range(1, length):
+        state[t] = 0.5 * state[t - 1, ::-1]
+        state[t, 0] += a
+    return state.sum(axis=1)
+
+
+def listed(a, b, length):
+    pair = np.array([a, 1.0])
+    alias, copy = np.asarray(pair), np.array(pair, dtype=float)
+    alias[1] = b
+    return np.asarray([pair @ copy * t for t in np.array(range(length))])
+
+
+def viewed(a, b, length):
+    grid = np.full((2, 3), a)
+    column, flipped, copied = grid[:, 1], grid[::-1].T, grid.T.reshape(-1)
+    flipped[1:][0] = b, a * b
+    grid[[0, -1], [2, 0]] += column
+    copied[0] = 7.0
+    column *= 2
+    return grid.ravel() + copied + flipped.ravel()
+
+
+def in_lists(a, b, length):
+    return np.tile(np.diag([a, 1.0]) @ np.exp([a, b]), 3) + np.sum([a * t for t in range(3)]) + np.max([a, b, 0])
+
+
+def clipped(a, b, length):
+    return np.array([max(a, 0.1 * t, b) + min(x * t for x in (a, b)) + max([1, -t], key=abs) for t in range(length)])
+
+
+class Growth:
+    def __init__(self, start):
+        self.start = start
+
+    def pair(self, a, b):
+        return np.array([a + self.start, b])
+
+    def curve(self, a, b, length):
+        return np.tile(self.pair(a, b), length // 2)
+
+
+GROWTH = Growth(0.5)
+
+
+def held(a, b, length):
+    return GROWTH.curve(a, b, length)
+
+
+def space_of(fill, length):
+    priors = {"a": mi.Normal(0, 1), "b": mi.Normal(0, 1)}
+    y = points(1, length)[0]
+    return mi.Model(priors, likelihood=lambda b, a, y: mi.Normal(fill(a, b, len(y)), 1), inputs={"y": y}, data=y).space
+
+
+@each_evaluator
+@pytest.mark.parametrize("fill", [decay, rows, listed, viewed, in_lists, clipped, held, GROWTH.curve])
+def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
+    space, at = space_of(fill, 6), points(20, 2)
+    np.testing.assert_allclose(build(space, at[:4], {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
+    assert fill.__globals__["np"] is np and type(fill(0.1, 0.2, 3)) is np.ndarray
+
+
+@pytest.mark.parametrize("fill", [decay, rows])
+def test_filling_costs_in_proportion_to_length(fill):
+    short, long = (inspect_trace(space_of(fill, length), np.ones(2), {}) for length in (50, 500))
+    assert long.calls == 2 and 0 < long.program.elements < 11 * short.program.elements
+
+
+KEYS = [0, -1, np.s_[1:], np.s_[::-1], np.s_[..., 0], np.s_[..., ::2], [0, 0, -1], None, np.s_[:0]]
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(KEYS), st.integers(0, 5)), max_size=12))
+def test_writes_reach_the_same_views_as_in_numpy(steps):
+    def shuffle(x, _=None):
+        arrays = [x.reshape(3, 4) * 2]
+        for number, (which, key, action) in enumerate(steps):
+            array = arrays[which % len(arrays)]
+            if not array.ndim or not array.size:
+                continue
+            if action < 3:
+                arrays.append([array[key], array.T, array.reshape(-1)][action])
+            elif action == 3:
+                array[key] = x[number]
+            else:
+                array[key] += x[number] if action == 4 else np.sum(array)
+        return [np.concatenate([np.ravel(array) for array in arrays])]
+
+    at = points(2, 12)
+    np.testing.assert_allclose(Replay(record(shuffle, at[0], {}))(at, {})[1], shuffle(at[1])[0])
+
+
+def test_a_long_chain_of_rearrangements_is_compiled():
+    def rolled(a, b, length):
+        x = np.array([a, b, a * b])
+        for _ in range(1201):
+            x = np.roll(x, 1)
+        return x
+
+    space, at = space_of(rolled, 3), points(2, 2)
+    np.testing.assert_allclose(compile_space(space, at, {}).evaluate(at, {}).terms, space.evaluate(at, {}).terms)
+
+
+def test_the_obstacle_is_the_one_beyond_the_assignment():
+    def branching(a, b, length):
+        level = np.zeros(length)
+        level[0] = a
+        return level if b > 0 else -level
+
+    assert "if b > 0" in inspect_trace(space_of(branching, 3), np.ones(2), {}).obstacle.source
