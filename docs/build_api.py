@@ -61,7 +61,7 @@ def sections() -> dict[str, dict[str, Any]]:
     named |= {f"plot.{name}": getattr(mi.plot, name) for name in mi.plot.__all__}
     # Functions come before the types that they return, and a base class before its families.
     for name in sorted(named, key=lambda name: (inspect.isclass(named[name]), name != "Distribution", name)):
-        found[TITLES[named[name].__module__.split(".")[1]]][name] = named[name]
+        found[TITLES[named[name].__module__.split(".")[1].replace("explore", "optimize")]][name] = named[name]
     results = {"Check.rows[i]" if one is CheckedFigure else one.__name__: one for one in RESULTS}
     return found | {"Other results": results}
 

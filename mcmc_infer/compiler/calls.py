@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.compiler import advice, operands
+from mcmc_infer.compiler.hooks import is_jax_tracer
 from mcmc_infer.compiler.operands import DTYPES, is_pandas, is_series, leaves
 from mcmc_infer.compiler.traced import ALIASING, IMPLEMENTATIONS, Traced, implements
-from mcmc_infer.distributions.arguments import is_jax_tracer
 
 SETTINGS = frozenset({float, int, bool, str, slice, range, type(None)})
 # These return a Series with the labels that they were given.

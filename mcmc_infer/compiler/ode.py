@@ -13,8 +13,8 @@ import numpy as np
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.graph import Node, Rule, descendants, rewrite
 from mcmc_infer.compiler.native.expand import expand_functions, expand_products, expand_tables
+from mcmc_infer.compiler.solver_settings import ODEINT_TOLERANCE, SOLVER_SETTINGS
 from mcmc_infer.compiler.traced import Traced, find_traced
-from mcmc_infer.model.solvers import ODEINT_TOLERANCE, SOLVER_SETTINGS
 
 # After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
 MOST_TRIES, TRIES_A_TIME = 3_000, 10

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.compiler.graph import Tape, ancestry
+from mcmc_infer.compiler.hooks import ADOPT_TRACER, STAND_IN, jax_is_loaded
 from mcmc_infer.compiler.primitives import Primitives
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.stand_ins import Rebinder
 from mcmc_infer.compiler.traced import Traced
-from mcmc_infer.distributions.arguments import ADOPT_TRACER
-from mcmc_infer.model.functions import STAND_IN, jax_is_loaded
 
 # (point, tuning) -> some numbers or arrays
 Function = Callable[[Any, Any], Sequence[Any]]

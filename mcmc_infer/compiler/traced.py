@@ -11,8 +11,8 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.compiler import advice, integers
 from mcmc_infer.compiler.contents import Contents
 from mcmc_infer.compiler.graph import Node, Tape
+from mcmc_infer.compiler.hooks import is_jax_tracer
 from mcmc_infer.compiler.operands import DTYPES, labels_count
-from mcmc_infer.distributions.arguments import is_jax_tracer
 
 Move = Callable[[Array], Any]
 # NumPy's functions, and by name our hooks and the methods of ufuncs, in terms of recorded operations.

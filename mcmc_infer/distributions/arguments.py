@@ -1,18 +1,14 @@
 """What a distribution's arguments may be, and how users' values become arrays."""
 
 import math
-from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmc_infer.compiler.hooks import ADOPT_TRACER, is_jax_tracer
 from mcmc_infer.distributions.numerics import HUGE, is_traced
 from mcmc_infer.distributions.units import plain
 from mcmc_infer.errors import ModelError
-
-# While JAX traces a model, this wraps what jax.numpy returns, so that NumPy code can go on with it.
-ADOPT_TRACER: ContextVar[Callable[[Any], Any]] = ContextVar("ADOPT_TRACER")
 
 
 class ArgumentError(ModelError, ArithmeticError):
@@ -87,10 +83,6 @@ def without_gaps(objects: Any) -> Any:
     return np.array(
         [float(item) if type(item).__name__ in ("Decimal", "Fraction") else item for item in items]
     ).reshape(objects.shape)
-
-
-def is_jax_tracer(value: Any) -> bool:
-    return type(value).__name__.endswith("Tracer")
 
 
 def _holds_traced(items: list[Any] | tuple[Any, ...]) -> bool:

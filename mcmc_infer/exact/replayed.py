@@ -13,7 +13,7 @@ from mcmc_infer.compiler.recording import record
 from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.compiler.simplify import simplify
 from mcmc_infer.exact.scalars import Scalars
-from mcmc_infer.target.side_effects import has_side_effects
+from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.target.verification import HOPELESS
 
 CHECKED_BATCH = 16  # smaller ones only refine what a larger one has seen

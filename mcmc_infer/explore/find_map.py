@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.explore.search import find_modes
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.optimize.maximum import MapEstimate, locate_maximum
 from mcmc_infer.target.acceleration import Accelerator
 from mcmc_infer.target.ode_accuracy import refining, require_accuracy, with_solver_settings

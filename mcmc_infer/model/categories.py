@@ -10,8 +10,8 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import first_position
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.side_effects import closed_over
 from mcmc_infer.model.space import Values
-from mcmc_infer.target.side_effects import closed_over
 
 MEND = "Drop that row, mask its observation, or give it a category of its own."
 DEPTH = 4  # of the functions and containers through which a stored column is sought

@@ -6,21 +6,18 @@ import sys
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.hooks import STAND_IN, jax_is_loaded
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import is_failure, tolerating_only
 from mcmc_infer.model.solvers import SolverWatch
 from mcmc_infer.model.space import Values, describe_values
-
-# What a trace calls in place of a user's function.
-STAND_IN: ContextVar[Callable[[Any], Any]] = ContextVar("STAND_IN", default=lambda function: function)
 
 
 class UserFunction:
@@ -132,11 +129,6 @@ class UserFunction:
 def double_precision() -> AbstractContextManager[Any]:
     """Code in jax.numpy would otherwise run in float32."""
     return sys.modules["jax"].enable_x64(True) if jax_is_loaded() else nullcontext()
-
-
-def jax_is_loaded() -> bool:
-    """ArviZ 1 leaves a lazy "jax" among the modules, which would load at a touch."""
-    return "jax.numpy" in sys.modules
 
 
 def own_copy(value: Any) -> Any:

@@ -9,18 +9,15 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import takewhile
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, ODEINT_TOLERANCE, SOLVER_SETTINGS, SolverSettings
 from mcmc_infer.errors import ModelError
 
-LOOSEST_RTOL = 1e-6  # at which one method stands in for another
-TIGHTEST_RTOL = 1e-13  # SciPy refuses much less
-ODEINT_TOLERANCE = 1.49012e-8
 LOOK_EVERY = 1_200  # evaluations of the rates
 STIFF_STEPS = 3_000  # still to go, from which an implicit method repays a new start
 STABILITY_LIMIT = 2.0  # of step × spectral radius. Explicit methods stall at 2.5 to 6; accuracy keeps them near 1
@@ -39,29 +36,6 @@ class SolverLimitError(SolverError):
 
 class _StiffError(SolverError):
     pass
-
-
-class SolverSettings(NamedTuple):
-    tightening: float = 1.0  # multiplies the user's rtol and atol
-    max_evaluations: int = 100_000  # of the rates, in one solve
-
-    def describe(self) -> str:
-        return "" if self.tightening == 1 else f"; ODEs solved at {self.tightening:g} times the model's rtol and atol"
-
-    def tolerances(self, rtol: Any, atol: Any, y0: Any, substitute: bool = False) -> tuple[Any, Any]:
-        """The user's `rtol` and `atol`, tightened as set, and further for a `substitute` method. `y0` may be traced."""
-        factor = self.tightening * (min(1.0, LOOSEST_RTOL / max(np.max(rtol), LOOSEST_RTOL)) if substitute else 1.0)
-        if factor == 1:
-            return rtol, atol
-        rtol, atol = np.maximum(factor * np.asarray(rtol), TIGHTEST_RTOL), factor * np.asarray(atol)
-        if self.tightening == 1:
-            return rtol, atol
-        # A state far under atol has no error control, however often that is tightened.
-        return rtol, np.minimum(atol, rtol * np.min(np.where(y0 == 0, np.inf, abs(y0))))
-
-
-DEFAULT_SETTINGS = SolverSettings()
-SOLVER_SETTINGS = ContextVar("SOLVER_SETTINGS", default=DEFAULT_SETTINGS)
 
 
 def call_with(settings: SolverSettings, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.errors import ConvergenceError
 from mcmc_infer.explore.failures import judge_failures, vet_likelihood
 from mcmc_infer.explore.survey import probe_draws, survey
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, total
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
 from mcmc_infer.optimize.maximum import locate_maximum

@@ -17,8 +17,8 @@ import numpy as np
 
 from mcmc_infer.distributions.units import split
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.side_effects import closed_over
 from mcmc_infer.quiet import ignoring_warnings
-from mcmc_infer.target.side_effects import closed_over
 from mcmc_infer.version import __version__
 
 SHOWN_IN_FULL = 200  # numbers of a start, or of a prior's argument

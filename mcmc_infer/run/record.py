@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from mcmc_infer.model.solvers import SolverSettings
+from mcmc_infer.compiler.solver_settings import SolverSettings
 from mcmc_infer.samplers.base import Sampler
 from mcmc_infer.target.verification import OTHER_SOLVER, SOLVER_ERROR
 

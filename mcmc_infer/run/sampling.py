@@ -4,9 +4,9 @@ import os
 from contextlib import closing
 from typing import Any
 
+from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.run.choice import resolve_sampler
 from mcmc_infer.run.driver import Run
 from mcmc_infer.run.fit import Fit

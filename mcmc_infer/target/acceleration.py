@@ -14,9 +14,9 @@ from mcmc_infer.compiler.costs import call_seconds, choose_compiler, compile_sec
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.target.inspection import TraceReport, inspect_trace
 from mcmc_infer.target.prior_box import PriorBox
-from mcmc_infer.target.side_effects import has_side_effects
 from mcmc_infer.target.target import Target
 from mcmc_infer.target.traced import compile_space, replay_space
 from mcmc_infer.target.user_gradient import user_gradient

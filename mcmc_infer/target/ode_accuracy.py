@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.solvers import DEFAULT_SETTINGS, SolverError, SolverLimitError, SolverSettings, call_with
+from mcmc_infer.model.solvers import SolverError, SolverLimitError, call_with
 from mcmc_infer.model.space import Evaluation, Values, total
 from mcmc_infer.target.target import Target
 

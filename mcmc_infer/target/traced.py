@@ -13,6 +13,7 @@ from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import Function, record
 from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.model.space import Evaluation, Parametrisation, Values
+from mcmc_infer.target.gradient_check import check_gradient
 from mcmc_infer.target.inspection import TraceReport, explain, inspect_trace
 from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier
 
@@ -175,7 +176,7 @@ class Compiled(TracedEvaluator):
         except Exception as error:
             raise TraceError(str(explain(error))) from error
         self._check_terms(verifier, points, joined[:, :3])
-        return verifier.check_gradient(points, joined[:, :3], joined[:, 3:], "the traced gradient")
+        return check_gradient(verifier, points, joined[:, :3], joined[:, 3:], "the traced gradient")
 
 
 def start_compiler(compiler: Compiler, function: Function, program: Program | None) -> Any:

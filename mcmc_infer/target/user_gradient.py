@@ -17,6 +17,7 @@ from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Parametrisation, PlainCalls, Values
+from mcmc_infer.target.gradient_check import check_gradient
 from mcmc_infer.target.traced import start_compiler
 from mcmc_infer.target.verification import TraceError, Verifier
 
@@ -115,7 +116,7 @@ class UserGradient:
         evaluation, gradients = self.gradient(points, parametrisation)
         verifier = Verifier(self.space, parametrisation)
         try:
-            verifier.check_gradient(points, evaluation.terms, gradients, "The gradient given")
+            check_gradient(verifier, points, evaluation.terms, gradients, "The gradient given")
         except TraceError as error:  # the user's own fault, so not one to fall back from
             raise ModelError(f"{error} Correct it, or leave gradient= out.") from None
         return evaluation.calls + verifier.calls

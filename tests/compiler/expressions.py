@@ -18,6 +18,7 @@ import xarray
 from scipy import special
 
 from mcmc_infer.compiler.graph import Tape, ancestry
+from mcmc_infer.compiler.hooks import STAND_IN
 from mcmc_infer.compiler.jax_compiler import JaxCompilation
 from mcmc_infer.compiler.native.compiler import NativeCompilation
 from mcmc_infer.compiler.primitives import Primitives
@@ -25,7 +26,6 @@ from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import record
 from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.compiler.simplify import simplify
-from mcmc_infer.model.functions import STAND_IN
 
 nan, inf = np.nan, np.inf
 RECORDED = np.array([0.75, -1.25, 2.0, 1.5, 0.25, -0.5])

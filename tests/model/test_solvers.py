@@ -8,7 +8,8 @@ import scipy.integrate
 from scipy.integrate import RK45, ode, odeint, solve_ivp
 
 import mcmc_infer as mi
-from mcmc_infer.model.solvers import SolverError, SolverLimitError, SolverSettings
+from mcmc_infer.compiler.solver_settings import SolverSettings
+from mcmc_infer.model.solvers import SolverError, SolverLimitError
 from mcmc_infer.target.ode_accuracy import with_solver_settings
 from mcmc_infer.target.target import Target
 from tests.agreement import assert_agrees
