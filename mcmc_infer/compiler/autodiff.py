@@ -10,11 +10,10 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.compiler.graph import Node, descendants
 from mcmc_infer.compiler.primitives import Primitives
-from mcmc_infer.compiler.program import STEPS, Program
+from mcmc_infer.compiler.program import Program, is_smooth
 from mcmc_infer.compiler.traced import Traced
-from mcmc_infer.model.space import JACOBIAN
 
-WEIGHT = ""  # the name, among the tuning, of the Jacobian's weight; no parameter can have it
+WEIGHT = ""  # the name of the argument that `differentiate` adds
 MOVES = frozenset({"transpose", "slice", "take"})
 LINEAR = MOVES | {"reshape", "broadcast", "cast", "join", "scatter", "project"}
 
@@ -83,13 +82,9 @@ RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
 }
 
 
-def _is_smooth(node: Node) -> bool:
-    return not node.constant and node.value.dtype.kind == "f" and node.function not in STEPS
-
-
 def _active(program: Program) -> list[Node]:
     """The point, then the operations through which it moves the results smoothly."""
-    return list(descendants([program.point], program.results, _is_smooth))
+    return list(descendants([program.point], program.results, is_smooth))
 
 
 def has_slopes(program: Program) -> bool:
@@ -102,15 +97,15 @@ def has_slopes(program: Program) -> bool:
     )
 
 
-def differentiate(program: Program) -> Program:
-    """The three terms, then the gradient of their sum, in which the Jacobian has the weight `tuning[WEIGHT]`."""
+def differentiate(program: Program, weighted: int | None) -> Program:
+    """A program of the results, then the gradient of their sum, with the argument `WEIGHT` on result `weighted`."""
     tape, active = program.tape, dict.fromkeys(_active(program))
     weight, guarded = tape.input(np.array(1.0)), program.in_branches()
     slopes = {node: _Slope(Traced(tape, node)) for node in active}
     with np.errstate(all="ignore"):
-        for term, result in enumerate(program.results):
+        for index, result in enumerate(program.results):
             if result in active:
-                slopes[result].add(Traced(tape, weight if term == JACOBIAN else tape.constant(1.0)))
+                slopes[result].add(Traced(tape, weight if index == weighted else tape.constant(1.0)))
         for node in reversed(list(active)[1:]):
             if slopes[node].is_zero:
                 continue
@@ -125,9 +120,7 @@ def differentiate(program: Program) -> Program:
                 part = np.where(slope == 0, 0.0, part) if node in guarded else part
                 slopes[operand].add(_summed(part, node, operand))
         gradient = np.broadcast_to(slopes[program.point].total(), program.point.shape).node  # type: ignore[attr-defined]
-    return replace(
-        program, parametrisation=program.parametrisation | {WEIGHT: weight}, results=[*program.results, gradient]
-    )
+    return replace(program, arguments=program.arguments | {WEIGHT: weight}, results=[*program.results, gradient])
 
 
 class _Slope:

@@ -14,9 +14,8 @@ from mcmc_infer.compiler.costs import GPU_ELEMENTS, suits_gpu
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.jax_primitives import JaxPrimitives, without_nan_slope
 from mcmc_infer.compiler.machine import has_accelerator, jax_device, require_executable_memory
-from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.program import Arguments, Program
 from mcmc_infer.compiler.recording import Function, record
-from mcmc_infer.model.space import Parametrisation
 
 LARGEST_INLINED = 2**12  # larger data are arguments: XLA would spend its time folding them as constants
 # Each function is compiled for one batch size: about that at which the work outweighs the cost of the call.
@@ -35,13 +34,12 @@ class JaxCompilation:
     """A function of one point, as compiled functions of batches.
 
     With a `program`, its operations are compiled. Without one, JAX itself traces `function`, which may then
-    call jax.numpy.
+    call jax.numpy. `weighted` is the index of a result: see `gradient`.
     """
 
-    def __init__(self, function: Function, program: Program | None) -> None:
+    def __init__(self, function: Function, program: Program | None, weighted: int | None = None) -> None:
         require_executable_memory()
-        self.function = function
-        self.program = program
+        self.function, self.program, self.weighted = function, program, weighted
         self.name = "JAX"
         self.seconds = 0.0  # spent compiling; for reports only
         self._executables: dict[bool, Callable[..., Any]] = {}
@@ -69,68 +67,66 @@ class JaxCompilation:
         if self._device.platform != "cpu":
             self.name, self._batches = f"JAX for the {self._device.platform.upper()}", GPU_BATCHES
 
-    def _traced_elements(self, points: Array, parametrisation: Parametrisation) -> int:
+    def _traced_elements(self, points: Array, arguments: Arguments) -> int:
         """The work for each point, of a function that only JAX can follow."""
         with jax.enable_x64(True):
-            traced = jax.make_jaxpr(lambda column: self._evaluate(column, parametrisation, ()))(
+            traced = jax.make_jaxpr(lambda column: self._evaluate(column, arguments, ()))(
                 np.zeros((points.shape[1], 1))
             )
         return _elements(traced.jaxpr)
 
-    def values(self, points: Array, parametrisation: Parametrisation) -> Array:
+    def values(self, points: Array, arguments: Arguments) -> Array:
         """The `(n, m)` joined results."""
-        return self._in_batches(False, points, parametrisation, 1.0)
+        return self._in_batches(False, points, arguments, 1.0)
 
-    def gradient(self, points: Array, parametrisation: Parametrisation, weight: float) -> Array:
-        """`(n, 3 + d)`: three terms, then the gradient of their sum with the last one weighted."""
-        return self._in_batches(True, points, parametrisation, weight)
+    def gradient(self, points: Array, arguments: Arguments, weight: float) -> Array:
+        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on result `weighted`."""
+        return self._in_batches(True, points, arguments, weight)
 
-    def _in_batches(self, differentiate: bool, points: Array, parametrisation: Parametrisation, weight: float) -> Array:
+    def _in_batches(self, differentiate: bool, points: Array, arguments: Arguments, weight: float) -> Array:
         """Points are padded or cut to the one compiled size, so their bits do not depend on their company."""
         if self._device is None:
-            self._take_device(has_accelerator() and self._traced_elements(points, parametrisation) >= GPU_ELEMENTS)
+            self._take_device(has_accelerator() and self._traced_elements(points, arguments) >= GPU_ELEMENTS)
         count, batch = len(points), self._batches[differentiate]
         if count % batch or not count:
             filler = points[-1:] if count else np.zeros((1, points.shape[1]))
             points = np.concatenate([points, filler.repeat(batch - count % batch, axis=0)])
         points = np.asarray(points, dtype=float)
         with jax.enable_x64(True), jax.default_device(self._device):
-            key = (weight, *[value.tobytes() for value in parametrisation.values()])
+            key = (weight, *[value.tobytes() for value in arguments.values()])
             if key != self._settings[0]:
-                self._settings = (
-                    key,
-                    jax.device_put(({k: np.array(v) for k, v in parametrisation.items()}, np.float64(weight))),
-                )
-            arguments = (*self._settings[1], *self._data)
-            run = self._executables.get(differentiate) or self._compile(differentiate, points[:batch], arguments)
+                copies = {name: np.array(value) for name, value in arguments.items()}
+                self._settings = key, jax.device_put((copies, np.float64(weight)))
+            operands = (*self._settings[1], *self._data)
+            run = self._executables.get(differentiate) or self._compile(differentiate, points[:batch], operands)
             if count <= batch:
-                return np.array(run(points, *arguments))[:count]
-            parts = [run(points[start : start + batch], *arguments) for start in range(0, count, batch)]
+                return np.array(run(points, *operands))[:count]
+            parts = [run(points[start : start + batch], *operands) for start in range(0, count, batch)]
             return np.concatenate(parts)[:count]
 
-    def _compile(self, differentiate: bool, points: Array, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        def values(points: Any, parametrisation: Any, weight: Any, *data: Any) -> Any:
-            return self._evaluate(points.T, parametrisation, data).T
+    def _compile(self, differentiate: bool, points: Array, operands: tuple[Any, ...]) -> Callable[..., Any]:
+        def values(points: Any, arguments: Any, weight: Any, *data: Any) -> Any:
+            return self._evaluate(points.T, arguments, data).T
 
-        def gradient(points: Any, parametrisation: Any, weight: Any, *data: Any) -> Any:
-            terms, pull_back = jax.vjp(lambda columns: self._evaluate(columns, parametrisation, data), points.T)
-            weights = jnp.where(np.arange(3)[:, None] == 2, weight, jnp.ones_like(terms))
-            return jnp.concatenate([terms, *pull_back(weights)]).T
+        def gradient(points: Any, arguments: Any, weight: Any, *data: Any) -> Any:
+            results, pull_back = jax.vjp(lambda columns: self._evaluate(columns, arguments, data), points.T)
+            weights = jnp.where(np.arange(len(results))[:, None] == self.weighted, weight, jnp.ones_like(results))
+            return jnp.concatenate([results, *pull_back(weights)]).T
 
         start = time.perf_counter()
-        executable = jax.jit(gradient if differentiate else values).lower(points, *arguments).compile(OPTIONS)
+        executable = jax.jit(gradient if differentiate else values).lower(points, *operands).compile(OPTIONS)
         self.seconds += time.perf_counter() - start
         self._executables[differentiate] = executable
         return executable
 
-    def _evaluate(self, columns: Any, parametrisation: Any, data: Any) -> Any:
+    def _evaluate(self, columns: Any, arguments: Any, data: Any) -> Any:
         primitives = JaxPrimitives()
         if self.program is None:
-            single = lambda point: record(self.function, point, parametrisation, primitives).output.value[:, 0]  # noqa: E731
+            single = lambda point: record(self.function, point, arguments, primitives).output.value[:, 0]  # noqa: E731
             return jax.vmap(single, in_axes=1, out_axes=1)(columns)
         passed = dict(zip(self._data_keys, data, strict=True))
         values = {node: passed.get(id(node.value), node.value) for node in self.program.nodes if node.constant}
-        values |= self.program.parametrisation_values(parametrisation) | {self.program.point: columns}
+        values |= self.program.argument_values(arguments) | {self.program.point: columns}
         guarded = self.program.in_branches()
         for node in self.program.steps:
             operands = [values[operand] for operand in node.operands]

@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -10,28 +11,26 @@ from jax.experimental import checkify
 from jax.extend import core
 from jax.lax import GatherScatterMode
 
-from mcmc_infer.arrays import Array
 from mcmc_infer.compiler import advice
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.space import Parametrisation
 
 INDEXING = ("gather", "scatter", "dynamic_slice", "dynamic_update_slice")
 # JAX's own functions that count on a write out of range being dropped.
 DROPPING = frozenset({"_repeat", "repeat", "histogram", "nonzero", "_unique"})
 
 
-def check_indices(space: Any, points: Array, parametrisation: Parametrisation) -> int:
-    """Make plain calls at `(n, d)` points, and raise `ModelError` at an index out of range. Returns the calls made."""
+@contextmanager
+def checked_indices() -> Iterator[None]:
+    """Raise `ModelError` on leaving the block if JAX was given an index out of range inside it."""
     with core.take_current_trace() as eager:
         watcher = _Watcher(eager)
     with core.set_current_trace(watcher):
-        calls = space.evaluate(points, parametrisation).calls
+        yield
     if watcher.found:
         raise ModelError(
             f"{watcher.found}. JAX would silently use another element, or none. Indices start at 0, so subtract 1 "
             "from codes that start at 1. If you mean it to be clamped, use jnp.clip on the index."
         )
-    return int(calls)
 
 
 def _indexing(name: str, params: dict[str, Any], callers: list[str]) -> Iterator[bool]:

@@ -6,20 +6,21 @@ import threading
 from functools import cache
 from typing import Any
 
-from mcmc_infer.target.verification import TraceError
-
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _STARTING = threading.Lock()
 
 
 def require_executable_memory() -> None:
-    """Raise `TraceError` where a policy such as SELinux forbids compiled code, which would crash the process."""
+    """Raise `ImportError` where a policy such as SELinux forbids compiled code, which would crash the process.
+
+    To a caller that is the same as a compiler that is not installed.
+    """
     from llvmlite.binding import check_jit_execution
 
     try:
         check_jit_execution()
     except OSError:
-        raise TraceError("this system denies executable memory, so nothing can be compiled.") from None
+        raise ImportError("this system denies executable memory, so nothing can be compiled.") from None
 
 
 def has_accelerator() -> bool:

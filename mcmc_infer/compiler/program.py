@@ -1,6 +1,6 @@
 """A recorded function, and what can be read off it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,19 +10,21 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node, Rule, Tape, ancestry, rewrite
 from mcmc_infer.compiler.primitives import Primitives
-from mcmc_infer.model.space import LIKELIHOOD, Parametrisation
 
 HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})  # make no NaN of a slope
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
+# Named arrays that are the same for every point of a batch. Their values may change between calls without recompiling.
+Arguments = dict[str, Array]
+
 
 @dataclass
 class Program:
-    """A recorded function of a point and a tuning."""
+    """A recorded function of a point and some arguments, with any number of results."""
 
     tape: Tape
     point: Node
-    parametrisation: dict[str, Node]
+    arguments: dict[str, Node]
     results: list[Node]
 
     @cached_property
@@ -46,8 +48,8 @@ class Program:
     def solves_ode(self) -> bool:
         return any(node.operation == "step" for node in self.steps)
 
-    def parametrisation_values(self, parametrisation: Parametrisation) -> dict[Node, Any]:
-        return {node: parametrisation[name][..., None] for name, node in self.parametrisation.items()}
+    def argument_values(self, arguments: Arguments) -> dict[Node, Any]:
+        return {node: arguments[name][..., None] for name, node in self.arguments.items()}
 
     def rewritten(self, rule: Rule) -> "Program":
         return replace(self, results=rewrite(self.tape, self.results, rule))
@@ -72,26 +74,27 @@ class Program:
         candidates = (node for node in numbers if node.function and node.value.dtype.kind == "f")
         return {node for node in candidates if node not in always_read and node.function not in HARMLESS}
 
-    def stepped_coordinates(self) -> Array:
-        """Those that move the likelihood by jumps alone, so that its gradient says nothing of them."""
-        likelihood = [self.results[LIKELIHOOD]]
-        smooth = ancestry(likelihood, lambda node: node.value.dtype.kind == "f" and node.function not in STEPS)
-        smooth = [node for node in smooth if node.value.dtype.kind == "f" and node.function not in STEPS]
-        walls = {node.operands[0] for node in ancestry(likelihood) if node.is_check}
-        every = ancestry(likelihood, lambda node: node not in walls)
-        every = [node for node in every if node not in walls]
-        return np.flatnonzero(self._coordinates_read(every) & ~self._coordinates_read(smooth))
+    def stepped_coordinates(self, index: int) -> Array:
+        """The coordinates on which `results[index]` depends only through step functions, which have no gradient."""
+        result = self.results[index]
+        checks = {node.operands[0] for node in ancestry([result]) if node.is_check}
+        read = self._coordinates_read(result, lambda node: node not in checks)
+        return np.flatnonzero(read & ~self._coordinates_read(result, is_smooth))
 
-    def _coordinates_read(self, nodes: Sequence[Node]) -> Array:
+    def _coordinates_read(self, result: Node, within: Callable[[Node], bool]) -> Array:
         read = np.zeros(self.point.size, dtype=bool)
         held = {self.point: self.point.positions[:, None]}
-        for node in nodes:
+        for node in filter(within, ancestry([result], within)):
             if node.operation in ("slice", "take", "reshape") and node.operands[0] in held:
                 held[node] = getattr(Primitives(), node.operation)(*node.settings, held[node.operands[0]])
             else:
                 for operand in node.operands:
                     read[held.get(operand, [])] = True
         return read
+
+
+def is_smooth(node: Node) -> bool:
+    return not node.constant and node.value.dtype.kind == "f" and node.function not in STEPS
 
 
 def work(node: Node) -> int:

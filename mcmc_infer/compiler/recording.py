@@ -13,12 +13,12 @@ from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.stand_ins import Rebinder
 from mcmc_infer.compiler.traced import Traced
 
-# (point, tuning) -> some numbers or arrays
+# (point, arguments by name) -> the results, each a number or an array
 Function = Callable[[Any, Any], Sequence[Any]]
 
 
 def record(
-    function: Function, point: Any, parametrisation: Any, primitives: Primitives | None = None, stand_ins: bool = False
+    function: Function, point: Any, arguments: Any, primitives: Primitives | None = None, stand_ins: bool = False
 ) -> Program:
     """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
 
@@ -27,12 +27,12 @@ def record(
     if jax_is_loaded():  # so that jax.numpy, if the model calls it, knows what it has been given
         importlib.import_module("mcmc_infer.compiler.jax_primitives")
     tape = Tape(primitives or Primitives())
-    start, settings = tape.input(point), {name: tape.input(value) for name, value in parametrisation.items()}
+    start, inputs = tape.input(point), {name: tape.input(value) for name, value in arguments.items()}
     traced = Traced(tape, start)
     with np.errstate(all="ignore"):
         tokens = [ADOPT_TRACER.set(traced.lift), STAND_IN.set(Rebinder(traced) if stand_ins else STAND_IN.get())]
         try:
-            outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in settings.items()})
+            outputs = function(traced.copy(), {name: Traced(tape, node) for name, node in inputs.items()})
             results = [traced.lift(output).node for output in outputs]
         finally:
             for token in tokens:
@@ -42,6 +42,6 @@ def record(
         tape.recording = False
         for alarm in dict.fromkeys(tape.alarms):
             results = [tape.map(np.add, result, alarm) for result in results]
-    if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *settings.values()}:
+    if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *inputs.values()}:
         raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
-    return Program(tape, start, settings, results)
+    return Program(tape, start, inputs, results)

@@ -9,8 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.primitives import Primitives
-from mcmc_infer.compiler.program import Program
-from mcmc_infer.model.space import Parametrisation
+from mcmc_infer.compiler.program import Arguments, Program
 
 CACHED_ELEMENTS = 2**15  # of one array, so that a few of them stay in a core's cache
 HELD_ELEMENTS = 2**22  # of all the arrays that are alive between stages
@@ -128,9 +127,9 @@ class Replay:
         self.constants = _constants(program)
         self.chunk = max(1, HELD_ELEMENTS // sum(node.size for node in read_later if not node.constant))
 
-    def __call__(self, points: Array, parametrisation: Parametrisation) -> Array:
+    def __call__(self, points: Array, arguments: Arguments) -> Array:
         results = np.empty((len(points), self.program.output.size))
-        known = self.constants | self.program.parametrisation_values(parametrisation)
+        known = self.constants | self.program.argument_values(arguments)
         with np.errstate(all="ignore"):
             for start in range(0, len(points), self.chunk):
                 part = points[start : start + self.chunk]

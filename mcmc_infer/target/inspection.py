@@ -16,7 +16,7 @@ from mcmc_infer.compiler.operands import is_jax
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import record
 from mcmc_infer.compiler.simplify import simplify
-from mcmc_infer.model.space import Parametrisation
+from mcmc_infer.model.space import LIKELIHOOD, Parametrisation
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class TraceReport:
             return self.obstacle
         if self.program.solves_ode:
             return Obstacle("an ODE solver gives no gradient", "take steps of a fixed size in a Python loop")
-        if len(stepped := self.program.stepped_coordinates()):
+        if len(stepped := self.program.stepped_coordinates(LIKELIHOOD)):
             return Obstacle(
                 f"the likelihood depends on {self.labels[stepped[0]]} only through steps, such as np.floor, "
                 "an integer or a comparison, so its gradient is zero",
@@ -66,11 +66,17 @@ def inspect_trace(space: Any, point: Array, parametrisation: Parametrisation) ->
         obstacle = explain(error)
         uses_jax = obstacle.reason == advice.JAX[0]
         if uses_jax or ("jax" in sys.modules and _is_near_jax(error)):
-            from mcmc_infer.compiler.jax_indices import check_indices
-
             calls += check_indices(space, point[None], parametrisation)
         return TraceReport(None if uses_jax else obstacle, calls)
     return TraceReport(None, calls, simplify(recorded), [coordinate.label for coordinate in space.coordinates])
+
+
+def check_indices(space: Any, points: Array, parametrisation: Parametrisation) -> int:
+    """Make plain calls at `(n, d)` points and return their count. Raises `ModelError` at an index that JAX clamps."""
+    from mcmc_infer.compiler.jax_indices import checked_indices
+
+    with checked_indices():
+        return space.evaluate(points, parametrisation).calls
 
 
 def _is_near_jax(error: Exception) -> bool:

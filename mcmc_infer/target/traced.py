@@ -12,9 +12,9 @@ from mcmc_infer.compiler.costs import MOST_JAX_OPERATIONS, Compiler, choose_comp
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import Function, record
 from mcmc_infer.compiler.replay import Replay
-from mcmc_infer.model.space import Evaluation, Parametrisation, Values
+from mcmc_infer.model.space import JACOBIAN, Evaluation, Parametrisation, Values
 from mcmc_infer.target.gradient_check import check_gradient
-from mcmc_infer.target.inspection import TraceReport, explain, inspect_trace
+from mcmc_infer.target.inspection import TraceReport, check_indices, explain, inspect_trace
 from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier
 
 CHECKED_POINTS = 16
@@ -164,8 +164,6 @@ class Compiled(TracedEvaluator):
 
     def _check(self, verifier: Verifier, points: Array) -> None:
         if self.report.uses_jax and verifier.at_draws:  # an index may move with a parameter
-            from mcmc_infer.compiler.jax_indices import check_indices
-
             verifier.calls += check_indices(self.space, points, verifier.parametrisation)
         try:
             if not self.differentiable:
@@ -184,10 +182,10 @@ def start_compiler(compiler: Compiler, function: Function, program: Program | No
     if compiler == "JAX" or program is None:
         from mcmc_infer.compiler.jax_compiler import JaxCompilation
 
-        return JaxCompilation(function, program)
+        return JaxCompilation(function, program, JACOBIAN)
     from mcmc_infer.compiler.native.compiler import NativeCompilation
 
-    return NativeCompilation(program)
+    return NativeCompilation(program, JACOBIAN)
 
 
 def _failed(terms: Array) -> Any:
@@ -235,7 +233,8 @@ def compile_space(
     try:
         evaluator = Compiled(space, found, compiler, gradient)
     except ImportError as error:
-        raise TraceError(f"{error.name} is not installed: run `pip install {error.name}`.") from error
+        missing = f"{error.name} is not installed: run `pip install {error.name}`."
+        raise TraceError(missing if error.name else str(error)) from error
     calls = evaluator.verify(points, parametrisation, at_draws=False)
     evaluator.setup_calls = calls + (0 if report else found.calls) + found.uses_jax
     return evaluator

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
-from mcmc_infer.compiler.jax_indices import check_indices
-from mcmc_infer.target.inspection import inspect_trace
+from mcmc_infer.target.inspection import check_indices, inspect_trace
 from mcmc_infer.target.traced import compile_space
 from mcmc_infer.target.verification import TraceError
 from tests.compiler.toy import ToySpace, points

@@ -124,7 +124,7 @@ def test_hmc_runs_on_a_traced_gradient_and_names_the_line_that_has_none():
     priors = {"rate": mi.Gamma(3, rate=2)}
     fit = mi.sample(mi.Model(priors, log_likelihood=lambda rate: 9 * np.log(rate) - 3 * rate), "hmc", seed=1)
     assert abs(fit.mean("rate") - 2.4) < 4 * np.sqrt(12) / 5 / np.sqrt(2000)
-    with pytest.raises(mi.ModelError, match=r"test_evaluators.py, line \d+.*np.where"):
+    with pytest.raises(mi.ModelError, match=r"test_traced.py, line \d+.*np.where"):
         mi.sample(mi.Model(priors, log_likelihood=lambda rate: -rate if rate > 1 else -1.0), "hmc", seed=1)
 
 

@@ -10,8 +10,7 @@ from mcmc_infer.compiler.machine import require_executable_memory
 from mcmc_infer.compiler.native.expand import expand_functions, expand_products
 from mcmc_infer.compiler.native.runner import Runner
 from mcmc_infer.compiler.native.softplus import multiply_softplus
-from mcmc_infer.compiler.program import Program
-from mcmc_infer.model.space import Parametrisation
+from mcmc_infer.compiler.program import Arguments, Program
 
 
 def _watching_sparse_products(program: Program) -> Program:
@@ -23,28 +22,29 @@ def _watching_sparse_products(program: Program) -> Program:
 
 
 class NativeCompilation:
-    """Each of the two functions compiles when it is first used."""
+    """Each of the two functions compiles when it is first used. `weighted` is the index of a result: see `gradient`."""
 
     name = "LLVM"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, weighted: int | None = None) -> None:
         require_executable_memory()
-        self.program = program
+        self.program, self.weighted = program, weighted
         self.seconds = 0.0  # spent compiling; for reports only
         self._runners: dict[bool, Runner] = {}
 
-    def values(self, points: Array, parametrisation: Parametrisation) -> Array:
+    def values(self, points: Array, arguments: Arguments) -> Array:
         """The `(n, m)` joined results."""
-        return self._runner(False)(points, parametrisation)
+        return self._runner(False)(points, arguments)
 
-    def gradient(self, points: Array, parametrisation: Parametrisation, weight: float) -> Array:
-        """`(n, 3 + d)`: three terms, then the gradient of their sum with the last one weighted."""
-        return self._runner(True)(points, parametrisation | {WEIGHT: np.array(weight)})
+    def gradient(self, points: Array, arguments: Arguments, weight: float) -> Array:
+        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on result `weighted`."""
+        return self._runner(True)(points, arguments | {WEIGHT: np.array(weight)})
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:
             start, program = time.perf_counter(), _watching_sparse_products(self.program).rewritten(expand_products)
-            program = differentiate(program) if with_gradient else program
-            self._runners[with_gradient] = Runner(multiply_softplus(program).rewritten(expand_functions))
+            program = differentiate(program, self.weighted) if with_gradient else program
+            program = multiply_softplus(program, program.results[: len(self.program.results)])
+            self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
             self.seconds += time.perf_counter() - start
         return self._runners[with_gradient]

@@ -11,8 +11,7 @@ from mcmc_infer.compiler.native.code import LANES, Code
 from mcmc_infer.compiler.native.kernel import Kernel, link
 from mcmc_infer.compiler.native.loops import is_native, source
 from mcmc_infer.compiler.primitives import Primitives
-from mcmc_infer.compiler.program import Program, work
-from mcmc_infer.model.space import Parametrisation
+from mcmc_infer.compiler.program import Arguments, Program, work
 
 MOST_BY_LANE = 16  # elements of a function that the C library computes
 LOOPED = 20  # elements for each operation, from which the time lies in loops
@@ -43,14 +42,14 @@ class Runner:
         blocks = max(HELD_ELEMENTS // (LANES * max(held, 1)), min(8, MOST_ELEMENTS // (LANES * max(held, 1))), 2)
         self.chunk = LANES * blocks
 
-    def __call__(self, points: Array, parametrisation: Parametrisation) -> Array:
+    def __call__(self, points: Array, arguments: Arguments) -> Array:
         if not len(points):
             return np.empty((0, self.program.output.size))
         if len(points) > self.chunk:
             return np.concatenate(
-                [self(points[at : at + self.chunk], parametrisation) for at in range(0, len(points), self.chunk)]
+                [self(points[at : at + self.chunk], arguments) for at in range(0, len(points), self.chunk)]
             )
-        values = self.constants | self.program.parametrisation_values(parametrisation) | {self.program.point: points.T}
+        values = self.constants | self.program.argument_values(arguments) | {self.program.point: points.T}
         for stage in self.stages:
             if isinstance(stage, Kernel):
                 values.update(zip(stage.outputs, stage([values[x] for x in stage.inputs], len(points)), strict=True))

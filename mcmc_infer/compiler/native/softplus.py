@@ -10,10 +10,13 @@ FEWEST_TERMS = 32
 MOST_FACTORS = 1000  # of at most 2, whose product cannot overflow
 
 
-def multiply_softplus(program: Program) -> Program:
-    """A tiny sum loses its digits this way, so it is kept to those that go straight into the log density."""
-    bent = [operand for node in ancestry(program.results[:3]) if not _only_adds(node) for operand in node.operands]
-    needing_digits = set(ancestry(bent))
+def multiply_softplus(program: Program, results: list[Node]) -> Program:
+    """The program with such sums as logs of products. A tiny sum keeps only its absolute accuracy this way.
+
+    So a sum is rewritten only if it enters `results` by addition alone.
+    """
+    nonlinear = [operand for node in ancestry(results) if not _only_adds(node) for operand in node.operands]
+    needing_digits = set(ancestry(nonlinear))
 
     def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
         if node in needing_digits or not node.is_sum or node.size > 1 or not (power := _small_power(operands[0])):

@@ -45,7 +45,7 @@ def test_any_program_has_the_values_of_its_replay_and_their_slopes(steps):
 
     at = points(11, 48)
     program = record(terms, at[0], {})
-    replay, native = Replay(program), NativeCompilation(program)
+    replay, native = Replay(program), NativeCompilation(program, weighted=2)
     np.testing.assert_allclose(native.values(at, {}), replay(at, {}), rtol=1e-10, atol=1e-10)
     found, step = native.gradient(at, {}, 0.5), 1e-7 * points(11, 48, 2)
     np.testing.assert_allclose(found[:, :3], replay(at, {}), rtol=1e-10, atol=1e-10)
@@ -85,7 +85,7 @@ def test_threads_may_share_a_compiled_function():
 
 @pytest.mark.parametrize(("width", "scales"), [(3, 8), (8, 3)])
 def test_operands_of_another_size_never_reach_machine_code(width, scales):
-    program = record(lambda x, parametrisation: [x * parametrisation["scale"]], np.ones(8), {"scale": np.ones(8)})
+    program = record(lambda x, arguments: [x * arguments["scale"]], np.ones(8), {"scale": np.ones(8)})
     with pytest.raises(ValueError, match="reshape"):
         NativeCompilation(program).values(points(5, width), {"scale": np.ones(scales)})
 
