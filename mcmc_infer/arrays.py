@@ -1,7 +1,36 @@
-"""The array type that every layer passes around."""
+"""The array type that every layer passes around, and the few operations on arrays that several layers share."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+
+def layout(draws: Mapping[str, Array]) -> tuple[int, ...]:
+    """The numbers of chains and of draws in arrays `(chain, draw, *shape)`."""
+    return next(iter(draws.values())).shape[:2]
+
+
+def flatten(draws: Mapping[str, Array]) -> dict[str, Array]:
+    """Arrays `(chain, draw, *shape)` as `(chain * draw, *shape)`."""
+    return {name: value.reshape(value.shape[0] * value.shape[1], *value.shape[2:]) for name, value in draws.items()}
+
+
+def unflatten(values: Mapping[str, Array], like: Mapping[str, Array]) -> dict[str, Array]:
+    """Arrays `(chain * draw, *shape)` as `(chain, draw, *shape)`, with the chains and draws of `like`."""
+    return {name: value.reshape(*layout(like), *value.shape[1:]) for name, value in values.items()}
+
+
+def farthest_points(points: Array, count: int, distances: Array) -> list[int]:
+    """The rows of `count` points that lie far apart, by farthest-point traversal (Gonzalez 1985).
+
+    `distances` gives each row's squared distance before any is chosen. A negative one rules the row out.
+    """
+    rows: list[int] = []
+    for _ in range(count):
+        rows.append(int(distances.argmax()))
+        distances = np.minimum(distances, np.square(points - points[rows[-1]]).sum(axis=1))
+    return rows

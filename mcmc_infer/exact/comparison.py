@@ -128,7 +128,8 @@ def check(fit: Fit, prob: float = 0.9) -> Check:
     mismatch = []
     if model is fit.original_model:
         fit.require_model("check")
-    elif difference := compare_with_draws(fit, model).difference:  # put there to be compared: a finding, not a slip
+    # A model that the user put in its place is there to be compared, so a difference is a finding and no error.
+    elif difference := compare_with_draws(model, fit, fit.statistics, fit.record).difference:
         mismatch = [f"This model did not make the draws: {difference}."]
     exact = exact_posterior(model)
     rows = [row for name in exact.element_names for row in _compare(fit, name, exact.marginal(name), prob)]

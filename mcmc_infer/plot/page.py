@@ -11,7 +11,7 @@ from mcmc_infer.plot.marginals import posterior
 from mcmc_infer.plot.pairs import corner
 from mcmc_infer.plot.predictions import curve, predictive
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.report import TITLE, Report
+from mcmc_infer.run.report import TITLE
 from mcmc_infer.storage.atomic import write_atomically
 from mcmc_infer.storage.packing import as_path
 from mcmc_infer.summary.render import escape_html
@@ -44,12 +44,11 @@ def save_report(fit: Fit, path: str | os.PathLike[str], prob: float = 0.9) -> No
     file, report = as_path(path, "save_report"), fit.report(prob)
     if fit.model is not None:
         fit.require_model("save_report")  # or the figures would only be left out
-    figures = "\n".join(_embed(caption, draw) for caption, draw in _figures(report))
+    figures = "\n".join(_embed(caption, draw) for caption, draw in _figures(fit, report.summary.prob))
     write_atomically(file, [f"{HEAD}<body>\n{report.html(figures)}\n</body>\n</html>\n".encode()], "The report")
 
 
-def _figures(report: Report) -> Iterator[tuple[str, Callable[[Any], Any]]]:
-    fit, prob = report.fit, report.summary.prob
+def _figures(fit: Fit, prob: float) -> Iterator[tuple[str, Callable[[Any], Any]]]:
     yield "Posterior of each parameter", lambda ax: posterior(fit, prob=prob, ax=ax)
     if sum(len(fit.supports[name]) for name in fit.record.parameters) > 1:
         yield "Pairs of parameters", lambda ax: corner(fit, probs=(0.5, prob), ax=ax)

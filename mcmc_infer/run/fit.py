@@ -5,17 +5,18 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten, layout, unflatten
+from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Parametrisation
 from mcmc_infer.optimize.maximum import MapEstimate
-from mcmc_infer.run import quantities
-from mcmc_infer.run.export import Groups, to_inference_data
-from mcmc_infer.run.matching import require_unchanged
+from mcmc_infer.run.matching import changed, compare_with_draws
+from mcmc_infer.run.quantities import Probability, add_derived, estimate_probability
 from mcmc_infer.run.record import Record
 from mcmc_infer.run.report import Report, write_report
 from mcmc_infer.samplers.base import State
 from mcmc_infer.storage import netcdf
+from mcmc_infer.storage.export import Groups, to_inference_data
 from mcmc_infer.storage.packing import as_path, pack_supports
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
@@ -42,7 +43,7 @@ class Fit(Estimates):
         super().__init__(draws, supports)
         self.statistics, self.map, self.record, self.model = statistics, maximum, record, model
         self.original_model = model  # to tell when `model` has been replaced by hand
-        self.sampler_state: State = {}  # as the run left it, in the coordinates that `tuning` sets
+        self.sampler_state: State = {}  # as the run left it, in the coordinates of `parametrisation`
         self.parametrisation: Parametrisation = {}
         self.observed_data: dict[str, Array] = {} if model is None else model.data
         self.compile_seconds = 0.0
@@ -52,11 +53,6 @@ class Fit(Estimates):
     def converged(self) -> bool:
         """Whether the run reached its precision, with nothing amiss."""
         return not self.record.shortfall
-
-    @property
-    def warning(self) -> str | None:
-        """The line that leads every table made from a run that did not converge."""
-        return None if self.converged else f"NOT CONVERGED: {self.record.shortfall}."
 
     @property
     def calls(self) -> int:
@@ -71,20 +67,25 @@ class Fit(Estimates):
     def summary(self, prob: float = 0.9) -> Summary:
         """Mean, median, MAP, intervals of probability `prob`, Monte Carlo errors, ESS and R-hat, as a table."""
         if self.map is None:
-            return summarize(self, prob, verdict=self.warning)
-        return summarize(self, prob, self.map.values | self.map.derived, self.map.status, self.warning)
+            return summarize(self, prob, verdict=self.record.warning)
+        return summarize(self, prob, self.map.values | self.map.derived, self.map.status, self.record.warning)
 
     def report(self, prob: float = 0.9) -> Report:
         """Every choice that another researcher needs to repeat the run, as text. See also `plot.save_report`."""
-        return write_report(self, prob)
+        return write_report(self.record, self.summary(prob), layout(self.draws), self.statistics)
 
     def derive(self, functions: Mapping[str, Callable[..., Any]] | None = None, /, **named: Any) -> "Fit":
         """Add derived quantities, as in `fit.derive(ratio=lambda a, b: a / b)`, and return the fit."""
-        return quantities.derive(self, functions, **named)
+        if not isinstance(functions, Mapping | None):
+            raise ModelError("Name each derived quantity, as in derive(fit, ratio=lambda a, b: a / b).")
+        wanted = {**(functions or {}), **named}
+        self.draws, self.map = add_derived(wanted, self.draws, self.map, self.record, self.model)
+        self.added = [*self.added, wanted]
+        return self
 
-    def probability(self, statement: Callable[..., Any]) -> quantities.Probability:
+    def probability(self, statement: Callable[..., Any]) -> Probability:
         """The probability of a statement such as `lambda a, b: a > b`, with its Monte Carlo error."""
-        return quantities.probability(self, statement)
+        return estimate_probability(statement, self, self.record, self.model)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit in ArviZ's groups. Only `log_likelihood=True`, which adds the pointwise terms, calls the model."""
@@ -109,9 +110,8 @@ class Fit(Estimates):
             statistics["lp"] = statistics.pop("log_prior") + statistics.pop("log_likelihood")
         groups: Groups = {"posterior": self.draws, "sample_stats": statistics}
         if log_likelihood:
-            layout = next(iter(self.draws.values())).shape[:2]
             terms = self.require_model("The pointwise log likelihood").pointwise_log_likelihood(self.flat_parameters())
-            groups["log_likelihood"] = {name: array.reshape(*layout, *array.shape[1:]) for name, array in terms.items()}
+            groups["log_likelihood"] = unflatten(terms, self.draws)
         return groups | {"observed_data": self.observed_data}
 
     def attributes(self) -> dict[str, str]:
@@ -120,15 +120,23 @@ class Fit(Estimates):
 
     def flat_parameters(self) -> dict[str, Array]:
         """Each parameter's draws as `(chain * draw, *shape)`, without the derived quantities."""
-        return {name: self.draws[name].reshape(-1, *self.draws[name].shape[2:]) for name in self.record.parameters}
+        return flatten({name: self.draws[name] for name in self.record.parameters})
 
     def require_model(self, purpose: str) -> Model:
         """The model, once it is seen to match the draws. Whatever calls the model after a run gets it here."""
-        require_unchanged(self, purpose)
-        assert self.model is not None
-        return self.model
+        return require_unchanged(self, purpose)[0]
 
     def __repr__(self) -> str:
-        chains, draws = next(iter(self.draws.values())).shape[:2]
+        chains, draws = layout(self.draws)
         state = "converged" if self.converged else "NOT converged"
         return f"<Fit of {', '.join(self.record.parameters)}: {chains} chains of {draws:,} draws, {state}>"
+
+
+def require_unchanged(fit: Fit, purpose: str) -> tuple[Model, int]:
+    """The fit's model, and the likelihood calls made to check it. Raises `ModelError` if it is missing or changed."""
+    if fit.model is None:
+        raise ModelError(f"{purpose} needs the model, which a file does not hold. Use load(path, model).")
+    difference, calls = compare_with_draws(fit.model, fit, fit.statistics, fit.record)
+    if difference:
+        raise changed(purpose, difference)
+    return fit.model, calls

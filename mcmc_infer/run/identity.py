@@ -71,7 +71,7 @@ def require_model_of(path: Path, fit: Fit, model: Model) -> None:
     """Works in the user's parameters, which mean the same in every version."""
     shapes = {name: fit.draws[name].shape[2:] for name in fit.record.parameters}
     require_same_parameters(path, model, shapes, fit.supports)
-    if difference := compare_with_draws(fit, model).difference:
+    if difference := compare_with_draws(model, fit, fit.statistics, fit.record).difference:
         raise _foreign(path, difference, " Or a variable that the model reads has changed since: restore it.")
 
 

@@ -5,18 +5,17 @@ the model is evaluated again at a few draws, and compared with what the fit stor
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, farthest_points
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values, describe_values
-
-if TYPE_CHECKING:
-    from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.record import Record
+from mcmc_infer.summary.estimates import Estimates
 
 DRAWS_COMPARED = 5
 CANDIDATES, COLUMNS = 2000, 16  # the draws that those are chosen from, and the elements of a quantity that count
@@ -31,16 +30,6 @@ class Verdict(NamedTuple):
     calls: int  # of the likelihood
 
 
-def require_unchanged(fit: "Fit", purpose: str) -> int:
-    """Raise `ModelError` unless the fit has its model, unchanged since the run. Returns the likelihood calls made."""
-    if fit.model is None:
-        raise ModelError(f"{purpose} needs the model, which a file does not hold. Use load(path, model).")
-    difference, calls = compare_with_draws(fit, fit.model)
-    if difference:
-        raise changed(purpose, difference)
-    return calls
-
-
 def changed(purpose: str, difference: str) -> ModelError:
     """The error for a function that no longer gives what it gave."""
     return ModelError(
@@ -50,15 +39,15 @@ def changed(purpose: str, difference: str) -> ModelError:
     )
 
 
-def compare_with_draws(fit: "Fit", model: Model) -> Verdict:
+def compare_with_draws(model: Model, posterior: Estimates, statistics: Values, record: Record) -> Verdict:
     """The first difference in the log prior, the log likelihood or a derived quantity."""
-    if not fit.statistics:
+    if not statistics:
         return Verdict("", 0)
-    draws, stored = spread_draws(fit)
-    values = {name: draws[name] for name in fit.record.parameters}
+    draws, stored = spread_draws(posterior, statistics, record.parameters)
+    values = {name: draws[name] for name in record.parameters}
     kept = {name: function for name, function in model.derived.items() if name in draws}
     try:
-        difference, calls = _compare_densities(fit, model, values, stored)
+        difference, calls = _compare_densities(model, values, stored, posterior, record.solver_error)
         difference = difference or compare_derived(
             lambda at: {name: function.arrays(at) for name, function in kept.items()}, values, draws
         )
@@ -67,32 +56,28 @@ def compare_with_draws(fit: "Fit", model: Model) -> Verdict:
     return Verdict(difference, calls)
 
 
-def spread_draws(fit: "Fit") -> tuple[Values, Array]:
+def spread_draws(posterior: Estimates, statistics: Values, parameters: list[str]) -> tuple[Values, Array]:
     """A few draws that lie far apart, off the bounds if possible, and their `(n, 2)` log prior and log likelihood.
 
     A change may show in one tail only, as that of a threshold does.
     """
-    layout = fit.statistics["log_prior"].shape
+    layout = statistics["log_prior"].shape
     count = layout[0] * layout[1]
     chain, draw = np.unravel_index(np.linspace(0, count - 1, min(count, CANDIDATES)).astype(int), layout)
     columns, at_bound = [], np.zeros(len(chain), dtype=bool)
-    for name, array in fit.draws.items():
+    for name, array in posterior.draws.items():
         table = array.reshape(*layout, -1)
         elements = np.arange(table.shape[2])[:: 1 + table.shape[2] // COLUMNS]
         columns.append(table[chain[:, None], draw[:, None], elements].astype(float))
-        if name in fit.record.parameters and array.dtype.kind == "f":
-            at_bound |= _is_at_bound(columns[-1], np.array([fit.supports[name][index][:2] for index in elements]))
+        if name in parameters and array.dtype.kind == "f":
+            at_bound |= _is_at_bound(columns[-1], np.array([posterior.supports[name][index][:2] for index in elements]))
     with np.errstate(all="ignore"):
         points = np.hstack(columns)
         points = np.nan_to_num((points - points.mean(axis=0)) / points.std(axis=0), posinf=0, neginf=0)
-    rows: list[int] = []
-    distance = np.where(at_bound & (not at_bound.all()), -1.0, np.inf)
-    for _ in range(DRAWS_COMPARED):  # farthest-point traversal (Gonzalez 1985)
-        rows.append(int(distance.argmax()))
-        distance = np.minimum(distance, ((points - points[rows[-1]]) ** 2).sum(axis=1))
+    rows = farthest_points(points, DRAWS_COMPARED, np.where(at_bound & (not at_bound.all()), -1.0, np.inf))
     chosen = chain[rows], draw[rows]
-    stored = np.stack([fit.statistics[name][chosen] for name in ("log_prior", "log_likelihood")], axis=1)
-    return {name: array[chosen] for name, array in fit.draws.items()}, stored
+    stored = np.stack([statistics[name][chosen] for name in ("log_prior", "log_likelihood")], axis=1)
+    return {name: array[chosen] for name, array in posterior.draws.items()}, stored
 
 
 def compare_derived(derive: Callable[[Values], Values], values: Values, stored: Values) -> str:
@@ -115,16 +100,17 @@ def compare_derived(derive: Callable[[Values], Values], values: Values, stored: 
     return ""
 
 
-def _compare_densities(fit: "Fit", model: Model, values: Values, stored: Array) -> Verdict:
+def _compare_densities(
+    model: Model, values: Values, stored: Array, posterior: Estimates, solver_error: float
+) -> Verdict:
     now, calls = _log_terms(model, values)
     tolerance = ABSOLUTE + (RELATIVE_IN_BATCHES if model.vectorized else RELATIVE) * np.abs(stored)
-    solver_error = fit.record.solver_error
     tolerance[:, LIKELIHOOD if model.log_prior is None else slice(None)] += solver_error
     # A draw nearer to its bound than a float can show has lost the digits that fixed its density.
     at_bound = np.zeros(len(stored), dtype=bool)
     for name, value in values.items():
         if value.dtype.kind == "f":
-            at_bound |= _is_at_bound(value.reshape(len(value), -1), np.array(fit.supports[name])[:, :2])
+            at_bound |= _is_at_bound(value.reshape(len(value), -1), np.array(posterior.supports[name])[:, :2])
     gaps = np.nan_to_num(np.abs(now - stored), nan=np.inf, posinf=np.inf)
     differs = gaps > tolerance
     differs[at_bound, PRIOR] = False

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten, layout, unflatten
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import UserFunction, batch_size, take
 from mcmc_infer.model.model import Model
@@ -90,10 +90,8 @@ def _control_group_limits(root: Path) -> list[int]:
 
 
 def with_derived(draws: dict[str, Array], model: Model) -> dict[str, Array]:
-    layout = next(iter(draws.values())).shape[:2]
-    if not model.derived or not layout[1]:
+    """The draws together with the model's derived quantities, if those fit."""
+    if not model.derived or not layout(draws)[1]:
         return draws
-    values = {name: value.reshape(-1, *value.shape[2:]) for name, value in draws.items()}
-    require_room_to_derive(model.derived, values)
-    flat = model.derive(values)
-    return draws | {name: value.reshape(*layout, *value.shape[1:]) for name, value in flat.items()}
+    require_room_to_derive(model.derived, values := flatten(draws))
+    return draws | unflatten(model.derive(values), draws)

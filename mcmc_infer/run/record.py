@@ -27,6 +27,11 @@ class Record:
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
+    def warning(self) -> str | None:
+        """The line that leads every table made from a run that did not converge."""
+        return f"NOT CONVERGED: {self.shortfall}." if self.shortfall else None
+
+    @property
     def solver(self) -> SolverSettings:
         """Those under which the model's ODEs had to be solved."""
         return SolverSettings(*self.settings.get("solver", ()))

@@ -2,15 +2,12 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
 
+from mcmc_infer.arrays import Array
 from mcmc_infer.run.citations import PAPERS, methods_used
 from mcmc_infer.run.record import Record
 from mcmc_infer.summary.render import WIDTH, escape_html, printable
 from mcmc_infer.summary.table import Summary
-
-if TYPE_CHECKING:
-    from mcmc_infer.run.fit import Fit
 
 Entries = list[tuple[str, str]]
 WIDEST_LABEL = 28
@@ -20,7 +17,6 @@ TITLE = "Report of an mcmc_infer run"
 class Report(str):
     """The report as text. It shows as HTML in a notebook."""
 
-    fit: "Fit"
     summary: Summary
     sections: dict[str, Entries]
 
@@ -42,27 +38,23 @@ class Report(str):
     def __repr__(self) -> str:
         return str(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Copies are plain text, since the fit's model may not pickle."""
-        return str, (str(self),)
 
-
-def write_report(fit: "Fit", prob: float) -> Report:
-    record, summary = fit.record, fit.summary(prob)
+def write_report(record: Record, summary: Summary, layout: tuple[int, ...], statistics: dict[str, Array]) -> Report:
+    """The report of a run that made `layout` chains and draws."""
     described = {part: list(entries.items()) for part, entries in record.model.items()}
     sections = {
         "Priors": described.get("priors", []),
         "Model": described.get("functions", []),
         "Data and inputs": described.get("data", []),
         "Run": _run(record),
-        "Diagnostics": _diagnostics(fit, summary),
+        "Diagnostics": _diagnostics(record, summary, layout, statistics),
         "Versions": list(record.versions.items()),
         "Methods to cite": [(method, PAPERS[method]) for method in methods_used(record)],
     }
     sections = {heading: entries for heading, entries in sections.items() if entries}
     blocks = [f"{heading}\n{_aligned(entries, heading == 'Methods to cite')}" for heading, entries in sections.items()]
     report = Report("\n\n".join([TITLE, str(summary), *blocks]))
-    report.fit, report.summary, report.sections = fit, summary, sections
+    report.summary, report.sections = summary, sections
     return report
 
 
@@ -85,11 +77,10 @@ def _run(record: Record) -> Entries:
     ]
 
 
-def _diagnostics(fit: "Fit", summary: Summary) -> Entries:
-    record, statistics = fit.record, fit.statistics
-    chains, draws = next(iter(fit.draws.values())).shape[:2]
+def _diagnostics(record: Record, summary: Summary, layout: tuple[int, ...], statistics: dict[str, Array]) -> Entries:
+    chains, draws = layout
     entries = [
-        ("Converged", "yes" if fit.converged else f"NO: {record.shortfall}"),
+        ("Converged", f"NO: {record.shortfall}" if record.shortfall else "yes"),
         ("Draws", f"{chains} chains of {draws:,}, after warm-up"),
     ]
     for label, field, worst, digits in (
@@ -105,7 +96,7 @@ def _diagnostics(fit: "Fit", summary: Summary) -> Entries:
     if "diverging" in statistics:
         entries.append(("Divergences", f"{int(statistics['diverging'].sum()):,}"))
     entries.append(("Likelihood calls", f"{record.calls:,}, of which {record.failures:,} failed and were rejected"))
-    return entries + ([("MAP", fit.map.status)] if fit.map else [])
+    return entries + ([("MAP", summary.map_status)] if summary.map_status else [])
 
 
 def _aligned(entries: Entries, wrap: bool) -> str:

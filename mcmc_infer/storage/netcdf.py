@@ -8,9 +8,9 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.run.export import LEADING, Groups, to_tree, variable_names
 from mcmc_infer.storage.atomic import write_atomically
 from mcmc_infer.storage.checksum import PROMISE, VERSION, damaged, require_intact, require_plausible, trailer
+from mcmc_infer.storage.export import LEADING, Groups, to_tree, variable_names
 from mcmc_infer.storage.packing import join, require_known_format, split
 
 FORMAT = 2

@@ -115,7 +115,7 @@ def _settle(fit: Fit, model: Model, weighing: Weighing, workers: Any, rng: np.ra
 
 def _require_same_additions(fit: Fit) -> None:
     """The functions given to `derive` are about to be called again, on a fresh fit."""
-    stored, _ = spread_draws(fit)
+    stored, _ = spread_draws(fit, fit.statistics, fit.record.parameters)
     added = {name for functions in fit.added for name in functions}
 
     def derive_again(values: Values) -> Values:

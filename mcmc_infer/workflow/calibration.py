@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.functions import UserFunction, take
 from mcmc_infer.model.likelihood import Observations
@@ -20,7 +20,7 @@ from mcmc_infer.samplers.base import Sampler, require_count
 from mcmc_infer.summary.digits import significant
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.support import element_names
-from mcmc_infer.workflow.common import flatten, stream
+from mcmc_infer.workflow.common import stream
 from mcmc_infer.workflow.replicates import distributions_at, replicate
 from mcmc_infer.workflow.uniformity import judge_uniformity
 

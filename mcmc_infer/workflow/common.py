@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.arrays import layout
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
@@ -51,11 +52,6 @@ def open_target(model: Model, workers: Any) -> Iterator[Target]:
 
 def thin(draws: Values, most: int) -> Values:
     """At most about `most` evenly spaced draws, from arrays `(chain, draw, *shape)`."""
-    chains, length = next(iter(draws.values())).shape[:2]
+    chains, length = layout(draws)
     stride = -(-length // max(most // chains, 1))
     return {name: value[:, ::stride] for name, value in draws.items()}
-
-
-def flatten(draws: Values) -> Values:
-    """From `(chain, draw, *shape)` to `(chain * draw, *shape)`."""
-    return {name: value.reshape(value.shape[0] * value.shape[1], *value.shape[2:]) for name, value in draws.items()}

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten, layout
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
 from mcmc_infer.quiet import ignoring_warnings
-from mcmc_infer.run.export import to_inference_data
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.samplers.weights import normalise
+from mcmc_infer.storage.export import to_inference_data
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import MISSING, with_error
 from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular, list_some
-from mcmc_infer.workflow.common import flatten, model_of, require_converged, thin
+from mcmc_infer.workflow.common import model_of, require_converged, thin
 from mcmc_infer.workflow.marginal_likelihood import Evidence, evidence
 
 GOOD_K = 0.7
@@ -175,7 +175,7 @@ def _leave_one_out(fit: Fit, model: Model, observations: int) -> LeaveOneOut:
     import arviz as az
 
     draws = thin({name: fit.draws[name] for name in fit.record.parameters}, min(MOST_TERMS // observations, DRAWS[1]))
-    terms = _terms(model, flatten(draws)).reshape(*next(iter(draws.values())).shape[:2], -1)
+    terms = _terms(model, flatten(draws)).reshape(*layout(draws), -1)
     sums = terms.sum(axis=2)
     efficiency = float(np.nan_to_num(min(diagnose_one(sums)[0] / sums.size, 1.0), nan=1.0))
     # ArviZ cannot fit a tail to a term that no parameter moves, whose score is simply itself.

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.matching import require_unchanged
+from mcmc_infer.run.fit import Fit, require_unchanged
 from mcmc_infer.samplers.base import require_count
 from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
 from mcmc_infer.samplers.learning.proposal import Proposal
@@ -21,7 +20,7 @@ from mcmc_infer.summary.digits import rounding, significant
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.bridge import bridge
-from mcmc_infer.workflow.common import flatten, open_target, require_converged, require_fit, stream, thin
+from mcmc_infer.workflow.common import open_target, require_converged, require_fit, stream, thin
 
 FIRST_OFFERS = 500
 MOST_OFFERS = 100_000  # by default
@@ -60,8 +59,7 @@ def evidence(
     posterior that no proposal overlaps.
     """
     require_fit(fit, "evidence")
-    checks, model = require_unchanged(fit, "evidence"), fit.model
-    assert model is not None
+    model, checks = require_unchanged(fit, "evidence")
     if reason := model.evidence_refusal():
         raise ModelError(f"This model has no evidence, because {reason}")
     require_converged(fit, "evidence")

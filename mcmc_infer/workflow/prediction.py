@@ -7,16 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten, layout, unflatten
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name, take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
 from mcmc_infer.run import matching
-from mcmc_infer.run.export import Groups, to_inference_data
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.samplers.base import require_count
+from mcmc_infer.storage.export import Groups, to_inference_data
 from mcmc_infer.summary.autocorrelation import error_of_average
 from mcmc_infer.summary.circular import around_data
 from mcmc_infer.summary.digits import rounding, significant
@@ -25,7 +25,7 @@ from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.summary.table import Summary, summarize
 from mcmc_infer.support import Support, element_names
-from mcmc_infer.workflow.common import flatten, model_of, stream, thin
+from mcmc_infer.workflow.common import model_of, stream, thin
 from mcmc_infer.workflow.expectation import expectation, has_closed_form
 from mcmc_infer.workflow.replicates import distributions_at, has_hidden_limits, replicate
 
@@ -57,7 +57,7 @@ class Prediction(Tabular, Estimates):
         self.model, self.fit, self.parameters = model, fit, parameters
         self.kind: Literal["posterior", "prior"] = "prior" if fit is None else "posterior"
         self.inputs, self.at_new_inputs = model.inputs | dict(changed), bool(changed)
-        self._layout, flat = next(iter(parameters.values())).shape[:2], flatten(parameters)
+        self._layout, flat = layout(parameters), flatten(parameters)
         first = distributions_at(model, take(flat, slice(1)), changed)
         # A covariance matrix for each draw is the largest thing held at once.
         numbers = sum(int(np.prod(one.value_shape() + one.event_shape())) for one in first.values())
@@ -159,7 +159,7 @@ class Prediction(Tabular, Estimates):
         return Table(header, rows, "\n".join(filter(None, [self._warning(), title])), notes, 1 + bool(self.observed))
 
     def _warning(self) -> str | None:
-        return None if self.fit is None else self.fit.warning
+        return None if self.fit is None else self.fit.record.warning
 
     def _join(self, parts: list[Array]) -> Array:
         """It empties `parts` as it goes, so that the draws are never held twice."""
@@ -176,8 +176,7 @@ class Prediction(Tabular, Estimates):
             first = take(flat, slice(matching.DRAWS_COMPARED))
             if stored and (difference := matching.compare_derived(self.model.derive, first, stored)):
                 raise matching.changed("to_arviz", difference)
-            derived = self.model.derive(flat)
-            prior = self.parameters | {name: value[None] for name, value in derived.items()}
+            prior = self.parameters | unflatten(self.model.derive(flat), self.parameters)
             return {"prior": prior, "prior_predictive": self.draws}
         if not self.at_new_inputs:
             return {"posterior_predictive": self.draws}

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, flatten, unflatten
+from mcmc_infer.model.functions import take
 from mcmc_infer.model.space import Values
 from mcmc_infer.samplers.weights import effective_count, normalise
-from mcmc_infer.workflow.common import flatten
 
 LARGEST_K = 0.5  # beyond it the weights have no variance, so no Monte Carlo error would hold
 LEAST_SHARE = 0.2  # of the fit's effective draws that the weights must keep
@@ -47,4 +47,4 @@ def reweight(draws: Values, log_weights: Array, rng: np.random.Generator) -> Val
     """
     edges = np.cumsum(normalise(log_weights.ravel()))
     rows = np.searchsorted(edges, edges[-1] * (np.arange(len(edges)) + rng.random()) / len(edges), side="right")
-    return {name: value[rows].reshape(draws[name].shape) for name, value in flatten(draws).items()}
+    return unflatten(take(flatten(draws), rows), draws)

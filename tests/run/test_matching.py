@@ -9,7 +9,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import mcmc_infer as mi
-from mcmc_infer.run.matching import DRAWS_COMPARED, require_unchanged
+from mcmc_infer.run.fit import require_unchanged
+from mcmc_infer.run.matching import DRAWS_COMPARED
 from mcmc_infer.target.verification import OTHER_SOLVER
 from tests.run.long_runs import SHORT, Tripwire, line, schools
 
@@ -92,7 +93,7 @@ def test_it_takes_a_few_calls_and_plain_export_none():
     before = counter.calls
     fit.to_arviz()
     assert counter.calls == before
-    assert require_unchanged(fit, "test") == counter.calls - before == DRAWS_COMPARED
+    assert require_unchanged(fit, "test")[1] == counter.calls - before == DRAWS_COMPARED
 
 
 @pytest.mark.parametrize("role", ["log_prior", "log_likelihood", "derived"])
