@@ -74,7 +74,6 @@ def judge_failures(target: Target, draws: Array, terms: Array, failures: int, pr
         target.refuse(
             point,
             f"The density could not be evaluated for {share:.1%} of proposals where the posterior has mass, as at "
-            f"{target.describe(point)}.",
-            "If such points are impossible, bound the parameter in its prior or return -inf; if not, mend the "
-            "function.",
+            f"{target.describe(point)}. Far more of the posterior may lie beyond.",
+            "If such points are impossible, bound the parameter in its prior or return -inf; if not, fix the function.",
         )

@@ -37,7 +37,7 @@ class Precision(NamedTuple):
 
 
 class Gauge:
-    """Measures a run's precision. A full pass is dear, so it first looks at the elements that were worst."""
+    """Measures a run's precision. A full pass is expensive, so it first looks at the elements that were worst."""
 
     def __init__(self, shapes: Mapping[str, tuple[int, ...]], supports: Mapping[str, Sequence[Support]]) -> None:
         self.labels = [label for name, shape in shapes.items() for label in element_names(name, shape)]

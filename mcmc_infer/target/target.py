@@ -11,6 +11,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import ArgumentError
+from mcmc_infer.distributions.units import UnitError
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.solvers import SolverLimitError
@@ -33,7 +34,8 @@ from mcmc_infer.target.prior_box import PriorBox
 from mcmc_infer.threads import users_blas_threads
 
 # Where no point has worked yet, these end the run at once, and any other exception after that many seconds.
-HOPELESS_ERRORS, PATIENCE = (NameError, AttributeError, ImportError, TypeError, SolverLimitError), 10.0
+HOPELESS_ERRORS = (NameError, AttributeError, ImportError, TypeError, UnitError, SolverLimitError)
+PATIENCE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +185,10 @@ class Target:
         if ledger.working is None and (finite := np.isfinite(terms).all(axis=1)).any():
             ledger.working = self.space.constrain(points[finite][:1], self.parametrisation)
         if failed is not None:
-            self._vet_failures(points, failed)
+            self._check_failures(points, failed)
         return terms
 
-    def _vet_failures(self, points: Array, failed: Array) -> None:
+    def _check_failures(self, points: Array, failed: Array) -> None:
         """Raise an exception that has nothing to do with the point: a typing error, or a simulator that has broken."""
         if self.ledger.working is None:
             try:

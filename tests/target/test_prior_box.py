@@ -32,7 +32,15 @@ def test_no_call_is_made_far_out_in_a_prior(prior, twin, run):
     seen, middle, width = [], twin.median(), twin.std()
     curve = recording(lambda a, b: -0.5 * ((a - middle) / width) ** 2 - 0.5 * (b - a / middle) ** 2, seen)
     run(mi.Model({"a": prior, "b": mi.Flat()}, log_likelihood=curve))
-    assert min(twin.cdf(min(seen)), twin.sf(max(seen))) > stats.norm.sf(13)
+    assert min(twin.cdf(min(seen)), twin.sf(max(seen))) > stats.norm.sf(10)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_data_that_agree_with_the_prior_keep_every_call_within_four_and_a_half_sd(size):
+    seen, priors = [], {"a": mi.Normal(0, 1, shape=size), "b": mi.Normal(0, 1)}
+    curve = recording(lambda a, b: -50 * (a @ a + b * b), seen)
+    mi.sample(mi.Model(priors, log_likelihood=curve), seed=size, ess=400)
+    assert np.abs(seen).max() < 4.5
 
 
 def test_the_members_of_a_hierarchy_stay_near_it():
