@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's record in format 2. A file that was resumed holds records of both formats."""
@@ -9,10 +11,11 @@ def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
     snapshot = record.get("snapshot")
     if snapshot and "walkers" not in snapshot:  # format 1 kept the run's own fields in the sampler's state
         state = snapshot["sampler_state"]
+        state.setdefault("unsettled", np.array(False))
         snapshot |= {
             "chains": int(state["chains"]),
             "walkers": len(state["points"]),
-            "unexplored": bool(state.pop("unexplored")),
+            "unexplored": bool(state.pop("unexplored", False)),
             "bounds": state.pop("walls", None),
             "prior_box": None,
             "working": None,

@@ -1,11 +1,13 @@
 """Files that earlier releases wrote. They are never regenerated: a new format adds new ones."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mcmc_infer as mi
+from tests.agreement import assert_agrees
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -33,3 +35,13 @@ def test_every_format_still_opens(name):
     with_model = mi.load(FIXTURES / name, coin())
     np.testing.assert_allclose(with_model.draws["odds"], fit.draws["p"] / (1 - fit.draws["p"]))
     assert with_model.to_arviz()["observed_data"]["y"].size == 8
+
+
+@pytest.mark.parametrize("name", ["run-1.checkpoint", "run-2.checkpoint"])
+def test_every_format_of_checkpoint_resumes_with_its_draws(name, tmp_path):
+    path = shutil.copy(FIXTURES / name, tmp_path)
+    before = mi.load(path).draws["p"]
+    fit = mi.sample(coin(), "metropolis", checkpoint=path)
+    assert before.shape == (2, 50) and np.isin(before, fit.draws["p"]).all()
+    assert_agrees(fit, "p", 8 / 12)
+    np.testing.assert_array_equal(mi.load(path).draws["p"], fit.draws["p"])
