@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import fit_steps
 from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR
-from mcmc_infer.optimize.differences import fit_steps
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION, ascend_by_gradient
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode

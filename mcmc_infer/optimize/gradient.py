@@ -6,10 +6,10 @@ These tasks are sent `(m, 1 + d)`: each value, then its gradient.
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.optimize.differences import whitener
+from mcmc_infer.differences import central_points
 from mcmc_infer.optimize.lockstep import Task
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.optimize.newton import CURVATURE_FLOOR, Effort
+from mcmc_infer.optimize.newton import CURVATURE_FLOOR, Effort, whitener
 
 MAX_DENSE_DIMENSION = 200
 FIRST_LEG = 20  # iterations before the first rescaling
@@ -34,8 +34,7 @@ def ascend_by_gradient(start: Mode, effort: Effort) -> Task[Mode]:
             break
     if len(point) > MAX_DENSE_DIMENSION or effort.arrived(point, value):
         return Mode(point, value, scales if len(point) > MAX_DENSE_DIMENSION else np.diag(scales))
-    steps = PROBE_STEP * np.diag(scales)
-    found = yield np.concatenate([point[None], point + steps, point - steps])
+    found = yield np.concatenate([point[None], central_points(point, PROBE_STEP * np.diag(scales))])
     gradients = np.nan_to_num(found[:, 1:], posinf=0, neginf=0)
     curvature = (gradients[1 + len(point) :] - gradients[1 : 1 + len(point)]) * scales / (2 * PROBE_STEP)
     cov_factor = scales[:, None] * whitener((curvature + curvature.T) / 2, CURVATURE_FLOOR**2)
@@ -49,7 +48,7 @@ def _equilibrate(point: Array, scales: Array) -> Task[Array]:
     signs = np.random.default_rng(0)  # the probes need no chance, only to be unrelated to the model
     for _ in range(12):
         steps = PROBE_STEP * scales * signs.choice([-1.0, 1.0], (PROBES, len(point)))
-        found = yield np.concatenate([point + steps, point - steps])
+        found = yield central_points(point, steps)
         gradients = found[:, 1:]
         if not np.isfinite(found).all():
             scales = scales / 30

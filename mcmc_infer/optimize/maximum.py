@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import central_points
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
-from mcmc_infer.optimize.summit import CLOSELY, Edges, Status, classify, rounding
+from mcmc_infer.optimize.status import CLOSELY, Edges, Status, classify, rounding
 from mcmc_infer.target.target import Target
 
 NEARLY = Effort(tolerance=1e-3)
@@ -39,7 +40,7 @@ def locate_maximum(model: Model, target: Target, peaks: Sequence[Mode]) -> MapEs
     """Climb without the Jacobian from the densest of the posterior's `peaks`."""
     objective = Objective(target, jacobian=False)
     heights = objective(np.array([peak.point for peak in peaks]))
-    order = [index for index in np.argsort(-heights)[:MOST_CANDIDATES] if heights[index] > heights.max() - 20]
+    order = [index for index in np.argsort(-heights)[:MOST_CANDIDATES] if heights[index] >= heights.max() - 20]
     starts = [peaks[index]._replace(log_density=heights[index]) for index in order]
     edges = Edges.around(objective, starts[0], starts[0])
     if edges.rising.any():
@@ -105,7 +106,7 @@ def _is_noisy(objective: Objective, peak: Mode, top: Mode) -> bool:
 def _is_rough(objective: Objective, peak: Mode, top: Mode) -> bool:
     """Whether the density falls off the top faster than a smooth peak of the posterior's width would."""
     steps = 1e-4 * peak.cov_factor.T[~objective.target.integer]
-    up, down = np.split(objective(np.concatenate([top.point + steps, top.point - steps])) - top.log_density, 2)
+    up, down = np.split(objective(central_points(top.point, steps)) - top.log_density, 2)
     return bool((up + down < -1e-5 - rounding(top.log_density)).any())
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.optimize.differences import cross_terms, fit_steps, whitener
+from mcmc_infer.differences import cross_terms, fit_steps
 from mcmc_infer.optimize.lockstep import Task
 from mcmc_infer.optimize.mode import Mode
 
@@ -76,6 +76,12 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         if gain <= effort.tolerance:
             since_hessian = hessian_every
     return Mode(point, value, cov_factor)
+
+
+def whitener(curvature: Array, floor: float) -> Array:
+    """`T` with `T.T @ |curvature| @ T = I`. With absolute eigenvalues, a Newton step leaves a saddle point."""
+    eigenvalues, eigenvectors = np.linalg.eigh(np.clip(curvature, -1e12, 1e12))
+    return eigenvectors / np.sqrt(np.maximum(np.abs(eigenvalues), floor))
 
 
 def _slides_off_axis(cov_factor: Array, walled: Array) -> bool:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import differentiate
 from mcmc_infer.distributions import linalg
 from mcmc_infer.distributions.numerics import EPSILON
 from mcmc_infer.model.jeffreys.arguments import Arguments
 from mcmc_infer.model.jeffreys.linear import LinearForm
-from mcmc_infer.model.jeffreys.steps import differentiate
 
 TOLERANCE = 1e-8
 WELL_CONDITIONED = 0.01  # the least share of a column that the others may leave unexplained

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import central_points
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.necks import is_narrow
@@ -67,9 +68,7 @@ def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status
     free[edges.axes[reached]] = False
     if peak.cov_factor.ndim == 2 and free.any():  # otherwise there are too many parameters to look along each
         steps = np.diag(np.abs(peak.cov_factor).max(axis=1))[free]
-        near, far = objective(
-            point + np.concatenate([1e-3 * steps, -1e-3 * steps, 0.05 * steps, -0.05 * steps])
-        ).reshape(2, -1)
+        near, far = objective(np.vstack([central_points(point, size * steps) for size in (1e-3, 0.05)])).reshape(2, -1)
         if (np.abs(far - top.log_density) <= rounding(top.log_density)).any() or (
             free.all() and _on_level_ridge(objective, peak, top)
         ):
