@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import fit_steps
 from mcmc_infer.explore.propriety.chart import MARGIN, Chart
 from mcmc_infer.explore.propriety.rays import NEAR, Sign, Suspect, unit
-from mcmc_infer.optimize.differences import fit_steps
 from mcmc_infer.optimize.gradient import ascend_by_gradient
 from mcmc_infer.optimize.lockstep import Task, run
 from mcmc_infer.optimize.mode import Mode
