@@ -38,7 +38,7 @@ SETTINGS = {
     "mtbh": Settings(20, 4000, adapt_delta=0.9),
     "sir": Settings(50, 2500, 300, initial=[{"beta": 1, "gamma": 0.2, "xi": 10, "delta": 0.3}] * CHAINS),
     "hmm": Settings(35, 1000, 300, initial=[{"mu": [9, 19, 29], "sigma": [1, 3, 2]}] * CHAINS),
-    "pilots": Settings(25, 40_000, adapt_delta=0.999, metric="dense_e"),
+    "pilots": Settings(25, 10_000, adapt_delta=0.99, metric="dense_e"),
     "collapse": Settings(40, 10_000),
     "mth": Settings(30, 4000, 500),
     "butterfly": Settings(35, 8000, 500),
@@ -53,14 +53,14 @@ SETTINGS = {
     "votes": Settings(80, 2000, 400, adapt_delta=0.9),
     "science": Settings(100, 1500, 300),
     "covid": Settings(150, 1000, 300, adapt_delta=0.9),
-    "kronecker": Settings(80, 1000, 200),
-    "prostate": Settings(150, 1000, 200),
+    "kronecker": Settings(60, 1000, 200),
+    "prostate": Settings(100, 1000, 200),
 }
 
 
-def run(name: str, work: Path) -> None:
+def run(name: str, work: Path, settings: Settings) -> None:
     """Save `(chain, draw, *shape)` draws, cut to the shortest chain, with the settings and the cost."""
-    program, settings = Program(name, work), SETTINGS[name]
+    program = Program(name, work)
     arguments = (
         f"sample num_warmup={settings.warmup} num_samples={settings.draws} adapt delta={settings.adapt_delta} "
         f"algorithm=hmc metric={settings.metric} random seed={SEED}"
@@ -72,12 +72,14 @@ def run(name: str, work: Path) -> None:
         )
         draws, spent = program.run(f"{arguments} id={chain} init=initial.json", "chain", settings.seconds)
         (program.folder / "chain.csv").unlink()
-        chains.append(draws)
-        seconds += spent
-        print(f"{name}, chain {chain}: {len(draws.get('lp__', []))} draws in {spent:.0f} CPU seconds", flush=True)
-        if not len(draws.get("lp__", [])):
-            break  # it never left warm-up, so the other chains would be cut to nothing
-    length = min(len(draws.get("lp__", [])) for draws in chains)
+        length, seconds = len(draws.get("lp__", [])), seconds + spent
+        print(f"{name}, chain {chain}: {length} draws in {spent:.0f} CPU seconds", flush=True)
+        if length:
+            chains.append(draws)
+        elif chain - len(chains) > 1:
+            chains = []  # one chain that never leaves warm-up is left out, and a second ends the run
+            break
+    length = min((len(draws["lp__"]) for draws in chains), default=0)
     arrays = {key: np.stack([draws[key][:length] for draws in chains]) for key in chains[0]} if length else {}
     facts = {"stan": program.version, "chains": len(chains), "seed": SEED, **settings._asdict(), "draws": length}
     np.savez(program.folder / "draws.npz", run__=json.dumps(facts | {"cpu_seconds": round(seconds)}), **arrays)
@@ -88,7 +90,10 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", metavar="MODEL")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seconds", type=int, help="of CPU time for one chain, in place of each model's own limit")
     options = parser.parse_args()
+    changes = {"seconds": options.seconds} if options.seconds else {}
+    chosen = {name: SETTINGS[name]._replace(**changes) for name in options.models or SETTINGS}
     with ThreadPoolExecutor(options.jobs) as pool:
-        for job in [pool.submit(run, name, options.folder) for name in options.models or SETTINGS]:
+        for job in [pool.submit(run, name, options.folder, settings) for name, settings in chosen.items()]:
             job.result()

@@ -98,12 +98,12 @@ def save(name: str, record: dict) -> None:
 def quality(name: str) -> list[str]:
     reference = load(name)
     if reference.run is None:
-        return [name, "posteriordb" if reference.moments else "not run", *[""] * 6]
+        return [name, "posteriordb" if reference.moments else "not run", *[""] * 7]
     if reference.moments:
         status = "moments; labels switch" if reference.stan_fails else "moments"
     else:
         status = "Stan cannot sample it" if reference.stan_fails else "too short to tell"
-    keys = ["draws", "r_hat", "ess", "divergences", "cpu_seconds"]
+    keys = ["chains", "draws", "r_hat", "ess", "divergences", "cpu_seconds"]
     figures = [f"{reference.run[key]:,}" if key in reference.run else "" for key in keys]
     return [name, status, str(len(reference.moments)), *figures]
 
@@ -116,5 +116,5 @@ if __name__ == "__main__":
     for name in options.models or NAMES:
         if options.folder and (path := options.folder / name / "draws.npz").exists():
             save(name, summarise(name, path))
-    header = ["Model", "Reference", "Compared", "Draws a chain", "R-hat", "Bulk ESS", "Divergences", "CPU s"]
+    header = ["Model", "Reference", "Compared", "Chains", "Draws each", "R-hat", "Bulk ESS", "Divergences", "CPU s"]
     print_table("References", [header, *map(quality, options.models or NAMES)])
