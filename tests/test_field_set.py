@@ -153,6 +153,8 @@ import os, types
 class ModelError(ValueError): pass
 class ConvergenceError(RuntimeError): pass
 Model = Normal = StudentT = Flat = lambda *args, **kwargs: None
+def spin():  # an interrupt can escape a try that opens with the loop itself
+    while True: pass
 def sample(model, seed):
     try:
         {}
@@ -171,7 +173,7 @@ def sample(model, seed):
         ("raise ValueError('no')", "crashed", "ValueError: no", None),
         ("os._exit(3)", "crashed", "Exit status 3", None),
         ("bytes(3 * 2**30)", "crashed", "MemoryError", None),
-        ("while True: abs(0)", "timed out", "", 7),
+        ("spin()", "timed out", "", 7),
     ],
 )
 def test_each_way_to_fail_is_told_apart(tmp_path, monkeypatch, statement, outcome, message, calls):
