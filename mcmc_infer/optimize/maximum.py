@@ -13,11 +13,12 @@ from mcmc_infer.model.space import Values
 from mcmc_infer.optimize.climb import Objective, climb
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
-from mcmc_infer.optimize.status import CLOSELY, Edges, Status, classify, rounding
+from mcmc_infer.optimize.status import FINE, Edges, Status, classify, rounding
 from mcmc_infer.target.target import Target
 
-NEARLY = Effort(tolerance=1e-3)
+COARSE = Effort(tolerance=1e-3)
 MOST_CANDIDATES = 8
+OVERFLOWING = 1e30  # a log density that only growth without limit can reach
 
 
 @dataclass(frozen=True)
@@ -37,51 +38,54 @@ class MapEstimate:
 
 @np.errstate(all="ignore")
 def locate_maximum(model: Model, target: Target, peaks: Sequence[Mode]) -> MapEstimate:
-    """Climb without the Jacobian from the densest of the posterior's `peaks`."""
+    """The MAP estimate, from optimising without the Jacobian, starting at the densest of the posterior's `peaks`."""
     objective = Objective(target, jacobian=False)
     heights = objective(np.array([peak.point for peak in peaks]))
     order = [index for index in np.argsort(-heights)[:MOST_CANDIDATES] if heights[index] >= heights.max() - 20]
     starts = [peaks[index]._replace(log_density=heights[index]) for index in order]
+    if starts[0].log_density > OVERFLOWING:
+        return _in_user_terms(model, target, np.array([starts[0].point] * 2), "unbounded", np.inf)
     edges = Edges.around(objective, starts[0], starts[0])
     if edges.rising.any():
         point = edges.point(starts[0], edges.rising.argmax())
         return _in_user_terms(model, target, np.array([point, starts[0].point]), "unbounded", np.inf)
-    start, top = max(zip(starts, climb(objective, starts, NEARLY), strict=True), key=lambda pair: pair[1].log_density)
+    start, top = max(zip(starts, climb(objective, starts, COARSE), strict=True), key=lambda pair: pair[1].log_density)
     point, status = classify(objective, start, _finish(objective, start, top))
     log_density = np.inf if status == "unbounded" else float(objective(point[None])[0])
     return _in_user_terms(model, target, np.array([point, start.point]), status, log_density)
 
 
 def _finish(objective: Objective, peak: Mode, top: Mode) -> Mode:
-    """Climb closely, and on from where Newton steps stop short: a ridge through integers, a kink, a slanted wall."""
+    """`top`, refined. It goes on where Newton steps stop short: on integer ridges, kinks and oblique boundaries."""
     integer = objective.target.integer
     if objective.differentiable:
-        return climb(objective, [top], CLOSELY)[0]
+        return climb(objective, [top], FINE)[0]
     if not integer.any() and _is_noisy(objective, peak, top):
         return top
-    (top,) = climb(objective, [top], CLOSELY)
+    (top,) = climb(objective, [top], FINE)
     for axis in np.flatnonzero(integer).tolist():
         top = _profile_integer(objective, peak, top, axis)
     return (
         _polish(objective, peak.cov_factor[:, ~integer], top)
-        if not integer.all() and _is_rough(objective, peak, top)
+        if not integer.all() and _has_kink(objective, peak, top)
         else top
     )
 
 
 def _profile_integer(objective: Objective, peak: Mode, top: Mode, axis: int) -> Mode:
+    """The maximum of the profile along an integer axis, by a pattern search."""
     stride = 1.0
     while stride >= 1:
         points = top.point + np.outer([stride, -stride], np.arange(len(top.point)) == axis)
         starts = [Mode(point, value, peak.cov_factor) for point, value in zip(points, objective(points), strict=True)]
-        others = climb(objective, [start for start in starts if start.log_density > -np.inf], CLOSELY)
+        others = climb(objective, [start for start in starts if start.log_density > -np.inf], FINE)
         other = max(others, key=lambda other: other.log_density, default=top)
         top, stride = (other, 2 * stride) if other.log_density > top.log_density + 1e-9 else (top, stride / 2)
     return top
 
 
 def _polish(objective: Objective, cov_factor: Array, top: Mode) -> Mode:
-    """Nelder-Mead, which needs no smoothness."""
+    """`top`, refined by Nelder-Mead with the adaptive parameters of Gao and Han (2012). It needs no smoothness."""
     from scipy.optimize import minimize
 
     def loss(offset: Array, origin: Array) -> float:
@@ -90,28 +94,28 @@ def _polish(objective: Objective, cov_factor: Array, top: Mode) -> Mode:
     rank = cov_factor.shape[1]
     for size in (0.3, 0.01):
         options = {"initial_simplex": size * np.eye(rank + 1, rank, -1), "xatol": 1e-7, "fatol": 1e-9, "adaptive": True}
-        options["maxfev"] = 400 if rank <= 4 else 40 * rank  # in many dimensions it only creeps
+        options["maxfev"] = 400 if rank <= 4 else 40 * rank  # in many dimensions it converges too slowly
         found = minimize(loss, np.zeros(rank), args=(top.point,), method="Nelder-Mead", options=options)
         top = Mode(top.point + cov_factor @ found.x, -float(found.fun), top.cov_factor)
     return top
 
 
 def _is_noisy(objective: Objective, peak: Mode, top: Mode) -> bool:
-    """Whether the density jitters, as an ODE solver's does, by more than any closer climb could gain."""
+    """Whether the density jitters, as an ODE solver's does, by more than further optimisation could gain."""
     line = top.point + np.linspace(0.001, 0.004, 7)[:, None] * peak.cov_factor.sum(axis=1)
-    jitter = np.sort(np.abs(np.diff(objective(line), 3)))[1:3].mean()  # np.median would import numpy.ma
+    jitter = np.median(np.abs(np.diff(objective(line), 3)))
     return bool(1e-7 + rounding(top.log_density) < jitter < np.inf)
 
 
-def _is_rough(objective: Objective, peak: Mode, top: Mode) -> bool:
-    """Whether the density falls off the top faster than a smooth peak of the posterior's width would."""
+def _has_kink(objective: Objective, peak: Mode, top: Mode) -> bool:
+    """Whether the density falls from `top` faster than a smooth mode of the posterior's width would."""
     steps = 1e-4 * peak.cov_factor.T[~objective.target.integer]
     up, down = np.split(objective(central_points(top.point, steps)) - top.log_density, 2)
     return bool((up + down < -1e-5 - rounding(top.log_density)).any())
 
 
 def _in_user_terms(model: Model, target: Target, points: Array, status: Status, log_density: float) -> MapEstimate:
-    """`points` holds the maximum, then the posterior's peak. A value all but on its bound is put on it."""
+    """The estimate from `points`: the maximum, then the posterior mode. A value all but on a bound is put on it."""
     values = {}
     for name, (top, peak) in target.constrain(points).items():
         for side in ("lower", "upper") if status in ("boundary", "unbounded") and top.dtype.kind == "f" else ():
@@ -122,7 +126,7 @@ def _in_user_terms(model: Model, target: Target, points: Array, status: Status, 
 
 
 def estimate_at(model: Model, values: Values, status: Status, log_density: float) -> MapEstimate:
-    """`values` is a batch of one point."""
+    """The estimate at `values`, a batch of one point, with its derived quantities."""
     derived = {} if status == "unbounded" else model.derive(values)
 
     def single(batch: Values) -> dict[str, Any]:

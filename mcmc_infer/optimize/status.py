@@ -1,4 +1,4 @@
-"""What kind of maximum a climb has reached: interior, on a bound, one of many, or none at all."""
+"""What kind of maximum the optimiser has reached: interior, on a bound, one of many, or none at all."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -13,15 +13,15 @@ from mcmc_infer.optimize.newton import Effort
 
 Status = Literal["interior", "boundary", "unbounded", "flat"]
 
-CLOSELY = Effort(tolerance=1e-11, step=1e-3, iterations=10)
-LEVEL = 1e-7  # log densities closer than this count as equal
+FINE = Effort(tolerance=1e-11, step=1e-3, iterations=10)
+TIE = 1e-7  # log densities closer than this count as equal
 EDGE_STOPS = np.array([0.5, 0.7, 0.9])  # of the way to where floats run out
 FARTHEST_EDGE = 150.0
 EDGES_AT_ONCE = 256
 
 
 class Edges(NamedTuple):
-    """The density towards each end of each transformed axis, with the other coordinates held at the top's."""
+    """The density towards each end of each transformed axis, with the other coordinates held at the maximum."""
 
     axes: Array
     ends: Array  # the farthest position tried on each
@@ -30,7 +30,7 @@ class Edges(NamedTuple):
 
     @classmethod
     def around(cls, objective: Objective, peak: Mode, top: Mode) -> "Edges":
-        """`peak` is the posterior's own, from which the distances are measured."""
+        """The edges around the maximum `top`. Distances are measured from `peak`, the posterior's mode."""
         limits = np.array([coordinate.resolved for coordinate in objective.target.space.coordinates])
         axes, sides = np.nonzero(np.isfinite(limits) & ~objective.target.integer[:, None])
         distances = np.clip(limits[axes, sides] - peak.point[axes], -FARTHEST_EDGE, FARTHEST_EDGE)
@@ -47,19 +47,20 @@ class Edges(NamedTuple):
 
 
 def rounding(value: Any) -> Any:
+    """A generous bound on the rounding error of a log density."""
     return 1e-13 * (100 + np.abs(value))
 
 
 def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status]:
     """The status of `top`, and its point with any coordinate that belongs on a bound moved there."""
     edges = Edges.around(objective, peak, top)
-    if not edges.rising.any() and edges.heights.max(initial=-np.inf) > top.log_density + 10 * LEVEL:
+    if not edges.rising.any() and edges.heights.max(initial=-np.inf) > top.log_density + 10 * TIE:
         best = edges.heights.argmax()
-        (top,) = climb(objective, [Mode(edges.point(top, best), edges.heights[best], peak.cov_factor)], CLOSELY)
+        (top,) = climb(objective, [Mode(edges.point(top, best), edges.heights[best], peak.cov_factor)], FINE)
         edges = Edges.around(objective, peak, top)
     if edges.rising.any():
         return edges.point(top, edges.rising.argmax()), "unbounded"
-    # Down a funnel that no single axis follows, the climb gains without end as it goes.
+    # Down a funnel that no single axis follows, the density keeps growing as the optimiser moves on.
     gain, travel = top.log_density - peak.log_density, np.abs(top.point - peak.point)[edges.axes]
     if gain > 30 + len(top.point) and ((travel > 15).any() or is_narrow(top)):
         return top.point, "unbounded"
@@ -70,7 +71,7 @@ def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status
         steps = np.diag(np.abs(peak.cov_factor).max(axis=1))[free]
         near, far = objective(np.vstack([central_points(point, size * steps) for size in (1e-3, 0.05)])).reshape(2, -1)
         if (np.abs(far - top.log_density) <= rounding(top.log_density)).any() or (
-            free.all() and _on_level_ridge(objective, peak, top)
+            free.all() and _on_flat_ridge(objective, peak, top)
         ):
             return top.point, "flat"
         if (near == -np.inf).any():
@@ -79,25 +80,25 @@ def classify(objective: Objective, peak: Mode, top: Mode) -> tuple[Array, Status
 
 
 def _edges_reached(objective: Objective, peak: Mode, top: Mode, edges: Edges) -> Array:
-    """The ends that are as high as the top, with no dip on the way there and a real slope behind."""
-    level = np.flatnonzero(edges.heights >= top.log_density - LEVEL)
+    """The indices of the edges that are as high as `top`, with no dip on the way and a lower density behind."""
+    level = np.flatnonzero(edges.heights >= top.log_density - TIE)
     axes, outwards = edges.axes[level], edges.ends[level] - peak.point[edges.axes[level]]
     behind = _along_axes(objective, top.point, axes, peak.point[axes] - np.sign(outwards) * peak.widths[axes])
     between = _along_axes(objective, top.point, axes, peak.point[axes] + outwards / 2)
-    return level[(behind < top.log_density - LEVEL) & (between > top.log_density - 0.05)]
+    return level[(behind < top.log_density - TIE) & (between > top.log_density - 0.05)]
 
 
-def _on_level_ridge(objective: Objective, peak: Mode, top: Mode) -> bool:
-    """Step along the top's weakest direction and climb again. On a level ridge, the climb does not come back."""
+def _on_flat_ridge(objective: Objective, peak: Mode, top: Mode) -> bool:
+    """Whether the optimiser, restarted along the direction of least curvature, ends elsewhere at the same height."""
     directions, widths, _ = np.linalg.svd(
         np.nan_to_num(peak.standardise(peak.point + top.cov_factor.T).T).clip(-1e100, 1e100)
     )
     point = top.point + 0.3 * peak.cov_factor @ directions[:, 0]
     if len(widths) < 2 or widths[0] < 4 or (height := objective(point[None])[0]) == -np.inf:
         return False
-    (other,) = climb(objective, [Mode(point, height, peak.cov_factor)], CLOSELY)
+    (other,) = climb(objective, [Mode(point, height, peak.cov_factor)], FINE)
     distance = np.linalg.norm(peak.standardise(other.point) - peak.standardise(top.point))
-    return bool(distance > 0.1 and abs(other.log_density - top.log_density) < LEVEL)
+    return bool(distance > 0.1 and abs(other.log_density - top.log_density) < TIE)
 
 
 def _along_axes(objective: Objective, point: Array, axes: Array, positions: Array) -> Array:

@@ -83,3 +83,13 @@ def test_an_integer_is_maximised_along_its_ridge():
     )
     profile = [model.log_density(n=n, p=(counts.sum() + 1) / (8 * n + 2)) for n in range(27, 201)]
     assert mi.find_map(model).values["n"] == 27 + np.argmax(profile)
+
+
+def test_a_density_that_grows_until_it_overflows_is_unbounded():
+    model = mi.Model.from_log_density(lambda x: np.square(x).sum(axis=1), initial=[1.0, 0.5], vectorized=True)
+    assert mi.find_map(model).status == "unbounded"
+
+
+def test_a_log_density_too_low_to_resolve_still_has_a_maximum():
+    model = mi.Model({"x": mi.Normal(0, 1)}, log_likelihood=lambda x: -1e20)
+    assert mi.find_map(model).log_density == -1e20
