@@ -3,15 +3,16 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import StepSearch, central_points
 from mcmc_infer.target.verification import TraceError, Verifier
 
-SLOPE_TOLERANCE = 1e-3
-CHECKED_SLOPES = 4  # points at which a gradient is checked
-STEPS = 10.0 ** -np.array([3, 5, 2, 7, 4, 6, 1, 9, 11])  # of differences, the likeliest to suit first
+TOLERANCE = 1e-3
+CHECKED_POINTS = 4
+LONGEST_STEP, SHORTEST_STEP = 0.1, 1e-11
 
 
 def check_gradient(verifier: Verifier, points: Array, terms: Array, gradients: Array, subject: str) -> None:
-    """Compare slopes along random directions in which every coordinate counts about equally."""
+    """Raise `TraceError` unless derivatives agree along random directions that weigh all coordinates about equally."""
     rows = np.flatnonzero(np.isfinite(terms).all(axis=1))
     if not np.isfinite(gradients[rows]).all():
         row, axis = np.argwhere(~np.isfinite(gradients[rows]))[0]
@@ -21,38 +22,40 @@ def check_gradient(verifier: Verifier, points: Array, terms: Array, gradients: A
                 f"{verifier.describe(points[rows[row]])}, where the density is."
             )
         rows = rows[np.isfinite(gradients[rows]).all(axis=1)]
-    for row in rows[np.argsort(-terms[rows].sum(axis=1), kind="stable")][:CHECKED_SLOPES]:
+    for row in rows[np.argsort(-terms[rows].sum(axis=1), kind="stable")][:CHECKED_POINTS]:
         point, gradient = points[row], gradients[row]
         typical = np.maximum(np.abs(gradient), np.median(np.abs(gradients[rows]), axis=0))
         scales = 1 / np.maximum(typical, 1 / np.maximum(np.abs(point), 1.0))
         direction = scales * verifier.rng.uniform(0.5, 1, len(point)) * verifier.rng.choice([-1, 1], len(point))
-        if not _slope_agrees(verifier, point, gradient, direction):
+        if not _derivative_agrees(verifier, point, gradient, direction):
             label = verifier.space.coordinates[_culprit(verifier, point, gradient, direction)].label
             raise TraceError(
                 f"{subject} disagrees with differences of the log density, for {label}, at {verifier.describe(point)}."
             )
 
 
-def _slope_agrees(verifier: Verifier, point: Array, gradient: Array, direction: Array) -> bool:
-    """A wrong slope stands out at every step, above that step's rounding. Rounding alone convicts nothing."""
-    tolerance = SLOPE_TOLERANCE * max(1.0, float(np.linalg.norm(gradient * direction)))
-    slopes = {}
-    for step in STEPS:
-        ends = point + np.outer([step, -step], direction)
+def _derivative_agrees(verifier: Verifier, point: Array, gradient: Array, direction: Array) -> bool:
+    """False only if no step size agrees and two successive ones show the same error, which rounding would not."""
+    tolerance = TOLERANCE * max(1.0, float(np.linalg.norm(gradient * direction)))
+    errors = []
+    search = StepSearch(np.array([LONGEST_STEP]), SHORTEST_STEP)
+    for _, step in search:
+        ends = central_points(point, np.outer(step, direction))
         with np.errstate(invalid="ignore"):
             rise = np.subtract(*verifier.plain(ends)).sum()
         if np.isfinite(rise) and (ends[0] != ends[1]).any():
-            slopes[step] = (rise - gradient @ (ends[0] - ends[1])) / (2 * step)
-            if abs(slopes[step]) <= tolerance:
+            errors.append((rise - gradient @ (ends[0] - ends[1])) / (2 * step[0]))
+            if abs(errors[-1]) <= tolerance:
                 return True
-    errors = np.array([slopes[step] for step in sorted(slopes)])
-    return not (np.abs(np.diff(errors)) < 0.1 * np.abs(errors[1:])).any()
+        search.resize(step / 10, too_long=np.array([True]))
+    return not (np.abs(np.diff(errors)) < 0.1 * np.abs(errors[:-1])).any()
 
 
 def _culprit(verifier: Verifier, point: Array, gradient: Array, direction: Array) -> int:
+    """The index of a coordinate whose derivative is wrong, by bisection."""
     low, high = 0, len(point)
     while high - low > 1:
         middle = (low + high) // 2
         half = np.where((np.arange(len(point)) >= low) & (np.arange(len(point)) < middle), direction, 0.0)
-        low, high = (middle, high) if _slope_agrees(verifier, point, gradient, half) else (low, middle)
+        low, high = (middle, high) if _derivative_agrees(verifier, point, gradient, half) else (low, middle)
     return low

@@ -11,6 +11,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.costs import choose_compiler
 from mcmc_infer.compiler.recording import record
+from mcmc_infer.differences import StepSearch, central_points
 from mcmc_infer.distributions.numerics import row_sums
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
@@ -23,10 +24,13 @@ from mcmc_infer.target.verification import TraceError, Verifier
 
 # Up to here, differences of the priors in one NumPy batch cost less than compiling would.
 MOST_DIFFERENCED = 16
-STEP = 1e-5
+FIRST_STEP = 1e-5
+MAX_SPAN = 0.01  # of a step, in local standard deviations of the prior
 
 
-class _Slopes:
+class _GradientReader:
+    """Calls the user's `gradient`, and checks the shapes that it returns."""
+
     def __init__(self, model: Any) -> None:
         self.model = proxy(model)
         self.by_vector = isinstance(self.model.likelihood, LogDensity)
@@ -48,25 +52,27 @@ class _Slopes:
             if len(shapes) > 1:
                 raise ModelError(f"gradient must return a dict by parameter name, not a {type(result).__name__}.")
             result = dict.fromkeys(shapes, result)
-        given = {find_name(name, shapes, "gradient returned"): slope for name, slope in result.items()}
+        given = {find_name(name, shapes, "gradient returned"): part for name, part in result.items()}
         parts = []
         for name, shape in shapes.items():
             if name not in given and name in self.model.likelihood.function.names:
                 raise ModelError(f"gradient returned nothing for {name!r}, which the likelihood reads.")
-            slope = np.asarray(given.get(name, np.zeros(batch + shape)), dtype=float)
-            if slope.shape != batch + shape and not slope.size == math.prod(batch + shape) == 1:
-                raise ModelError(f"gradient returned shape {slope.shape} for {name!r}, not {batch + shape}.")
-            parts.append(slope.reshape(*batch, -1))
+            part = np.asarray(given.get(name, np.zeros(batch + shape)), dtype=float)
+            if part.shape != batch + shape and not part.size == math.prod(batch + shape) == 1:
+                raise ModelError(f"gradient returned shape {part.shape} for {name!r}, not {batch + shape}.")
+            parts.append(part.reshape(*batch, -1))
         return np.concatenate(parts, axis=-1)
 
 
-_readers: WeakKeyDictionary[Any, _Slopes] = WeakKeyDictionary()  # reading a signature costs more than a cheap call
+_readers: WeakKeyDictionary[Any, _GradientReader] = (
+    WeakKeyDictionary()
+)  # reading a signature costs more than a cheap call
 
 
-def evaluate_slopes(space: Any, values: Values) -> Evaluation:
+def evaluate_user_gradient(space: Any, values: Values) -> Evaluation:
     """The user's gradient in place of terms, with bits that do not depend on how the batch was shared out."""
     if space not in _readers:
-        _readers[space] = _Slopes(space.model)
+        _readers[space] = _GradientReader(space.model)
     count = batch_size(values)
     size = space.granule if space.model.vectorized else count
     with np.errstate(all="ignore"):
@@ -97,14 +103,16 @@ class UserGradient:
         gradients = np.zeros(points.shape)
         if live.any():
             with np.errstate(all="ignore"):
-                slopes = self.plain.share(evaluate_slopes, self.space.constrain(points[live], parametrisation)).terms
+                given = self.plain.share(
+                    evaluate_user_gradient, self.space.constrain(points[live], parametrisation)
+                ).terms
                 if self._compilation is None:
                     gradients[live] = [
                         self._differences(*both, parametrisation, jacobian)
-                        for both in zip(points[live], slopes, strict=True)
+                        for both in zip(points[live], given, strict=True)
                     ]
                 else:
-                    joined = self._compilation.gradient(np.hstack([points[live], slopes]), parametrisation, jacobian)
+                    joined = self._compilation.gradient(np.hstack([points[live], given]), parametrisation, jacobian)
                     gradients[live] = joined[:, 3 : 3 + points.shape[1]]
         return evaluation, gradients
 
@@ -112,7 +120,7 @@ class UserGradient:
         """Raise `ModelError` unless differences of the log density agree. Returns the likelihood calls made."""
         points = points[np.linspace(0, len(points) - 1, min(len(points), 8)).astype(int)]
         with tolerating_only():
-            evaluate_slopes(self.space, self.space.constrain(points[:1], parametrisation))
+            evaluate_user_gradient(self.space, self.space.constrain(points[:1], parametrisation))
         evaluation, gradients = self.gradient(points, parametrisation)
         verifier = Verifier(self.space, parametrisation)
         try:
@@ -122,13 +130,13 @@ class UserGradient:
         return evaluation.calls + verifier.calls
 
     def _linearised(self, extended: Any, parametrisation: Any) -> tuple[Any, Any, Any]:
-        """The terms of a point followed by slopes, with the likelihood replaced by its tangent plane."""
+        """The terms of a point followed by the likelihood's gradient, with the likelihood replaced by its tangent."""
         values, prior, jacobian = self.space.trace_prior(extended[: -self.width], parametrisation)
         flat = np.concatenate([np.ravel(values[name]) for name in self.model.shapes])
         return prior, np.sum(flat * extended[-self.width :]), jacobian
 
     def _compile(self, point: Array, parametrisation: Parametrisation) -> Any:
-        """None where the priors cannot be traced, or no compiler is installed."""
+        """The compiled chain rule, or None where the priors cannot be traced or no compiler is installed."""
         try:
             program = record(self._linearised, np.append(point, np.zeros(self.width)), parametrisation)
         except Exception:
@@ -138,21 +146,29 @@ class UserGradient:
                 return start_compiler(choose_compiler(program, gradient=True), self._linearised, program)
         return None
 
-    def _differences(self, point: Array, slopes: Array, parametrisation: Parametrisation, weight: float) -> Array:
-        """Central differences of the priors and transforms alone. The likelihood is never called."""
-        count = len(point)
-        steps = np.diag(np.maximum(STEP, 1e-8 * np.abs(point)))
-        around = np.concatenate([point + steps, point - steps])
-        values, prior, jacobian = self.space.priors(around, parametrisation)
-        total = np.zeros(2 * count) + prior + weight * jacobian
+    def _differences(self, point: Array, given: Array, parametrisation: Parametrisation, weight: float) -> Array:
+        """The gradient by central differences of the priors and transforms alone. The likelihood is never called."""
+        gradient, axes = np.empty(len(point)), np.eye(len(point))
+        search = StepSearch(np.maximum(FIRST_STEP, 1e-8 * np.abs(point)), shortest=8 * np.spacing(np.abs(point)))
+        for rows, steps in search:
+            around = central_points(point, axes[rows] * steps[:, None])
+            total, flat = self._log_prior(np.concatenate([around, point[None]]), parametrisation, weight)
+            up, down = slice(len(rows)), slice(len(rows), -1)
+            rise = total[up] - total[down] + row_sums((flat[up] - flat[down]) * given)
+            gradient[rows] = rise / (around[: len(rows)] - around[len(rows) :]).sum(axis=1)
+            second_difference = np.abs(total[up] + total[down] - 2 * total[-1])
+            search.resize(steps / 100, too_long=~(second_difference < MAX_SPAN**2 + 1e-13 * abs(total[-1])))
+        return gradient
+
+    def _log_prior(self, points: Array, parametrisation: Parametrisation, weight: float) -> tuple[Array, Array]:
+        """The log prior plus the weighted Jacobian at each point, and the parameters' values, flattened."""
+        values, prior, jacobian = self.space.priors(points, parametrisation)
+        total = np.zeros(len(points)) + prior + weight * jacobian
         if self.model.log_prior is not None:
             total += self.model.log_prior.total(values)
         if self.model.jeffreys is not None:
             total += self.model.jeffreys.log_density(values)[0]
-        up, down = take(values, slice(count)), take(values, slice(count, None))
-        moves = np.hstack([(up[name] - down[name]).reshape(count, -1) for name in self.model.shapes])
-        rise = total[:count] - total[count:] + row_sums(moves * slopes)
-        return rise / np.diagonal(around[:count] - around[count:])
+        return total, np.hstack([values[name].reshape(len(points), -1) for name in self.model.shapes])
 
 
 def user_gradient(

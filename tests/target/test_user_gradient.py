@@ -11,7 +11,7 @@ from mcmc_infer.target.user_gradient import user_gradient
 from tests.compiler.toy import points
 
 
-def space_of(size, log=math.log, spoil=lambda slopes: slopes):
+def space_of(size, log=math.log, spoil=lambda given: given):
     y = np.arange(size) / size
 
     def gradient(a, s):
@@ -38,11 +38,11 @@ def test_the_chain_rule_gives_the_traced_gradient(size):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda slopes: slopes | {"s": slopes["s"] * 1.05}, "disagrees .* for s,"),
-        (lambda slopes: slopes | {"s": np.nan}, "not finite"),
-        (lambda slopes: {"a": slopes["a"]}, "nothing for 's'"),
-        (lambda slopes: slopes | {"a": 1.0}, r"shape \(\) for 'a'"),
-        (lambda slopes: list(slopes.values()), "a dict by parameter name"),
+        (lambda given: given | {"s": given["s"] * 1.05}, "disagrees .* for s,"),
+        (lambda given: given | {"s": np.nan}, "not finite"),
+        (lambda given: {"a": given["a"]}, "nothing for 's'"),
+        (lambda given: given | {"a": 1.0}, r"shape \(\) for 'a'"),
+        (lambda given: list(given.values()), "a dict by parameter name"),
     ],
 )
 def test_a_wrong_gradient_is_refused(spoil, message):
@@ -71,3 +71,16 @@ def test_the_check_does_not_depend_on_units(names):
     for error in ([1.1, 1.0], [1.0, 1.1]):
         with pytest.raises(mi.ModelError, match="disagrees"):
             check(np.array(error))
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-6, 1.0])
+def test_the_priors_are_differenced_in_their_own_units(scale):
+    model = mi.Model(
+        {"x": mi.Flat()},
+        log_prior=lambda x: -math.log1p((x / scale) ** 2),
+        log_likelihood=lambda x: -0.5 * (x / scale) ** 2,
+        gradient=lambda x: {"x": -x / scale**2},
+    )
+    z = np.array([[-1.3], [0.2], [2.0]])
+    found = user_gradient(model.space, z * scale, {}).gradient(z * scale, {})[1]
+    np.testing.assert_allclose(found * scale, -z - 2 * z / (1 + z**2), rtol=1e-4)
