@@ -1,4 +1,4 @@
-"""The one optimiser: from any starts to the peaks above them, for the search, the probe and MAP alike."""
+"""The one optimiser: from starting points to local modes, for the mode search, the propriety check and MAP."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort, ascend
 from mcmc_infer.target.target import Target
 
-HOPS = np.array([1, 2, 3, 5, 8, 16, 32, 64, 256, 1024, 16384])
+INTEGER_STEPS = np.array([1, 2, 3, 5, 8, 16, 32, 64, 256, 1024, 16384])
 NARROWEST_INTEGER = 0.4  # a little over the standard deviation of a unit cell
 
 
@@ -46,7 +46,7 @@ class Objective:
 
 
 def climb(objective: Objective, starts: Sequence[Mode], effort: Effort = Effort()) -> list[Mode]:  # noqa: B008
-    """The peak above each start. A start's frame is a first guess at the scales."""
+    """The local mode reached from each start, whose covariance factor is a first guess at the scales."""
     if objective.differentiable:
         tasks = (ascend_by_gradient(start, effort) for start in starts)
         return run(together(tasks), objective.with_gradient, (1 + objective.target.dimension,))
@@ -56,7 +56,7 @@ def climb(objective: Objective, starts: Sequence[Mode], effort: Effort = Effort(
 
 
 def widen(objective: Objective, peaks: Sequence[Mode]) -> list[Mode]:
-    """Frames checked a whole standard deviation out, as curvature misleads at a kink, a wall or a flat top."""
+    """The modes, rescaled by the density one standard deviation out: curvature misleads at kinks and boundaries."""
     return run(together(_widen(peak, objective.target.integer) for peak in peaks), objective)
 
 
@@ -65,9 +65,7 @@ def _widen(peak: Mode, integer: Array) -> Task[Mode]:
         return peak
     scale, _, _ = yield from fit_steps(peak.point, peak.log_density, peak.cov_factor.T, 1.0, slack=2.0)
     cov_factor = peak.cov_factor * scale
-    if not (
-        np.isfinite(cov_factor).all() and np.abs(cov_factor).max(axis=1).min() > 1e-300
-    ):  # the climb ran out of floats
+    if not (np.isfinite(cov_factor).all() and np.abs(cov_factor).max(axis=1).min() > 1e-300):  # over- or underflow
         cov_factor = np.diag(np.abs(peak.point) + 1e-280)
     axes = np.flatnonzero(integer)
     cov_factor[axes, axes] = np.maximum(cov_factor[axes, axes], NARROWEST_INTEGER)
@@ -75,10 +73,10 @@ def _widen(peak: Mode, integer: Array) -> Task[Mode]:
 
 
 def _ascend_mixed(start: Mode, integer: Array, effort: Effort) -> Task[Mode]:
-    """Newton steps in the real coordinates, by turns with hops in the integer ones."""
+    """The mode found by alternating Newton steps in the real coordinates with coordinate search in the integers."""
     point, value = np.where(integer, np.round(start.point), start.point), start.log_density
     cov_factor = np.diag(np.abs(start.cov_factor).max(axis=1))
-    hops = np.concatenate([HOPS, -HOPS])
+    steps = np.concatenate([INTEGER_STEPS, -INTEGER_STEPS])
     for _ in range(effort.iterations // 5):
         if not integer.all():
             point, value, cov_factor[:, ~integer] = yield from ascend(
@@ -87,14 +85,14 @@ def _ascend_mixed(start: Mode, integer: Array, effort: Effort) -> Task[Mode]:
         before = value
         for axis in np.flatnonzero(integer):
             while True:
-                trial = np.tile(point, (len(hops), 1))
-                trial[:, axis] += hops
+                trial = np.tile(point, (len(steps), 1))
+                trial[:, axis] += steps
                 values = yield trial
                 best = int(np.argmax(values))
                 if not values[best] > value + 1e-9:
                     break
                 point, value = trial[best], float(values[best])
-                if effort.arrived(point, value) or abs(hops[best]) == HOPS[-1]:
+                if effort.arrived(point, value) or abs(steps[best]) == INTEGER_STEPS[-1]:
                     break
         if value <= before + effort.tolerance or effort.arrived(point, value):
             break

@@ -1,4 +1,7 @@
-"""Newton ascent by finite differences, in a frame that follows the local curvature."""
+"""Newton's method by finite differences, in coordinates whitened by the local curvature.
+
+Saddle points are left by taking absolute eigenvalues (Dauphin et al. 2014), and BFGS updates stand in between Hessians.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,34 +14,34 @@ from mcmc_infer.optimize.lockstep import Task
 from mcmc_infer.optimize.mode import Mode
 
 STEP_LENGTHS = np.array([0.1, 0.4, 1.0, 2.5])
-CURVATURE_FLOOR = 1e-4  # so the frame widens at most a hundredfold an iteration
-ABYSS = 1e9  # log units below the best peak, where a climb that only creeps is given up
-MOST_CREEPS = 3
+CURVATURE_FLOOR = 1e-4  # so the covariance factor grows at most a hundredfold an iteration
+HOPELESS_GAP = 1e9  # log units below the best mode, where a run that makes little progress is given up
+MAX_STALLS = 3
 
 
 class Effort(NamedTuple):
-    """How closely to climb."""
+    """The optimiser's stopping rules and step size."""
 
     tolerance: float = 1e-2  # stop when a Newton step promises less gain than this
     step: float = 0.03  # of the differences, in local standard deviations
     iterations: int = 150
-    arrived: Callable[[Array, float], bool] = lambda point, value: False  # stop early, on known ground
-    rival: float = -np.inf  # the log density of the best peak known
+    arrived: Callable[[Array, float], bool] = lambda point, value: False  # stop early, near a known mode
+    rival: float = -np.inf  # the log density of the best mode known
 
 
 def ascend(start: Mode, effort: Effort) -> Task[Mode]:
-    """Climb within the span of the `(d, k)` frame of `start`. The frame that comes back whitens the peak."""
+    """The local mode within the span of the `(d, k)` covariance factor of `start`, with its own such factor."""
     point, value, cov_factor = start
     rank = cov_factor.shape[1]
     moving = np.flatnonzero(np.abs(cov_factor).sum(axis=1))
-    # A full Hessian costs as much as rank / 4 gradients. Between two of them, secants keep the frame up to date.
+    # A full Hessian costs as much as rank / 4 gradients. Between two of them, BFGS updates the curvature.
     hessian_every = max(1, rank // 4)
     secant: tuple[Array, Array] | None = None
-    since_hessian, creeps = hessian_every - 1, 0
+    since_hessian, stalls = hessian_every - 1, 0
     for _ in range(effort.iterations):
         step = max(effort.step, 3e-6 * np.sqrt(abs(value)))  # differences must stand clear of rounding
         scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack=10.0)
-        if len(moving) == rank and _slides_off_axis(cov_factor, np.minimum(up, down) == -np.inf):
+        if len(moving) == rank and _blocked_obliquely(cov_factor, np.minimum(up, down) == -np.inf):
             cov_factor, secant, since_hessian = _along_axes(cov_factor * scale, moving), None, hessian_every
             scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack=10.0)
         cov_factor = cov_factor * scale
@@ -70,8 +73,8 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         if effort.arrived(point, value) or (exact and gain <= 0.01 * effort.tolerance):
             break
         # Far out along the log of a scale, gains dwarf any tolerance and still lead nowhere.
-        creeps = creeps + exact if effort.rival - value > max(ABYSS, 1000 * gain) else 0
-        if creeps == MOST_CREEPS:
+        stalls = stalls + exact if effort.rival - value > max(HOPELESS_GAP, 1000 * gain) else 0
+        if stalls == MAX_STALLS:
             break
         if gain <= effort.tolerance:
             since_hessian = hessian_every
@@ -84,9 +87,9 @@ def whitener(curvature: Array, floor: float) -> Array:
     return eigenvectors / np.sqrt(np.maximum(np.abs(eigenvalues), floor))
 
 
-def _slides_off_axis(cov_factor: Array, walled: Array) -> bool:
-    """Walls in users' code are nearly always along axes, and only a frame along them can slide on one."""
-    return bool((np.count_nonzero(cov_factor[:, walled], axis=0) > 1).any())
+def _blocked_obliquely(cov_factor: Array, blocked: Array) -> bool:
+    """Whether an oblique step is blocked. Boundaries mostly lie along axes, and only steps along axes follow them."""
+    return bool((np.count_nonzero(cov_factor[:, blocked], axis=0) > 1).any())
 
 
 def _along_axes(cov_factor: Array, moving: Array) -> Array:
@@ -95,11 +98,15 @@ def _along_axes(cov_factor: Array, moving: Array) -> Array:
     return axes
 
 
-def _bfgs(curvature: Array, move: Array, turn: Array) -> Array:
-    pull = curvature @ move
-    if not (move @ turn > 0 and move @ pull > 0):
+def _bfgs(curvature: Array, move: Array, gradient_change: Array) -> Array:
+    product = curvature @ move
+    if not (move @ gradient_change > 0 and move @ product > 0):
         return curvature
-    return curvature - np.outer(pull, pull) / (move @ pull) + np.outer(turn, turn) / (move @ turn)
+    return (
+        curvature
+        - np.outer(product, product) / (move @ product)
+        + np.outer(gradient_change, gradient_change) / (move @ gradient_change)
+    )
 
 
 def _line_search(point: Array, value: float, direction: Array) -> Task[tuple[float, float]]:

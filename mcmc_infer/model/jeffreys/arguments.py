@@ -38,10 +38,10 @@ class Sharing(NamedTuple):
 
 
 class Arguments:
-    """What a set of `probes`, each a point followed by that point with each scalar changed in turn, reveals.
+    """The vector's structure, found from `probes`: each a point, then that point with each scalar changed in turn.
 
     Only arguments that were seen to move are in the vector. `sources` gives, for each of its elements, the scalar
-    that goes straight into it, or -1. `indirect` marks the scalars that also reach an argument in some other way.
+    that is passed directly to it, or -1. `indirect` marks the scalars that also reach an argument in some other way.
     `linear` is the vector as a linear function, where it seems to be one.
     """
 
@@ -76,7 +76,7 @@ class Arguments:
         vectors = self._flatten(batches, count)
         self._fixed = vectors[first]
         vectors = vectors.reshape(*probes.shape[:2], self.length)
-        self.sources, self.indirect = self._trace(probes, vectors)
+        self.sources, self.indirect = self._find_sources(probes, vectors)
         self.linear = fit_linear_form(probes, vectors) if self.indirect.any() else None
 
     @property
@@ -90,6 +90,7 @@ class Arguments:
         return total
 
     def call(self, points: Array) -> Array:
+        """The vector at each point, from calls of the likelihood."""
         return self._flatten(self._batches(points), len(points))
 
     def recounted(self) -> Self:
@@ -164,7 +165,7 @@ class Arguments:
             vectors[:, block.span] = column.reshape(count, math.prod(block.shape))
         return vectors
 
-    def _trace(self, probes: Array, vectors: Array) -> tuple[Array, Array]:
+    def _find_sources(self, probes: Array, vectors: Array) -> tuple[Array, Array]:
         size = probes.shape[2]
         sources, indirect = np.full(self.length, -1), np.ones(size, dtype=bool)
         for index in range(size):
@@ -172,9 +173,9 @@ class Arguments:
             usable = np.isfinite(before).all(axis=1) & np.isfinite(after).all(axis=1)
             if usable.any():
                 old, new = probes[usable, 0, index, None], probes[usable, index + 1, index, None]
-                straight = ((before[usable] == old) & (after[usable] == new)).all(axis=0)
-                sources[straight] = index
-                indirect[index] = not straight.any() or (before[usable] != after[usable])[:, ~straight].any()
+                direct = ((before[usable] == old) & (after[usable] == new)).all(axis=0)
+                sources[direct] = index
+                indirect[index] = not direct.any() or (before[usable] != after[usable])[:, ~direct].any()
         return sources, indirect
 
 

@@ -39,7 +39,7 @@ def with_argument(distribution: Distribution, path: Path, value: Any) -> Distrib
 
 def refuse_irregular(batch: Distribution, moving: Collection[Path]) -> None:
     """Raise where a family has no Fisher information that we can compute."""
-    mend = "Give the parameters explicit priors, such as LogFlat() for a scale."
+    fix = "Give the parameters explicit priors, such as LogFlat() for a scale."
     for path, holder in leaves(batch):
         name = path[-1]
         if name in ("left", "right"):
@@ -48,11 +48,11 @@ def refuse_irregular(batch: Distribution, moving: Collection[Path]) -> None:
                 "where other data would be cut off. Give each observation's limit with lower= or upper= instead."
             )
         if holder.ordered or (holder.event_axes and holder is not batch):
-            raise ModelError(f"A Jeffreys prior cannot be derived for ordered data or a mixture of vectors. {mend}")
+            raise ModelError(f"A Jeffreys prior cannot be derived for ordered data or a mixture of vectors. {fix}")
         if path not in moving:
             continue
         if holder.argument_axes(name) and name != "weights" and (holder is not batch or holder.truncated):
-            raise ModelError(f"A Jeffreys prior cannot be derived for an inner or truncated {holder.family}. {mend}")
+            raise ModelError(f"A Jeffreys prior cannot be derived for an inner or truncated {holder.family}. {fix}")
         irregular = name in ("lower", "upper", "n")
         if not holder.domains and not irregular:
             moved = with_argument(holder, (name,), holder.arguments[name] * 1.001 + 0.001)
@@ -61,7 +61,7 @@ def refuse_irregular(batch: Distribution, moving: Collection[Path]) -> None:
         if irregular:
             raise ModelError(
                 f"There is no Jeffreys prior here: {name} of {holder.family} sets which data are possible, so the "
-                f"Fisher information about it is not defined. {mend}"
+                f"Fisher information about it is not defined. {fix}"
             )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,15 +18,26 @@ from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.space import Values
 from mcmc_infer.support import element_names
 
-if TYPE_CHECKING:
-    from mcmc_infer.model.model import Model
-
 MOST_SCALARS = 500
 CHECKED_POINTS = 8
 NARROW_PROBES = 3
 CLEAR_PIVOT = 1e-3
 TRUSTED_ERROR = 0.01  # of log √det I, above which the information cannot be told from zero
 COUPLING = 2e-3  # the change of log √det I that shows a dependence on other parameters
+
+
+class ModelParts(Protocol):
+    """What the prior reads of a `Model`."""
+
+    priors: dict[str, Any]
+    shapes: dict[str, tuple[int, ...]]
+    examples: Values
+    likelihood: Any
+
+    @property
+    def observed(self) -> Mapping[Any, Array]: ...
+
+    def observation_distributions(self, values: Values) -> Mapping[Any, Distribution]: ...
 
 
 class JeffreysPrior:
@@ -36,7 +47,7 @@ class JeffreysPrior:
     that it is a factor.
     """
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: ModelParts) -> None:
         marked = {name: prior for name, prior in model.priors.items() if isinstance(prior, Jeffreys)}
         if not isinstance(model.likelihood, Observations):
             raise ModelError(
@@ -145,13 +156,15 @@ class JeffreysPrior:
         """
         rng, (_, _, lower, upper) = np.random.default_rng(int(wide)), self._directions
         size = len(lower)
-        shares = rng.uniform(0.15, 0.85, (2, NARROW_PROBES, size))
+        fractions = rng.uniform(0.15, 0.85, (2, NARROW_PROBES, size))
         low, high = np.maximum(lower, 0), np.minimum(upper, 1)
         with np.errstate(all="ignore"):
-            preferred = shares * np.array([-1e3, 1e3, -1e-3])[:, None] if wide else low + (high - low) * shares
-            reach = np.abs(preferred) if wide else shares
-            outward = np.where(np.isinf(upper), lower + reach * (1 + abs(lower)), upper - reach * (1 + abs(upper)))
-            inside = (shares / 8 + np.array([0, 7 / 8, 0.4])[:, None]) if wide else shares
+            preferred = fractions * np.array([-1e3, 1e3, -1e-3])[:, None] if wide else low + (high - low) * fractions
+            distance = np.abs(preferred) if wide else fractions
+            outward = np.where(
+                np.isinf(upper), lower + distance * (1 + abs(lower)), upper - distance * (1 + abs(upper))
+            )
+            inside = (fractions / 8 + np.array([0, 7 / 8, 0.4])[:, None]) if wide else fractions
             fallback = np.where(np.isinf(upper - lower), outward, lower + (upper - lower) * inside)
         first, second = np.where((preferred > lower) & (preferred < upper), preferred, fallback)
         for name in self.simplex:
@@ -159,13 +172,13 @@ class JeffreysPrior:
         return np.where(np.eye(size + 1, size, -1, dtype=bool), second[:, None], first[:, None])
 
     def _adopt_domains(self, arguments: Arguments) -> None:
-        """Narrow each scalar to the arguments that it goes straight into."""
+        """Narrow each scalar to the arguments that it is passed directly to."""
         _, partner, lower, upper = self._directions
         for block in arguments.blocks:
             sources = arguments.sources[block.span]
-            straight, (low, high) = sources[sources >= 0], block.domain[:2]
-            lower[straight] = np.maximum(lower[straight], 0.0 if low >= 0 else -math.inf)
-            upper[straight] = np.minimum(upper[straight], high if high < HUGE else math.inf)
+            direct, (low, high) = sources[sources >= 0], block.domain[:2]
+            lower[direct] = np.maximum(lower[direct], 0.0 if low >= 0 else -math.inf)
+            upper[direct] = np.minimum(upper[direct], high if high < HUGE else math.inf)
             for name, indices in self._indices.items() if block.domain.sums_to_one else ():
                 rows = indices.reshape(-1, indices.shape[-1])
                 used = {frozenset(row) for row in sources.reshape(-1, block.shape[-1]).tolist()}

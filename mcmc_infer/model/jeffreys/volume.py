@@ -12,8 +12,8 @@ from mcmc_infer.model.jeffreys.arguments import Arguments
 from mcmc_infer.model.jeffreys.linear import LinearForm
 
 TOLERANCE = 1e-8
-WELL_CONDITIONED = 0.01  # the least share of a column that the others may leave unexplained
-SQUARABLE = 0.003  # the least such share at which forming AᵀA loses no digit that matters
+WELL_CONDITIONED = 0.01  # the least fraction of a column that the others may leave unexplained
+SQUARABLE = 0.003  # the least such fraction at which forming AᵀA loses no digit that matters
 NUMBERS_AT_ONCE = 250_000  # few enough to stay in the cache
 
 
@@ -27,9 +27,11 @@ class Directions(NamedTuple):
 
 
 class Volume(NamedTuple):
+    """log √det I at each point."""
+
     log_value: Array
     error: Array  # a rough bound; near 1 or above, the information cannot be told from zero
-    pivots: Array  # (n, directions): the share of each that is not explained by those before it
+    pivots: Array  # (n, directions): the fraction of each that is not explained by those before it
 
 
 def log_volume(arguments: Arguments, directions: Directions, points: Array) -> Volume:
@@ -52,7 +54,7 @@ def _volume(arguments: Arguments, directions: Directions, points: Array) -> Volu
     if arguments.linear is None or (directions.partner >= 0).any():
         volume = _by_differences(arguments, directions, points, base, usual)
     else:
-        volume = _by_slopes(arguments, arguments.linear, base)
+        volume = _by_linear_form(arguments, arguments.linear, base)
         redo(~(arguments.linear.holds(points, base) & (volume.error < TOLERANCE)), usual)
     if indirect:
         # Nearly parallel columns magnify the error of the differences, so there they are taken again more finely.
@@ -61,10 +63,10 @@ def _volume(arguments: Arguments, directions: Directions, points: Array) -> Volu
     return volume
 
 
-def _by_slopes(arguments: Arguments, linear: LinearForm, base: Array) -> Volume:
+def _by_linear_form(arguments: Arguments, linear: LinearForm, base: Array) -> Volume:
     scales, whiten = arguments.information(base)
-    jacobian = np.broadcast_to(linear.slopes[:, None], (len(linear.slopes), *base.shape))
-    return _measure(whiten(jacobian), linear.error(scales))
+    jacobian = np.broadcast_to(linear.jacobian[:, None], (len(linear.jacobian), *base.shape))
+    return _log_root_determinant(whiten(jacobian), linear.error(scales))
 
 
 def _by_differences(
@@ -75,17 +77,17 @@ def _by_differences(
     jacobian = np.empty((len(directions.moved), *base.shape))
     error = np.full(len(points), 4 * EPSILON)
     # A branch that the probes never took shows as an argument that is not the scalar expected there.
-    surprising = ((base != points[:, sources]) & (sources >= 0)).any(axis=1)
+    unexpected = ((base != points[:, sources]) & (sources >= 0)).any(axis=1)
     for column, moved, partner in zip(jacobian, directions.moved, directions.partner, strict=True):
         column[:] = 1.0 * (sources == moved) - ((sources == partner) & (partner >= 0))
         indirect = arguments.indirect[moved] or (partner >= 0 and arguments.indirect[partner])
-        rows = np.flatnonzero(surprising | indirect)
+        rows = np.flatnonzero(unexpected | indirect)
         if len(rows):
             column[rows], found = _difference(
                 arguments, directions, (moved, partner), points[rows], base[rows], scales[rows], tolerance[rows]
             )
             error[rows] = np.maximum(error[rows], np.minimum(found, 1))
-    return _measure(whiten(jacobian), error)
+    return _log_root_determinant(whiten(jacobian), error)
 
 
 def _difference(
@@ -111,16 +113,16 @@ def _difference(
     return differentiate(shifted, value, (value - directions.lower[moved], above), base, scales, tolerance)
 
 
-def _measure(columns: Array, error: Array) -> Volume:
+def _log_root_determinant(columns: Array, error: Array) -> Volume:
     """√det(AᵀA) from the `(k, n, rows)` columns of A and their relative `error`."""
     columns = np.moveaxis(columns, 0, 1)
     gram = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 4 else columns @ columns.mT
     norms = np.sqrt(linalg.diagonal(gram))
     pivots = linalg.diagonal(linalg.cholesky(gram / norms[:, :, None] / norms[:, None])).copy()
     log_value = np.log(norms * pivots).sum(axis=1)
-    delicate = ~((pivots > SQUARABLE) & (np.abs(np.log10(norms)) < 100)).all(axis=1)
-    if delicate.any():
-        log_value[delicate], pivots[delicate] = _by_householder(columns[delicate])
+    ill_conditioned = ~((pivots > SQUARABLE) & (np.abs(np.log10(norms)) < 100)).all(axis=1)
+    if ill_conditioned.any():
+        log_value[ill_conditioned], pivots[ill_conditioned] = _by_householder(columns[ill_conditioned])
     return Volume(log_value, error / pivots.min(axis=1), pivots)
 
 

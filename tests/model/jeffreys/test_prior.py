@@ -28,7 +28,7 @@ def half_log_determinant(*columns):
     return np.log(np.abs(np.diag(np.linalg.qr(np.column_stack(columns), mode="r")))).sum()
 
 
-def test_a_straight_parameter_takes_its_bounds_and_costs_no_calls():
+def test_a_direct_parameter_takes_its_bounds_and_costs_no_calls():
     model = model_of(lambda mu, sigma: mi.Normal(mu, sigma), mu=mi.Jeffreys(), sigma=mi.Jeffreys())
     prior = JeffreysPrior(model)
     assert prior.bounds == {"mu": (-math.inf, math.inf), "sigma": (0, math.inf)}
@@ -149,7 +149,7 @@ def test_group_rates_picked_by_index():
     assert (found[0], calls) == (pytest.approx(np.log(6 / 20) / 2), 0)
 
 
-def test_a_function_that_only_looks_straight_near_one():
+def test_a_function_that_only_looks_direct_near_one():
     model = model_of(lambda m: mi.Normal(m if m < 50 else 2 * m - 50, 1), m=mi.Jeffreys())
     assert np.diff(log_prior(model, m=[1, 60])) == pytest.approx([np.log(2)])
 
@@ -214,6 +214,6 @@ def test_unmarked_parameters_keep_their_priors():
         (lambda: model_of(lambda r: mi.Censored(mi.Exponential(rate=r), right=Y > 1), r=mi.Jeffreys()), "upper="),
     ],
 )
-def test_refusals_name_the_mend(build, message):
+def test_refusals_name_the_fix(build, message):
     with pytest.raises(mi.ModelError, match=message):
         mi.sample(build(), seed=1)
