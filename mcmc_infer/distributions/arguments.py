@@ -10,6 +10,8 @@ from mcmc_infer.distributions.numerics import HUGE, is_traced
 from mcmc_infer.distributions.units import plain
 from mcmc_infer.errors import ModelError
 
+BOOLEAN_FIX = "True would count as 1 and False as 0. For a constraint, write np.where(allowed, 0.0, -np.inf)."
+
 
 class ArgumentError(ModelError, ArithmeticError):
     """An argument outside its domain: an error where it is a constant, a failed evaluation at a sampled point."""

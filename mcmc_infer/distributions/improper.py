@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.distributions.arguments import as_floats
+from mcmc_infer.distributions.arguments import BOOLEAN_FIX, as_floats
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate, is_traced
 from mcmc_infer.errors import ModelError
@@ -89,7 +89,12 @@ def _total(log_pdf: Any, value: Any) -> float:
         return math.nan
     try:
         result = log_pdf(value)
-        return result if isinstance(result, float) else float(np.sum(as_floats(result)))
+        if isinstance(result, float):
+            return result
+        terms = as_floats(result)
+        if np.asarray(result).dtype.kind == "b":
+            raise ModelError(f"The log_pdf of a Density returned a boolean. {BOOLEAN_FIX}")
+        return float(np.sum(terms))
     except Exception as error:
         if is_failure(error):
             return math.nan

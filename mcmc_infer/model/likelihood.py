@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import as_floats, first_position
+from mcmc_infer.distributions.arguments import BOOLEAN_FIX, as_floats, first_position
 from mcmc_infer.distributions.base import FLOAT64, Distribution
 from mcmc_infer.distributions.batch import align, merge
 from mcmc_infer.distributions.from_scipy import as_distribution
@@ -99,10 +99,7 @@ class LogTerms:
                 f"{self.function.role} must return a number, or one term per observation, not {result!r}.{mend}"
             ) from None
         if not is_traced(terms) and np.asarray(result).dtype.kind == "b":
-            raise ModelError(
-                f"{self.function.role} returned a boolean, but must return a log density: True would count as 1 and "
-                "False as 0. For a constraint, return np.where(allowed, 0.0, -np.inf)."
-            )
+            raise ModelError(f"{self.function.role} returned a boolean, but must return a log density. {BOOLEAN_FIX}")
         own = terms.shape[bool(self.function.vectorized) :]
         if len(own) == 2 and own[0] == own[1] > 1:
             raise ModelError(

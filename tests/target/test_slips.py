@@ -92,7 +92,7 @@ UNDERFLOWS = {
 
 @pytest.mark.parametrize("name", UNDERFLOWS)
 def test_a_false_wall_is_named(name):
-    with pytest.raises(mi.ModelError, match=r"underflows.*test_checks.py, line.*Work in logs"):
+    with pytest.raises(mi.ModelError, match=r"underflows.*test_slips.py, line.*Work in logs"):
         sample(mi.Model(SCALE, log_likelihood=UNDERFLOWS[name]))
 
 
@@ -130,6 +130,28 @@ BOOLEANS = {
 def test_a_boolean_is_no_log_density(name):
     with pytest.raises(mi.ModelError, match=r"boolean.*np.where"):
         sample(mi.Model(SQUARE, **BOOLEANS[name]))
+
+
+def positive(theta):
+    return theta[..., 0] > 0
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_boolean_prior_is_no_term_of_a_log_density(vectorized):
+    model = mi.Model.from_log_density(lambda t: positive(t) - t[..., 0] ** 2, [0.5], vectorized=vectorized)
+    with pytest.raises(mi.ModelError, match=r"boolean.*positive.*np.where"):
+        sample(model)
+
+
+def test_a_boolean_is_no_log_pdf():
+    with pytest.raises(mi.ModelError, match=r"boolean.*np.where"):
+        sample(mi.Model({"a": mi.Density(lambda a: a > 0)}, log_likelihood=lambda a: -(a**2)))
+
+
+def test_a_renumbered_series_is_named():
+    at, short = pd.Series(x), pd.Series(y).drop([3, 11]).reset_index(drop=True)
+    with pytest.raises(mi.ModelError, match=r"index only numbers its rows 0 to 17.*x\[y.index\]"):
+        sample(mi.Model(LINE, log_likelihood=lambda a, b: -((short - a - b * at) ** 2).sum()))
 
 
 @pytest.mark.parametrize("constraint", [lambda a, b: np.log(a + b < 1), lambda a, b: 0 if a + b < 1 else -np.inf])

@@ -1,5 +1,6 @@
 """Naming the slips in a user's function that would give a plausible wrong posterior.
 
 `proxies` runs the function on watched values, and reports each `operation` to three observers: `columns`, `skipped`
-and `logs`. `watching` makes one such call, and `checks` chooses the points at which a run makes them.
+(with `labels`) and `logs`. `booleans` follows single booleans too. `watching` makes one such call, and
+`target/slips.py` chooses the points at which a run makes them.
 """

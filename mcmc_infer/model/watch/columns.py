@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmc_infer.model.watch.operation import PRODUCTS, SUMS, Notes, Operation, is_array, users_line
+from mcmc_infer.model.watch.operation import ADDITIONS, PRODUCTS, SUMS, Notes, Operation, is_array, users_line
 
 ADDS_AN_AXIS = frozenset(
     {"reshape", "resize", "expand_dims", "atleast_2d", "T", "mT", "transpose", "swapaxes", "ix_", "meshgrid"}
@@ -15,7 +15,6 @@ ASKS_FOR_PAIRS = ("outer", "kron", "dot", "matmul", "einsum", "cdist", "toeplitz
 CONTRACTIONS = frozenset({"dot", "vdot", "vecdot", "inner", "matmul", "einsum", "tensordot", "norm", "var", "std"})
 SOLVERS = frozenset({"solve", "cho_solve", "solve_triangular"})
 SCALINGS = frozenset({"mul", "imul", "multiply", "truediv", "itruediv", "divide", "neg", "negative"})
-ADDITIONS = frozenset({"add", "iadd", "sub", "isub", "subtract"})
 COPIES = frozenset({"values", "to_numpy", "array", "asarray", "ravel", "flatten", "copy", "astype", "squeeze"})
 
 Sources = frozenset[bytes]  # the stored vectors that one was computed from, each known by a sample of its values

@@ -14,6 +14,7 @@ Note = TypeVar("Note")
 ARRAY_LIBRARIES = frozenset({"pandas", "xarray", "polars", "jax", "jaxlib"})
 MOST_ITEMS = 64  # of a container, up to which they are looked at one by one
 SUMS = frozenset({"sum", "nansum", "fsum", "mean", "nanmean", "average", "add.reduce", "cumsum", "nancumsum"})
+ADDITIONS = frozenset({"add", "iadd", "sub", "isub", "subtract"})
 PRODUCTS = frozenset({"prod", "nanprod", "product", "multiply.reduce"})
 
 

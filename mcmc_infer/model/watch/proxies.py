@@ -1,7 +1,7 @@
 """Watched values, which hand every operation to the plain value and report it.
 
 The user's functions run as private copies, in which globals, closures and arguments lead to watched values. Libraries
-and compiled code are given the plain ones, so they run as ever. Numbers are never wrapped, so `if` and `float` are too.
+and compiled code are given the plain ones, so they run as ever. Numbers stay plain, but for those of `booleans`.
 """
 
 import builtins
@@ -81,7 +81,8 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
     setattr(Watched, f"__i{_name}__", _reported(getattr(operator, f"__i{_name}__")))
 for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert", "lshift", "rshift", "getitem"):
     setattr(Watched, f"__{_name}__", _reported(getattr(operator, _name)))
-for _function in (bool, int, float, complex, len, hash, str, repr, format, round, next, reversed, setattr, delattr):
+Watched.__bool__ = _reported(bool)  # type: ignore[attr-defined]
+for _function in (int, float, complex, len, hash, str, repr, format, round, next, reversed, setattr, delattr):
     setattr(Watched, f"__{_function.__name__}__", _unreported(_function))
 for _name in ("index", "contains", "setitem", "delitem"):
     setattr(Watched, f"__{_name}__", _unreported(getattr(operator, _name)))
@@ -122,7 +123,7 @@ class Watcher:
 
     def __init__(self, observe: Callable[[Operation], None]) -> None:
         self.observe, self.complete = observe, True
-        self._left = MOST_OPERATIONS
+        self.operations_left = MOST_OPERATIONS
         self._package = ""  # of the first of the user's functions
         self._watched: weakref.WeakValueDictionary[int, Watched] = weakref.WeakValueDictionary()
         self._scopes: dict[int, _Globals] = {}
@@ -133,18 +134,27 @@ class Watcher:
     def run(self, function: Any, *args: Any) -> Any:
         """The function's plain result. What it assigns to globals and closures reaches the real ones."""
         try:
-            return plain(self.call(function, *map(self.wrap, args)))
+            return self.finish(self.call(function, *map(self.wrap, args)))
         finally:
-            self._left = 0
+            self.operations_left = 0
             for scope in self._scopes.values():
                 scope.real.update({name: plain(value) for name, value in scope.items() if not name.startswith("__")})
             for real, copy, first in self._cells.values():
                 if (last := _contents(copy)) is not first and last is not UNSET:
                     real.cell_contents = plain(last)
 
+    def finish(self, result: Any) -> Any:
+        return plain(result)
+
     def wrap(self, value: Any) -> Any:
         kind = type(value)
-        if not self._left or value is None or value is ... or kind is Watched or issubclass(kind, NEVER_WRAPPED):
+        if (
+            not self.operations_left
+            or value is None
+            or value is ...
+            or kind is Watched
+            or issubclass(kind, NEVER_WRAPPED)
+        ):
             return value
         if kind is tuple and len(value) <= MOST_ITEMS:
             return tuple(map(self.wrap, value))
@@ -156,7 +166,7 @@ class Watcher:
 
     def enters(self, function: Any) -> bool:
         """Whether a function is the user's own, or one of ours that passes arguments on to it."""
-        if type(function) is not FunctionType or not self._left:
+        if type(function) is not FunctionType or not self.operations_left:
             return False
         module = str(function.__globals__.get("__name__"))
         package, file = module.partition(".")[0], function.__code__.co_filename
@@ -194,21 +204,21 @@ class Watcher:
 
     def call_back(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A library calls a function, such as the rates of an ODE: often, and on arrays whose history we never saw."""
-        left, self._left = self._left, 0
+        left, self.operations_left = self.operations_left, 0
         try:
             return plain(function(*args, **kwargs))
         finally:
-            self._left = left
+            self.operations_left = left
 
     def report(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-        if not self._left or type(result) is Watched or (function is None and type(args[0]) is ModuleType):
+        if not self.operations_left or type(result) is Watched or (function is None and type(args[0]) is ModuleType):
             return
-        self._left -= 1
+        self.operations_left -= 1
         try:
             self.observe(Operation(name, function, args, kwargs, list(arrays_in((*args, *kwargs.values()))), result))
         except Exception:  # an array of a kind that cannot be looked at, which is no fault of the user's
-            self._left = 0
-        self.complete = self._left > 0
+            self.operations_left = 0
+        self.complete = self.operations_left > 0
 
     def _copy(self, function: FunctionType) -> FunctionType:
         real, code = function.__globals__, function.__code__

@@ -3,19 +3,17 @@
 Missing data are left out on purpose. They are told apart by where the NaN began: in storage, or in arithmetic.
 """
 
-import itertools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.model.watch.labels import Labels, is_labelled, paired_indexes
 from mcmc_infer.model.watch.operation import PRODUCTS, SUMS, Notes, Operation, is_array, library_of, users_line
 
 REDUCTIONS = SUMS | PRODUCTS | {"var", "std", "nanvar", "nanstd"}
 # Not multiplication: 0 × log 0 is rightly counted as 0.
 MAY_FAIL = ("pow", "power", "truediv", "divide", "add", "sub", "log", "sqrt", "pdf", "pmf", "cdf", "sf", "call")
-NAMES_LABELS = ("getitem", "concat", "merge", "join", "align", "reindex", "reindex_like", "map", "sel", "groupby")
 
 
 class Failure(NamedTuple):
@@ -39,7 +37,7 @@ class Skipped:
         self.misaligned = ""
         self._gaps: Notes[Gaps] = Notes()
         self._unpaired: Notes[str] = Notes()
-        self._trimmed: Notes[bool] = Notes()  # labelled arrays from which the function dropped missing data
+        self._labels = Labels()
 
     def see(self, operation: Operation) -> None:
         if operation.name in REDUCTIONS:
@@ -50,7 +48,7 @@ class Skipped:
 
     def _reduce(self, operation: Operation) -> None:
         for terms in operation.arrays:
-            if operation.name.startswith("nan") or _is_labelled(terms) or hasattr(terms, "filled"):
+            if operation.name.startswith("nan") or is_labelled(terms) or hasattr(terms, "filled"):
                 self.could_skip = True
                 gaps, unpaired = self._gaps.get(terms), self._unpaired.get(terms)
                 if (gaps or unpaired) and _missing(operation.result) is None:
@@ -80,7 +78,7 @@ class Skipped:
             failure is None
             and operands
             and (arithmetic or operation.name == "mul")
-            and not _are_realigned(operation.arrays)
+            and not any(paired_indexes(operation.arrays))
         ):
             numbers = [value for value in (*operation.args, *operation.kwargs.values()) if isinstance(value, float)]
             if np.isnan(numbers).any():
@@ -93,21 +91,14 @@ class Skipped:
             self._gaps.set(result, Gaps(failure, new))
 
     def _follow_labels(self, operation: Operation) -> None:
-        arrays, result = operation.arrays, operation.result
-        if operation.name == "dropna" or any(map(self._trimmed.get, arrays)):
-            self._trimmed.set(result, True)
-        elif unpaired := next(filter(None, map(self._unpaired.get, arrays)), None):
+        result = operation.result
+        self._labels.see(operation)
+        if unpaired := next(filter(None, map(self._unpaired.get, operation.arrays)), None):
             # xarray drops what has no partner. pandas leaves NaN, which the function may yet deal with.
-            if library_of(result) == "xarray" or _missing(result) is not None:
+            if operation.name != "dropna" and (library_of(result) == "xarray" or _missing(result) is not None):
                 self._unpaired.set(result, unpaired)
-        elif _is_labelled(result) and operation.name not in NAMES_LABELS:
-            for left, right in _paired_indexes(arrays):
-                if reason := _mismatch(left, right):
-                    self._unpaired.set(
-                        result,
-                        f"two arrays are paired by label ({users_line()}), but their indexes {reason}. Pair them by "
-                        'position, with .to_numpy(); or keep the shared labels, with .align(other, join="inner").',
-                    )
+        elif mismatch := self._labels.mismatch(operation):
+            self._unpaired.set(result, mismatch)
 
 
 def failed_terms(seen: list[Skipped]) -> tuple[int, str] | None:
@@ -123,10 +114,6 @@ def failed_terms(seen: list[Skipped]) -> tuple[int, str] | None:
     return None
 
 
-def _is_labelled(array: Any) -> bool:
-    return hasattr(type(array), "iloc") or hasattr(type(array), "indexes")
-
-
 def _missing(value: Any) -> Array | None:
     """Which elements are NaN or masked, unless none is."""
     values = np.asarray(value)
@@ -140,29 +127,3 @@ def _fit(array: Array, shape: tuple[int, ...]) -> Array | None:
     """The array broadcast to a shape, if it can be."""
     fits = array.ndim <= len(shape) and all(a in (1, b) for a, b in zip(array.shape[::-1], shape[::-1], strict=False))
     return np.broadcast_to(array, shape) if fits else None
-
-
-def _paired_indexes(arrays: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """The unequal indexes that pandas or xarray would align."""
-    for one, other in itertools.combinations(filter(_is_labelled, arrays), 2):
-        if hasattr(type(one), "iloc") and hasattr(type(other), "iloc"):
-            pairs = list(zip(one.axes[::-1], other.axes[::-1], strict=False))
-        elif library_of(one) == library_of(other):
-            pairs = [(index, other.indexes[name]) for name, index in one.indexes.items() if name in other.indexes]
-        else:
-            continue
-        yield from ((left, right) for left, right in pairs if not left.equals(right))
-
-
-def _are_realigned(arrays: list[Any]) -> bool:
-    return any(_paired_indexes(arrays))
-
-
-def _mismatch(left: Any, right: Any) -> str:
-    """Labels that are all among the other's select from it, as in y[y > 0] - mu, which is sound."""
-    if left.nlevels != right.nlevels:
-        return ""
-    shared = left.isin(right)
-    if shared.all() or right.isin(left).all():
-        return ""
-    return f"share only {shared.sum():,} of {len(left):,} labels, and a sum silently skips the rest"

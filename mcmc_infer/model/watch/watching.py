@@ -6,10 +6,10 @@ import numpy as np
 
 from mcmc_infer.model.functions import UserFunction, double_precision, own_copy
 from mcmc_infer.model.space import Values
+from mcmc_infer.model.watch.booleans import BooleanWatcher
 from mcmc_infer.model.watch.columns import Columns
 from mcmc_infer.model.watch.logs import Logs
 from mcmc_infer.model.watch.operation import Operation
-from mcmc_infer.model.watch.proxies import Watcher
 from mcmc_infer.model.watch.skipped import Skipped
 
 
@@ -20,7 +20,7 @@ class Watch:
         self._columns, self.skipped, self.logs = Columns(), Skipped(), Logs()
         self.slip, self.returned = "", False
         arguments = [own_copy(values[name] if function.vectorized else values[name][0]) for name in function.names]
-        watcher = Watcher(self._see)
+        watcher = BooleanWatcher(self._see)
         try:
             with (
                 np.errstate(all="ignore", under="call", call=self.logs.note_underflow),
@@ -31,7 +31,7 @@ class Watch:
         except Exception:  # plain calls judge the user's exceptions, and this one may be of our own making
             return
         self.returned = True
-        self.slip = self.skipped.misaligned or (self._columns.slip(result) if watcher.complete else "")
+        self.slip = self.skipped.misaligned or watcher.slip or (self._columns.slip(result) if watcher.complete else "")
 
     def _see(self, operation: Operation) -> None:
         for observer in (self._columns, self.skipped, self.logs):

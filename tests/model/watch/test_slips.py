@@ -37,6 +37,9 @@ gappy_y, gappy_x = sy.where(np.arange(N) != 3), sx.where(np.arange(N) != 7)
 holes, masked = gappy_y.to_numpy(), np.ma.masked_invalid(gappy_y.to_numpy())
 ax, ay = (xr.DataArray(vector, coords={"t": np.arange(N)}) for vector in (x, y))
 later = ax.assign_coords(t=np.arange(N) + 4)
+renumbered, two_shorter = gappy_y.dropna().reset_index(drop=True), sy[sy.index % 5 != 1]
+by_year = sx.set_axis(np.arange(N) + 1990)
+early_years = by_year.iloc[:8]
 
 
 def chi2(residuals):
@@ -174,6 +177,18 @@ LABELS = {
     "columns": lambda a, b: -((frame[["y"]] - b * frame[["x"]]) ** 2).sum().sum(),
     "frame and series": lambda a, b: -((frame[["y"]] - b * sx) ** 2).sum().sum(),
     "xarray": lambda a, b: -((ay - b * later) ** 2).sum(),
+    "renumbered": lambda a, b: chi2(renumbered - a - b * sx),
+    "renumbered, on the right": lambda a, b: chi2(b * sx - renumbered),
+    "renumbered inside": lambda a, b: chi2(gappy_y.dropna().reset_index(drop=True) - b * sx),
+    "renumbered by dropna": lambda a, b: chi2(gappy_y.dropna(ignore_index=True) - b * sx),
+    "renumbered, then selected": lambda a, b: chi2(renumbered[renumbered > 2] - b * sx),
+    "renumbered, then sorted": lambda a, b: chi2(renumbered.sort_values() - b * sx),
+    "renumbered from 1": lambda a, b: chi2(renumbered.set_axis(range(1, N)) - b * sx.set_axis(range(1, N + 1))),
+    "renumbered beside dropna": lambda a, b: chi2(renumbered - b * gappy_x.dropna()),
+    "a new series": lambda a, b: chi2(pd.Series(y[y > 2]) - b * sx),
+    "group means against rows": lambda a, b: chi2(sy - b * frame.groupby("group")["x"].mean()),
+    "dropped, and shifted": lambda a, b: chi2(gappy_y.dropna() - b * shifted),
+    "renumbered xarray": lambda a, b: -((ay[2:].assign_coords(t=np.arange(N - 2)) - b * ax) ** 2).sum(),
 }
 FAILED_TERMS = {
     "series": lambda a, b: (sn * np.log(a + b * sx) - (a + b * sx)).sum(),
@@ -245,6 +260,15 @@ SOUND = {
     "dropped after pairing": lambda a, b: chi2((sy - b * shifted).dropna()),
     "both dropped": lambda a, b: chi2(gappy_y.dropna() - b * gappy_x.dropna()),
     "selection": lambda a, b: chi2(sy[sx > 0.5] - b * sx),
+    "stored selection": lambda a, b: chi2(two_shorter - b * sx),
+    "stored years": lambda a, b: chi2(early_years - b * by_year),
+    "first rows": lambda a, b: chi2(sy[sx < 0.5] - a - b * sx) + chi2(sy.head(3) - b * sx),
+    "first rows by position": lambda a, b: chi2(sy.iloc[:7] - b * sx) + chi2(frame.loc[:4, "y"] - b * sx),
+    "first rows of a frame": lambda a, b: chi2(frame.query("x < 0.5")["y"] - b * sx),
+    "first rows of xarray": lambda a, b: -((ay[:7] - b * ax) ** 2).sum(),
+    "last rows dropped": lambda a, b: chi2(sy.shift(-2).dropna() - b * sx),
+    "dropped, and selected": lambda a, b: chi2(gappy_y.dropna() - b * sx[sx > 0.2]),
+    "selected by index": lambda a, b: chi2(renumbered - b * sx[renumbered.index]),
     "shift": lambda a, b: chi2(sy - b * sy.shift(1)) + chi2(sy.diff() - a),
     "rolling": lambda a, b: chi2((sy - b * sx).rolling(3).mean()),
     "missing data": lambda a, b: chi2(gappy_y - b * gappy_x),
@@ -269,6 +293,77 @@ SOUND = {
 }
 
 
+def inside(a):
+    return 0 < float(a) < 5
+
+
+def both_inside(a, b):
+    return inside(a) and inside(b)
+
+
+def as_in_emcee(check):
+    def log_probability(a, b):
+        lp = inside(a)
+        return lp + chi2(y - b * x) if check(lp) else -np.inf
+
+    return log_probability
+
+
+def accumulated(a, b):
+    total = 0
+    for value in (a, b):
+        total += inside(value)
+    for one in np.tile(y, 2000):  # longer than is watched
+        total -= abs(one - a) + x[0]
+    return total
+
+
+def squared_in_place(a, b):
+    residuals = y - a
+    residuals -= inside(b)
+    residuals **= 2
+    return -residuals.sum()
+
+
+box = SimpleNamespace(prior=partial(both_inside, 1.0))
+BOOLEAN_TERMS = {
+    "first": lambda a, b: inside(a) - 0.5 * np.sum((y - b) ** 2),
+    "last": lambda a, b: chi2(y - b) + inside(a),
+    "false": lambda a, b: chi2(y - b) + inside(-a),
+    "of two functions": lambda a, b: both_inside(b, a) + chi2(y - b),
+    "two terms": lambda a, b: inside(a) + inside(b),
+    "partial": lambda a, b: box.prior(a) + chi2(y - b),
+    "NumPy's": lambda a, b: np.all(np.array([a, b]) < 5) + chi2(y - b),
+    "a batch of one": lambda a, b: (np.atleast_1d(a) > 0) + chi2(y - b),
+    "np.isfinite": as_in_emcee(np.isfinite),
+    "math.isinf": as_in_emcee(lambda lp: not math.isinf(lp)),
+    "compared with -inf": as_in_emcee(lambda lp: lp != -np.inf),
+    "np.where": lambda a, b: np.where(np.isfinite(lp := inside(a)), lp + chi2(y - b), -np.inf),
+    "float": lambda a, b: float(inside(a) + chi2(y - b)),
+    "negated twice": lambda a, b: -(-chi2(y - b) - inside(a)),
+    "sum of a list": lambda a, b: np.sum([inside(a), chi2(y - b)]),
+    "sum of a generator": lambda a, b: sum(inside(one) for one in (a, b)) + chi2(y - b),
+    "array of terms": lambda a, b: (inside(a) - (y - b) ** 2).sum(),
+    "list of terms": lambda a, b: [inside(a), chi2(y - b)],
+    "with blobs": lambda a, b: (inside(a) + chi2(y - b), a),
+    "accumulated": accumulated,
+}
+SOUND |= {
+    "boolean in if": lambda a, b: chi2(y - b) if inside(a) and not inside(-a) else -np.inf,
+    "boolean tested, then added": as_in_emcee(bool),
+    "boolean factor": lambda a, b: inside(a) * chi2(y - b) + (1.0 - inside(a)) * chi2(y),
+    "boolean penalty": lambda a, b: chi2(y - b) - 1e9 * (1 - inside(a)),
+    "boolean selects": lambda a, b: np.where(inside(a), chi2(y - b), -np.inf) + [-np.inf, 0][inside(a)],
+    "boolean's log": lambda a, b: np.log(inside(a)) + chi2(y - b),
+    "boolean in a mean": lambda a, b: chi2(y - b - inside(a)) + norm.logpdf(y, b + inside(a)).sum(),
+    "boolean in place": squared_in_place,
+    "boolean blob": lambda a, b: (chi2(y - b), inside(a)),
+    "boolean made a number": lambda a, b: chi2(y - b) - float(inside(a)),
+    "booleans counted": lambda a, b: (n := sum(inside(one) for one in y)) * np.log(a / n) + n,
+    "booleans counted, then tested": lambda a, b: 0.0 if inside(-a) + inside(-9) == 0 else -np.inf,
+}
+
+
 def verdict(function):
     """What two watched calls find. At the second, a + b x is negative for some x."""
     user = UserFunction(function, "it", ["a", "b"])
@@ -285,6 +380,11 @@ def test_a_column_against_a_row_is_named(name):
 @pytest.mark.parametrize("name", LABELS)
 def test_misaligned_labels_are_named(name):
     assert "paired by label (test_slips.py, line" in verdict(LABELS[name])
+
+
+@pytest.mark.parametrize("name", BOOLEAN_TERMS)
+def test_a_boolean_term_is_named(name):
+    assert "a boolean (test_slips.py, line" in verdict(BOOLEAN_TERMS[name])
 
 
 @pytest.mark.parametrize("name", FAILED_TERMS)
