@@ -1,4 +1,4 @@
-"""A user's emcee moves, mended or refused where they would spoil the draws or their errors.
+"""emcee's moves: the default, and a user's, corrected or refused where they would bias the draws or their errors.
 
 A chain is an ensemble's walkers laid end to end. Its ESS is true only if, at equilibrium, the walkers are independent.
 A checkpoint holds arrays alone, so a move may remember nothing from one step to the next.
@@ -14,12 +14,19 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
+from mcmc_infer.samplers.learning.proposal import Proposal
 
-TRIAL_STEPS = 127  # a prime, so that a counter does not come full circle
-COUPLED = 6.0  # standard errors
+TRIAL_STEPS = 127  # a prime, so that a counter does not return to its first value
+COUPLING_THRESHOLD = 6.0  # standard errors
 KNOWN_SOUND = (emcee.moves.StretchMove, emcee.moves.DEMove, emcee.moves.WalkMove, emcee.moves.KDEMove)
 
 WeightedMoves = list[tuple[Any, float]]
+
+
+def default_moves(proposal: Proposal, rng: np.random.Generator) -> WeightedMoves:
+    """Differential evolution (ter Braak 2006), mixed with independence moves from the learned proposal."""
+    independence = emcee.moves.MHMove(lambda points, _: proposal.independence_move(points, rng))
+    return [(emcee.moves.DEMove(), 0.7), (independence, 0.3)]
 
 
 def weighted_moves(moves: Any) -> WeightedMoves:
@@ -40,13 +47,13 @@ def weighted_moves(moves: Any) -> WeightedMoves:
                 "Use emcee.moves.DEMove(), or leave moves unset."
             )
         if weight:
-            pairs.append((_mended(copy.deepcopy(move)), float(weight)))
+            pairs.append((_corrected(copy.deepcopy(move)), float(weight)))
     if not pairs:
         raise ModelError("Every move has a weight of zero. Give one a positive weight, or leave moves unset.")
     return pairs
 
 
-def _mended(move: Any) -> Any:
+def _corrected(move: Any) -> Any:
     """The move, changed in place if it is a GaussianMove that shares a displacement or keeps a counter."""
     if not isinstance(move, emcee.moves.GaussianMove):
         return move
@@ -80,7 +87,7 @@ def require_sound(move: Any, points: Array, walkers: int, rng: np.random.Generat
             "resumed, and might be biased. Keep no counter or adapted scale in it, and draw only from the generator "
             "that emcee passes to it, not from np.random."
         )
-    if _move_together(ends - starts) or _looks_at_others(move, starts[0], starts[1], seed):
+    if _move_together(ends - starts) or _depends_on_others(move, starts[0], starts[1], seed):
         raise ModelError(
             f"{_name(move)} couples the walkers, so the draws or their Monte Carlo errors would be wrong. Draw each "
             "walker's step separately. To build it from other walkers' positions, subclass emcee.moves.RedBlueMove."
@@ -103,26 +110,26 @@ def _step_from_each(move: Any, starts: Array, log_density: Callable[[Array], Arr
 
 
 def _move_together(steps: Array) -> bool:
-    """Whether the squared sum of the walkers' steps passes the sum of their squares, on some axis.
+    """Whether the squared sum of the walkers' steps differs from the sum of their squares, on some axis.
 
     For independent, symmetric steps the ratio has a mean of 1 and a variance of under 2.
     """
     squares = np.square(steps).sum(axis=1)
     excess = np.divide(np.square(steps.sum(axis=1)) - squares, squares, out=np.zeros_like(squares), where=squares > 0)
-    return bool((np.abs(excess.sum(axis=0)) > COUPLED * np.sqrt(2 * len(steps))).any())
+    return bool((np.abs(excess.sum(axis=0)) > COUPLING_THRESHOLD * np.sqrt(2 * len(steps))).any())
 
 
-def _looks_at_others(move: Any, points: Array, others: Array, seed: Array) -> bool:
-    """Whether a move of all walkers at once offers the first another point when the rest stand elsewhere."""
+def _depends_on_others(move: Any, points: Array, others: Array, seed: Array) -> bool:
+    """Whether a move of all walkers at once proposes another point for the first when the others are moved."""
     if type(move).propose is not emcee.moves.MHMove.propose:
         return False
-    offers, next_draws = [], []
+    proposed, next_draws = [], []
     for ensemble in points.copy(), np.vstack([points[:1], others[1:]]):
         random = np.random.RandomState(seed)
-        offers.append(move.get_proposal(ensemble, random)[0][0])
+        proposed.append(move.get_proposal(ensemble, random)[0][0])
         next_draws.append(random.rand())
     # A proposal that uses more random numbers in some places gives the first walker different ones.
-    return next_draws[0] == next_draws[1] and not np.array_equal(offers[0], offers[1], equal_nan=True)
+    return next_draws[0] == next_draws[1] and not np.array_equal(proposed[0], proposed[1], equal_nan=True)
 
 
 def _name(move: Any) -> str:

@@ -1,4 +1,4 @@
-"""The emcee adapter."""
+"""The adapter to emcee (Foreman-Mackey, Hogg, Lang and Goodman 2013)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
-from mcmc_infer.samplers.learning.population import describe_unsettled
 from mcmc_infer.samplers.learning.proposal import Proposal
+from mcmc_infer.samplers.learning.smc import describe_unfinished_warmup
 from mcmc_infer.samplers.learning.walkers import Walkers, walk
-from mcmc_infer.samplers.learning.warmup import learn
+from mcmc_infer.samplers.learning.warmup import learn_proposal
 from mcmc_infer.target.target import Target
 
-SETTLING_STEPS = 8  # walkers start close to the posterior, but some of them as copies of each other
+BURN_IN_STEPS = 8  # walkers start close to the posterior, but some of them as copies of each other
 
 
 @dataclass(frozen=True)
@@ -47,24 +47,24 @@ class Emcee(Sampler):
             raise ModelError(
                 f"emcee needs at least {fewest} walkers for this model, not {walkers}. Leave walkers unset."
             )
-        learned = learn(target, modes, plan, chains * walkers, rng)
+        warmup = learn_proposal(target, modes, plan, chains * walkers, rng)
         if self.moves is not None:
             from mcmc_infer.samplers.emcee_moves import require_sound, weighted_moves
 
             for move, _ in weighted_moves(self.moves):
-                require_sound(move, learned.walkers.points, walkers, rng)
-        state = learned.proposal.to_state() | learned.to_state()
+                require_sound(move, warmup.walkers.points, walkers, rng)
+        state = warmup.proposal.to_state() | warmup.to_state()
         state |= {"chains": np.array(chains), "thin": np.array(1 + target.dimension // 2)}
-        state = self.advance(target, state, SETTLING_STEPS, plan, rng).state
+        state = self.advance(target, state, BURN_IN_STEPS, plan, rng).state
         return Start(state, state["points"], chains)
 
     def misgivings(self, target: Target, state: State, draws: Draws) -> str:
-        return describe_unsettled(state)
+        return describe_unfinished_warmup(state)
 
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         import emcee
 
-        from mcmc_infer.samplers.emcee_moves import weighted_moves
+        from mcmc_infer.samplers.emcee_moves import default_moves, weighted_moves
 
         class Ensemble(emcee.EnsembleSampler):
             def compute_log_prob(self, coords: Array) -> tuple[Array, Array]:
@@ -73,7 +73,7 @@ class Emcee(Sampler):
 
         chains, proposal, runs = int(state["chains"]), Proposal.from_state(state), []
         for points, terms in zip(np.split(state["points"], chains), np.split(state["terms"], chains), strict=True):
-            moves = _default_moves(proposal, rng) if self.moves is None else weighted_moves(self.moves)
+            moves = default_moves(proposal, rng) if self.moves is None else weighted_moves(self.moves)
             # Without a state of its own, emcee would copy NumPy's global one.
             seeded = np.random.RandomState(rng.integers(2**32, size=4)).get_state()
             start = emcee.State(points.copy(), total(terms), terms.copy(), random_state=seeded)
@@ -88,13 +88,3 @@ class Emcee(Sampler):
 
         with np.errstate(all="ignore"):
             return walk(state, steps, step)
-
-
-def _default_moves(proposal: Proposal, rng: np.random.Generator) -> list[tuple[Any, float]]:
-    import emcee
-
-    def independent(current: Array, _: object) -> tuple[Array, Array]:
-        points = proposal.draw(len(current), rng)
-        return points, proposal.log_density(current) - proposal.log_density(points)
-
-    return [(emcee.moves.DEMove(), 0.7), (emcee.moves.MHMove(independent), 0.3)]

@@ -8,12 +8,11 @@ import numpy as np
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers import independence, random_walk
+from mcmc_infer.samplers import independence, random_walk, user_proposal
 from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
-from mcmc_infer.samplers.learning.population import Learned, describe_unsettled
-from mcmc_infer.samplers.learning.rounds import WORKABLE_COST
-from mcmc_infer.samplers.learning.warmup import EASY_COST, learn, learn_by_weighting
-from mcmc_infer.samplers.user_proposal import UserProposal, advance_by_user_proposal
+from mcmc_infer.samplers.learning.adaptive_importance import WORKABLE_COST
+from mcmc_infer.samplers.learning.smc import WarmupResult, describe_unfinished_warmup
+from mcmc_infer.samplers.learning.warmup import EASY_COST, learn_by_importance_sampling, learn_proposal
 from mcmc_infer.target.target import Target
 
 
@@ -30,7 +29,7 @@ class Metropolis(Sampler):
     """
 
     name: ClassVar[str] = "metropolis"
-    proposal: Literal["learned", "random_walk"] | UserProposal = "learned"
+    proposal: Literal["learned", "random_walk"] | user_proposal.UserProposal = "learned"
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
@@ -41,38 +40,38 @@ class Metropolis(Sampler):
         require_count("batch_size", self.batch_size)
 
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
-        return self._first_state(target, learn(target, modes, plan, self._walkers(plan), rng), plan, rng)
+        return self._first_state(target, learn_proposal(target, modes, plan, self._walkers(plan), rng), plan, rng)
 
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         with np.errstate(all="ignore"):
             if callable(self.proposal):
-                return advance_by_user_proposal(self.proposal, target, state, steps, rng)
+                return user_proposal.advance(self.proposal, target, state, steps, rng)
             if self.proposal == "learned":
                 return independence.advance(target, state, steps, plan, rng)
             return random_walk.advance(target, state, steps, rng)
 
     def misgivings(self, target: Target, state: State, draws: Draws) -> str:
-        return describe_unsettled(state)
+        return describe_unfinished_warmup(state)
 
     def _walkers(self, plan: Plan) -> int:
-        """Each walker should give some 60 effective draws, or the joins between walkers would hide slow mixing."""
+        """The number of walkers. Each should give some 60 effective draws, or their joins would hide slow mixing."""
         chains = plan.chains or DEFAULT_CHAINS
         return chains * -(-(self.batch_size or int(np.clip(plan.ess // 62, 4, 256))) // chains)
 
-    def _first_state(self, target: Target, learned: Learned, plan: Plan, rng: np.random.Generator) -> Start:
-        state = learned.to_state()
+    def _first_state(self, target: Target, warmup: WarmupResult, plan: Plan, rng: np.random.Generator) -> Start:
+        state = warmup.to_state()
         if self.proposal == "learned":
-            state |= independence.freeze(learned, plan)
+            state |= independence.initial_state(warmup, plan)
         elif self.proposal == "random_walk":
-            state |= random_walk.adapt(target, learned, rng)
+            state |= random_walk.adapt(target, warmup, rng)
         return Start(state, state["points"], plan.chains or DEFAULT_CHAINS)
 
 
 def try_metropolis(
     target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator, patient: bool
 ) -> Start | None:
-    """The start of `Metropolis()`, if importance weighting finds a good proposal soon or, when `patient`, any."""
+    """The start of `Metropolis()`, or None unless importance sampling soon fits well (if `patient`, at all)."""
     sampler = Metropolis()
-    learned = learn_by_weighting(target, modes, plan, sampler._walkers(plan), rng, patient)
-    good = learned.independent_cost <= (WORKABLE_COST if patient else EASY_COST)
-    return sampler._first_state(target, learned, plan, rng) if good else None
+    warmup = learn_by_importance_sampling(target, modes, plan, sampler._walkers(plan), rng, patient)
+    good = warmup.independent_cost <= (WORKABLE_COST if patient else EASY_COST)
+    return sampler._first_state(target, warmup, plan, rng) if good else None

@@ -15,27 +15,25 @@ from mcmc_infer.target.target import Target
 UserProposal = Callable[[dict[str, Any], np.random.Generator], tuple[Mapping[str, Any], float]]
 
 
-def advance_by_user_proposal(
-    propose: UserProposal, target: Target, state: State, steps: int, rng: np.random.Generator
-) -> Block:
+def advance(propose: UserProposal, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
     def step(walkers: Walkers) -> tuple[Walkers, Array]:
-        values, hastings = _propose_for_each(propose, target.constrain(walkers.points), rng)
+        values, log_hastings = _propose_for_each(propose, target.constrain(walkers.points), rng)
         points = target.unconstrain(values)
         inside = np.isfinite(points).all(axis=1) & _within_supports(target, values, points)
         terms = np.full_like(walkers.terms, -np.inf)
         if inside.any():
             terms[inside] = target.evaluate(points[inside])
-        # The Hastings term is in the user's parameters, so the ratio is too, and the Jacobians cancel.
+        # The user's Hastings ratio is in their own parameters, so the densities are too, with no Jacobian.
         change = terms - walkers.terms
-        return accept(walkers, Walkers(points, terms), change[:, PRIOR] + change[:, LIKELIHOOD] + hastings, rng)
+        return accept(walkers, Walkers(points, terms), change[:, PRIOR] + change[:, LIKELIHOOD] + log_hastings, rng)
 
     return walk(state, steps, step)
 
 
 def _propose_for_each(propose: UserProposal, current: Values, rng: np.random.Generator) -> tuple[Values, Array]:
     proposed = {name: value.astype(float) for name, value in current.items()}
-    hastings = np.empty(len(next(iter(current.values()))))
-    for walker in range(len(hastings)):
+    log_hastings = np.empty(len(next(iter(current.values()))))
+    for walker in range(len(log_hastings)):
         own = {
             name: value[walker].item() if value.ndim == 1 else value[walker].copy() for name, value in current.items()
         }
@@ -54,14 +52,14 @@ def _propose_for_each(propose: UserProposal, current: Values, rng: np.random.Gen
             if current[name].dtype.kind == "i" and np.any(np.round(value) != value):
                 raise ModelError(f"The proposal gave the integer parameter {name} the value {value}. Take whole steps.")
             proposed[name][walker] = value
-        hastings[walker] = result[1]
-    if np.isnan(hastings).any():
+        log_hastings[walker] = result[1]
+    if np.isnan(log_hastings).any():
         raise ModelError("The proposal returned NaN as its log q(old|new) - log q(new|old).")
-    return proposed, hastings
+    return proposed, log_hastings
 
 
 def _within_supports(target: Target, values: Values, points: Array) -> Array:
-    """Which values survive the trip to coordinates and back, as those outside a support do not."""
+    """Which values lie in their supports, as only those survive unconstraining and constraining again."""
     periodic = {coordinate.parameter for coordinate in target.space.coordinates if coordinate.support.periodic}
     back = target.constrain(np.nan_to_num(points, posinf=0, neginf=0))
     inside = np.ones(len(points), dtype=bool)

@@ -1,4 +1,4 @@
-"""Importance weights."""
+"""Importance weights: normalisation, effective sample size, tempering and resampling."""
 
 import numpy as np
 
@@ -6,15 +6,16 @@ from mcmc_infer.arrays import Array
 
 
 def log_sum_exp(values: Array) -> Array:
-    """Over the first axis."""
+    """log(sum(exp(values))) over the first axis. It is several times faster than `np.logaddexp.reduce`."""
     top = values.max(axis=0)
     top = np.where(np.isfinite(top), top, 0.0)
     return top + np.log(np.exp(values - top).sum(axis=0))
 
 
 def normalise(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
+    """Weights that sum to one over the first axis."""
+    weights = np.exp(log_weights - log_weights.max(axis=0))
+    return weights / weights.sum(axis=0)
 
 
 def effective_count(weights: Array) -> float:
@@ -23,7 +24,7 @@ def effective_count(weights: Array) -> float:
 
 
 def tempering_power(log_weights: Array, count: float, limit: float = 1.0) -> float:
-    """The largest power, up to `limit`, under which the weights are worth `count` draws."""
+    """The largest power, up to `limit`, at which the weights have an effective sample size of `count`."""
     finite = log_weights[log_weights > -np.inf]
     count = min(count, 0.9 * len(finite))
     if effective_count(normalise(limit * finite)) >= count:
@@ -41,11 +42,11 @@ def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
     return rng.permutation(np.searchsorted(edges, edges[-1] * (np.arange(count) + rng.random()) / count, side="right"))
 
 
-def calls_per_draw(weights: Array, log_ratios: Array) -> float:
-    """The autocorrelation time of an independence chain, from a weighted posterior sample.
+def chain_cost(weights: Array, log_ratios: Array) -> float:
+    """An independence chain's calls per effective draw, its autocorrelation time, from a weighted posterior sample.
 
     `log_ratios` is log(posterior / proposal), both normalised. A state that is left with probability a is held
-    for a geometric time, which adds 2 / a - 1.
+    for a geometric time, which contributes 2 / a - 1.
     """
     order = np.argsort(log_ratios)
     weights, inverse = weights[order], np.exp(-np.clip(log_ratios[order], -50, 50))

@@ -1,7 +1,7 @@
 """Each kernel keeps exact draws exact, and deliberately broken ones are caught by the same test.
 
-The posterior is curved, in four dimensions. The proposal's flow bends, flares and warps, and was fitted to something
-else, so that no term of a Hastings ratio is constant or cancels.
+The posterior is curved, in four dimensions. The proposal's flow shifts, scales and transforms marginals, and was fitted
+to something else, so that no term of a Hastings ratio is constant or cancels.
 """
 
 import functools
@@ -16,17 +16,18 @@ from scipy import special, stats
 import mcmc_infer as mi
 from mcmc_infer.model.space import Evaluation, total
 from mcmc_infer.run.driver import advance
-from mcmc_infer.samplers import random_walk, user_proposal
+from mcmc_infer.samplers import user_proposal
 from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Trajectory
 from mcmc_infer.samplers.hmc.warmup import SAMPLING
-from mcmc_infer.samplers.learning import population
-from mcmc_infer.samplers.learning.flow import Flow, fit_bends, fit_warps
+from mcmc_infer.samplers.learning import walkers as walkers_module
+from mcmc_infer.samplers.learning.flow import Flow, fit_couplings, fit_marginals
 from mcmc_infer.samplers.learning.mixture import StudentMixture
-from mcmc_infer.samplers.learning.proposal import Proposal, guard_over
-from mcmc_infer.samplers.learning.walkers import Walkers
+from mcmc_infer.samplers.learning.proposal import Proposal, defensive_component
+from mcmc_infer.samplers.learning.smc import independence_steps
+from mcmc_infer.samplers.learning.walkers import Walkers, pcn_steps
 from mcmc_infer.target.boundaries import Boundaries
 from mcmc_infer.target.target import Target
 
@@ -63,15 +64,15 @@ def curved_proposal():
     rng, weights = np.random.default_rng(0), np.full(4000, 1 / 4000)
     a, skewed, c, d = rng.normal(size=4000), np.log(rng.gamma(2, size=4000)), *rng.normal(size=(2, 4000))
     points = np.column_stack([a, 0.7 * skewed, 0.3 * a**2 + np.exp(0.5 * a) * c, 0.3 * skewed**2 + d])
-    flow = fit_warps(fit_bends(points, weights, 4000), points, weights, 4000)
-    assert len(flow.drivers) > 1 and len(flow.warped) and flow.shapes[:, 4].any()
-    body = StudentMixture(
+    flow = fit_marginals(fit_couplings(points, weights, 4000), points, weights, 4000)
+    assert len(flow.conditioners) > 1 and len(flow.marginal_axes) and flow.coefficients[:, 4].any()
+    mixture = StudentMixture(
         weights=np.array([0.7, 0.3]),
         means=flow.to_latent(points)[0].mean(axis=0) + np.array([[0.3, 0, 0.2, -0.3], [-0.8, -0.4, 0, 0.5]]),
         factors=np.array([1.1, 0.7])[:, None, None] * (np.eye(4) + 0.1 * rng.normal(size=(2, 4, 4))),
         degrees=np.array([8.0, 4.0]),
     )
-    return Proposal(flow, body, guard_over(body), guard_share=0.5)
+    return Proposal(flow, mixture, defensive_component(mixture), defensive_weight=0.5)
 
 
 def advanced(sampler, steps=12, **settings):
@@ -130,14 +131,14 @@ def multiply(values, rng):
 # Name: the move, and the number of walkers.
 KERNELS = {
     "independent": (learned(0.0), 8000),
-    "local": (learned(1.0), 8000),
+    "pCN": (learned(1.0), 8000),
     "both": (learned(0.5), 8000),
     "beside poles": (learned(0.5, walls=WALLS), 3000),
-    "warm-up's local": (
-        in_warm_up(lambda t, w, rng: population.mutate(t, w, curved_proposal(), 0.6, rng, steps=20)),
+    "warm-up's pCN": (
+        in_warm_up(lambda t, w, rng: pcn_steps(t, w, curved_proposal(), 0.6, rng, steps=20)),
         8000,
     ),
-    "warm-up's independent": (in_warm_up(lambda t, w, rng: population._jump(t, w, curved_proposal(), 12, rng)), 8000),
+    "warm-up's independent": (in_warm_up(lambda t, w, rng: independence_steps(t, w, curved_proposal(), 12, rng)), 8000),
     "random walk": (advanced(mi.Metropolis("random_walk"), factor=0.6 * np.tri(4), thin=2), 8000),
     "user's": (advanced(mi.Metropolis(multiply), 10), 1500),
     "emcee": (advanced(mi.Emcee(), chains=16), 3200),
@@ -171,40 +172,42 @@ def test_exact_draws_stay_exact(kernel):
     assert p_value_of(kernel) > SOUND
 
 
-def local_move(hastings):
-    """`Proposal.nudge`, with a Hastings term from the latent densities and log Jacobians before and after."""
+def pcn_with_ratio(log_hastings):
+    """`Proposal.pcn_move`, with a Hastings ratio from the latent densities and log Jacobians before and after."""
 
-    def nudge(self, points, reach, rng):
+    def pcn_move(self, points, step_size, rng):
         before, jacobian_before = self.flow.to_latent(points)
-        moved = self.flow.from_latent(self.body.nudge(before, reach, rng))
+        moved = self.flow.from_latent(self.mixture.pcn_move(before, step_size, rng))
         after, jacobian_after = self.flow.to_latent(moved)
-        latent = self.body.log_density(before) - self.body.log_density(after)
-        return moved, hastings(latent, jacobian_before, jacobian_after)
+        latent = self.mixture.log_density(before) - self.mixture.log_density(after)
+        return moved, log_hastings(latent, jacobian_before, jacobian_after)
 
-    return nudge
+    return pcn_move
 
 
 def jacobian_of_only(part):
-    """`Flow.to_latent`, counting the Jacobian of the "bends" or of the "warps" alone."""
+    """`Flow.to_latent`, counting the Jacobian of the "couplings" or of the "marginals" alone."""
     to_latent = Flow.to_latent
 
     def broken(self, points):
         latent, whole = to_latent(self, points)
-        bends = to_latent(replace(self, warped=self.warped[:0], knots=self.knots[:0]), points)[1]
-        return latent, bends if part == "bends" else whole - bends
+        couplings = to_latent(replace(self, marginal_axes=self.marginal_axes[:0], knots=self.knots[:0]), points)[1]
+        return latent, couplings if part == "couplings" else whole - couplings
 
     return broken
 
 
-def with_heaviest_component(self, points, reach, rng, nudge=StudentMixture.nudge):
-    return nudge(StudentMixture(np.ones(1), self.means[:1], self.factors[:1], self.degrees[:1]), points, reach, rng)
+def with_heaviest_component(self, points, step_size, rng, pcn_move=StudentMixture.pcn_move):
+    return pcn_move(
+        StudentMixture(np.ones(1), self.means[:1], self.factors[:1], self.degrees[:1]), points, step_size, rng
+    )
 
 
-def draw_without_guard(self, count, rng):
-    return self.flow.from_latent(self.body.draw(count, rng))
+def draw_without_defensive(self, count, rng):
+    return self.flow.from_latent(self.mixture.draw(count, rng))
 
 
-def accept_too_often(current, proposed, log_ratio, rng, accept=random_walk.accept):
+def accept_too_often(current, proposed, log_ratio, rng, accept=walkers_module.accept):
     return accept(current, proposed, 0.7 * log_ratio, rng)
 
 
@@ -212,23 +215,28 @@ def without_hastings(*arguments, propose=user_proposal._propose_for_each):
     return propose(*arguments)[0], 0.0
 
 
-NO_JACOBIAN = local_move(lambda latent, before, after: latent)
+NO_JACOBIAN = pcn_with_ratio(lambda latent, before, after: latent)
 # Name: the kernel, and the attribute to replace.
 FAULTS = {
-    "local move without the flow's Jacobian": ("local", Proposal, "nudge", NO_JACOBIAN),
-    "the same, among independent moves": ("both", Proposal, "nudge", NO_JACOBIAN),
-    "the same, in warm-up": ("warm-up's local", Proposal, "nudge", NO_JACOBIAN),
-    "Jacobian upside down": ("local", Proposal, "nudge", local_move(lambda latent, old, new: latent + old - new)),
-    "Jacobian of the new point only": ("local", Proposal, "nudge", local_move(lambda latent, old, new: latent + new)),
-    "local move taken as symmetric": ("local", Proposal, "nudge", local_move(lambda latent, old, new: new - old)),
-    "local move in one component": ("local", StudentMixture, "nudge", with_heaviest_component),
-    "no Jacobian of warps": ("independent", Flow, "to_latent", jacobian_of_only("bends")),
-    "no Jacobian of bends": ("independent", Flow, "to_latent", jacobian_of_only("warps")),
-    "no Jacobian of bends, in emcee": ("emcee", Flow, "to_latent", jacobian_of_only("warps")),
-    "defensive component never drawn": ("independent", Proposal, "draw", draw_without_guard),
-    "defensive component not counted": ("independent", Proposal, "log_density", Proposal.log_body),
-    "random walk that accepts too often": ("random walk", random_walk, "accept", accept_too_often),
-    "user's Hastings term dropped": ("user's", user_proposal, "_propose_for_each", without_hastings),
+    "pCN move without the flow's Jacobian": ("pCN", Proposal, "pcn_move", NO_JACOBIAN),
+    "the same, among independent moves": ("both", Proposal, "pcn_move", NO_JACOBIAN),
+    "the same, in warm-up": ("warm-up's pCN", Proposal, "pcn_move", NO_JACOBIAN),
+    "Jacobian upside down": ("pCN", Proposal, "pcn_move", pcn_with_ratio(lambda latent, old, new: latent + old - new)),
+    "Jacobian of the new point only": (
+        "pCN",
+        Proposal,
+        "pcn_move",
+        pcn_with_ratio(lambda latent, old, new: latent + new),
+    ),
+    "pCN move taken as symmetric": ("pCN", Proposal, "pcn_move", pcn_with_ratio(lambda latent, old, new: new - old)),
+    "pCN move in one component": ("pCN", StudentMixture, "pcn_move", with_heaviest_component),
+    "no Jacobian of marginals": ("independent", Flow, "to_latent", jacobian_of_only("couplings")),
+    "no Jacobian of couplings": ("independent", Flow, "to_latent", jacobian_of_only("marginals")),
+    "no Jacobian of couplings, in emcee": ("emcee", Flow, "to_latent", jacobian_of_only("marginals")),
+    "defensive component never drawn": ("independent", Proposal, "draw", draw_without_defensive),
+    "defensive component not counted": ("independent", Proposal, "log_density", Proposal.log_fitted),
+    "random walk that accepts too often": ("random walk", walkers_module, "accept", accept_too_often),
+    "user's Hastings ratio dropped": ("user's", user_proposal, "_propose_for_each", without_hastings),
     "no Jacobian beside poles": (
         "beside poles",
         Boundaries,
@@ -253,6 +261,6 @@ def test_a_broken_kernel_is_caught(fault, monkeypatch):
     assert p_value_of(kernel) < BROKEN
 
 
-def test_the_stand_in_for_the_local_move_is_sound_with_the_right_term(monkeypatch):
-    monkeypatch.setattr(Proposal, "nudge", local_move(lambda latent, before, after: latent - before + after))
-    assert p_value_of("local") > SOUND
+def test_the_stand_in_for_the_pcn_move_is_sound_with_the_right_term(monkeypatch):
+    monkeypatch.setattr(Proposal, "pcn_move", pcn_with_ratio(lambda latent, before, after: latent - before + after))
+    assert p_value_of("pCN") > SOUND

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import mcmc_infer as mi
-from mcmc_infer.samplers.learning import population, warmup
+from mcmc_infer.samplers.learning import smc, warmup
 from tests.agreement import assert_agrees, assert_mean, prior_only
 
 SAMPLERS = ["metropolis", "emcee"]
@@ -81,7 +81,7 @@ def test_neals_funnel_written_hierarchically(sampler):
 
 def test_a_population_that_never_settles_is_not_called_converged(monkeypatch):
     monkeypatch.setattr(warmup, "WORKABLE_COST", 0.5)
-    monkeypatch.setattr(population, "MOST_SETTLINGS", 2)
+    monkeypatch.setattr(smc, "MAX_EQUILIBRATIONS", 2)
     with pytest.raises(mi.ConvergenceError, match="still spreading"):
         mi.sample(prior_only(x=mi.Normal(0, 1)), seed=1, ess=200)
 
@@ -171,7 +171,7 @@ def test_a_users_emcee_move_is_the_one_that_runs():
         (lambda: mi.Metropolis(lambda values, rng: ({"y": 1.0}, 0.0)), "The model has x"),
     ],
 )
-def test_bad_settings_name_their_mend(make, message):
+def test_bad_settings_name_their_fix(make, message):
     with pytest.raises(mi.ModelError, match=message):
         mi.sample(prior_only(x=mi.Normal(0, 1)), make(), seed=1)
 

@@ -6,39 +6,50 @@ from scipy import stats
 
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.learning.fitting import Sample, refit
-from mcmc_infer.samplers.learning.flow import fit_bends, fit_warps
+from mcmc_infer.samplers.learning.flow import fit_couplings, fit_marginals
 from mcmc_infer.samplers.learning.mixture import StudentMixture
-from mcmc_infer.samplers.learning.proposal import Proposal, guard_over
-from mcmc_infer.samplers.weights import calls_per_draw, effective_count, normalise, resample, tempering_power
+from mcmc_infer.samplers.learning.proposal import Proposal, defensive_component
+from mcmc_infer.samplers.weights import chain_cost, effective_count, normalise, resample, tempering_power
 
 
 def curved_flow(seed):
     rng = np.random.default_rng(seed)
     lead, noise = rng.standard_normal(2000), np.log(rng.gamma(2, size=2000))
     points, weights = np.column_stack([lead, 0.4 * lead**2 + np.exp(0.3 * lead) * noise]), np.full(2000, 1 / 2000)
-    return fit_warps(fit_bends(points, weights, 2000), points, weights, 2000)
+    return fit_marginals(fit_couplings(points, weights, 2000), points, weights, 2000)
 
 
 @pytest.fixture(scope="module")
 def proposal():
-    body = StudentMixture(
+    mixture = StudentMixture(
         weights=np.array([0.7, 0.3]),
         means=np.array([[0.0, 0.0], [1.0, 1.0]]),
         factors=np.array([[[1.0, 0.0], [0.5, 0.7]], [[0.4, 0.1], [0.0, 1.0]]]),
         degrees=np.array([8.0, 4.0]),
     )
-    return Proposal.from_state(Proposal(curved_flow(0), body, guard_over(body), guard_share=0.2).to_state())
+    return Proposal.from_state(
+        Proposal(curved_flow(0), mixture, defensive_component(mixture), defensive_weight=0.2).to_state()
+    )
+
+
+def test_the_stored_keys_of_a_proposal_do_not_follow_its_field_names(proposal):
+    keys = [f"{part}_{name}" for part in ("body", "guard") for name in ("weights", "means", "factors", "degrees")]
+    keys += [f"flow_{name}" for name in ("drivers", "frames", "shapes", "warped", "knots")]
+    state = proposal.to_state()
+    assert state.keys() == {"proposal", *keys}
+    assert state["body_means"] is proposal.mixture.means and state["guard_factors"] is proposal.defensive.factors
+    assert state["flow_drivers"] is proposal.flow.conditioners and state["flow_warped"] is proposal.flow.marginal_axes
 
 
 @given(st.integers(0, 5), st.floats(-9, 9), st.floats(-30, 30))
 def test_a_flow_inverts_and_has_the_stated_jacobian(seed, first, second):
     flow, latent = curved_flow(seed), np.array([[first + 0.00123, second]])
-    assert len(flow.drivers) and len(flow.warped)
+    assert len(flow.conditioners) and len(flow.marginal_axes)
     point = flow.from_latent(latent)
-    back, log_slope = flow.to_latent(point)
+    back, log_jacobian = flow.to_latent(point)
     assert back == pytest.approx(latent, abs=1e-6)
     jacobian = (flow.from_latent(latent + 1e-6 * np.eye(2)) - point) / 1e-6
-    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_slope, abs=1e-3)
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_jacobian, abs=1e-3)
 
 
 def test_draws_follow_the_stated_density(proposal):
@@ -47,14 +58,14 @@ def test_draws_follow_the_stated_density(proposal):
     assert abs(weights.mean() - 1) < 4 * weights.std() / np.sqrt(len(weights))
 
 
-@pytest.mark.parametrize("reach", [0.3, 1.0])
-def test_local_moves_leave_the_mixture_invariant(proposal, reach):
-    rng, body = np.random.default_rng(2), proposal.body
-    moved = body.draw(20_000, rng)
+@pytest.mark.parametrize("step_size", [0.3, 1.0])
+def test_pcn_moves_leave_the_mixture_invariant(proposal, step_size):
+    rng, mixture = np.random.default_rng(2), proposal.mixture
+    moved = mixture.draw(20_000, rng)
     for _ in range(5):
-        moved = body.nudge(moved, np.full(len(moved), reach), rng)
-    fresh = body.draw(20_000, rng)
-    for statistic in (lambda p: p[:, 0], lambda p: p[:, 1], body.log_density):
+        moved = mixture.pcn_move(moved, np.full(len(moved), step_size), rng)
+    fresh = mixture.draw(20_000, rng)
+    for statistic in (lambda p: p[:, 0], lambda p: p[:, 1], mixture.log_density):
         assert stats.ks_2samp(statistic(moved), statistic(fresh)).pvalue > 1e-4
 
 
@@ -65,8 +76,7 @@ def test_refitting_learns_a_skewed_posterior():
     sample = Sample(points, log_density, np.full(3000, 1 / 3000), 3000)
     laplace = Proposal.from_modes([Mode(np.zeros(4), 0.0, np.eye(4))])
     costs = [
-        calls_per_draw(sample.weights, log_density - q.log_density(points))
-        for q in (laplace, refit(laplace, sample, rng))
+        chain_cost(sample.weights, log_density - q.log_density(points)) for q in (laplace, refit(laplace, sample, rng))
     ]
     assert costs[1] < 2 < 4 < costs[0]
 

@@ -1,4 +1,9 @@
-"""One transition of every walker: a trajectory, made finer where it is unstable, and a Metropolis test."""
+"""One HMC transition of every walker: a trajectory, delayed rejection, and the Metropolis test.
+
+Delayed rejection (Modi, Barnett and Carpenter 2024) retries an unstable trajectory with smaller steps. Here only an
+unstable trajectory is retried, and that is always rejected, so the Hastings ratio of a retry is 1 if the reverse move
+would reach the same retry, and 0 otherwise.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,15 +15,15 @@ from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
 from mcmc_infer.target.target import Target
 
-REFINEMENTS = (3, 12, 64, 512)  # the factors by which an unstable trajectory's step is cut, in turn
-MOST_REFINED_STEPS = 2**14
+RETRY_DIVISORS = (3, 12, 64, 512)  # of the step size, at each stage of delayed rejection
+MAX_RETRY_STEPS = 2**14
 JITTER = (0.75, 1.1)  # of each walker's step size
 
 
 class Transition(NamedTuple):
     position: Position
     statistics: dict[str, Array]
-    first_try: Trajectory
+    first_trajectory: Trajectory
     diverged_at: Array  # (divergences, d)
 
 
@@ -29,32 +34,33 @@ def transition(
     step_size: float,
     steps: int,
     rng: np.random.Generator,
-    refinements: tuple[int, ...] = REFINEMENTS,
-    watch: Callable[[int, Array, Array], None] | None = None,
+    divisors: tuple[int, ...] = RETRY_DIVISORS,
+    record: Callable[[int, Array, Array], None] | None = None,
 ) -> Transition:
-    """Move each walker along `steps` steps of about `step_size`."""
+    """The result of moving each walker along `steps` leapfrog steps of about `step_size`."""
     walkers = len(position.points)
     labels = regions.draw_labels(position.points, rng)
     momentum = rng.standard_normal(position.points.shape)
     angle = step_size * rng.uniform(*JITTER, walkers)
 
-    def follow(rows: Array, start: Position, push: Array, finer: int) -> Trajectory:
-        return integrate(target, start, push, regions.metric(labels[rows]), angle[rows] / finer, steps * finer)
+    def rerun(rows: Array, start: Position, momenta: Array, divisor: int) -> Trajectory:
+        return integrate(target, start, momenta, regions.metric(labels[rows]), angle[rows] / divisor, steps * divisor)
 
-    first = retry = integrate(target, position, momentum, regions.metric(labels), angle, steps, watch)
+    first = retry = integrate(target, position, momentum, regions.metric(labels), angle, steps, record)
     end, log_ratio, factor = first.end, first.log_ratio, np.ones(walkers, dtype=int)
     rows = np.flatnonzero(first.unstable)
-    for level, finer in enumerate(refinements):
-        if not len(rows) or steps * finer > MOST_REFINED_STEPS:
+    for level, divisor in enumerate(divisors):  # delayed rejection
+        if not len(rows) or steps * divisor > MAX_RETRY_STEPS:
             break
-        retry = follow(rows, position.take(rows), momentum[rows], finer)
-        kept = _retraced(follow, rows, retry, (1, *refinements[:level]))
+        retry = rerun(rows, position.take(rows), momentum[rows], divisor)
+        kept = _reversible(rerun, rows, retry, (1, *divisors[:level]))
         end = end.put(rows[kept], retry.end.take(kept))
-        log_ratio[rows[kept]], factor[rows] = retry.log_ratio[kept], finer
+        log_ratio[rows[kept]], factor[rows] = retry.log_ratio[kept], divisor
         rows = rows[retry.unstable]
     if regions.several:
         end = end.where(np.isfinite(log_ratio), position)
-        log_ratio = log_ratio + regions.log_share(end.points, labels) - regions.log_share(position.points, labels)
+        after, before = (regions.log_responsibility(at.points, labels) for at in (end, position))
+        log_ratio = log_ratio + after - before  # the label is part of the state
     moved = end.where(log_ratio > -rng.standard_exponential(walkers), position)
     diverging = np.zeros(walkers, dtype=bool)
     diverging[rows] = True
@@ -65,13 +71,13 @@ def transition(
         "step_size": angle / factor,
         "n_steps": steps * factor,
     }
-    return Transition(moved, statistics, first, retry.brink[retry.unstable])
+    return Transition(moved, statistics, first, retry.last_stable[retry.unstable])
 
 
-def _retraced(follow: Callable[..., Trajectory], rows: Array, retry: Trajectory, coarser: tuple[int, ...]) -> Array:
-    """The retries whose way back is unstable at every coarser step too. Only those would be retraced."""
+def _reversible(rerun: Callable[..., Trajectory], rows: Array, retry: Trajectory, coarser: tuple[int, ...]) -> Array:
+    """The indices of the retries with a Hastings ratio of 1: their reverse is unstable at every larger step too."""
     kept = np.flatnonzero(np.isfinite(retry.log_ratio))
-    for finer in coarser:
+    for divisor in coarser:
         if len(kept):
-            kept = kept[follow(rows[kept], retry.end.take(kept), -retry.momentum[kept], finer).unstable]
+            kept = kept[rerun(rows[kept], retry.end.take(kept), -retry.momentum[kept], divisor).unstable]
     return kept

@@ -1,7 +1,7 @@
-"""The number of steps in a trajectory, chosen for the slowest coordinate.
+"""Trajectory-length adaptation: the number of leapfrog steps, chosen for the slowest coordinate.
 
-Like ChEES (Hoffman, Radul and Sountsov 2021) this maximises a squared jump for each gradient. It is measured at every
-step of the same trajectories, so all lengths are compared at once, and for each coordinate apart: both for its value,
+Like ChEES (Hoffman, Radul and Sountsov 2021) this maximises an expected squared jump distance per gradient. It is
+measured along the same trajectories, so all lengths are compared at once, and for each coordinate: both for its value,
 which sets the bulk ESS, and for its squared distance from the centre, which sets the tail ESS and folded R-hat.
 """
 
@@ -10,9 +10,9 @@ import numpy as np
 from mcmc_infer.arrays import Array
 
 DRAW_COST = 2.0  # of keeping and diagnosing a draw, in gradients
-SOFTNESS = 8  # the power mean that stands in for the slowest coordinate, whose own estimate is noisy
+MEAN_POWER = 8  # the power mean that stands in for the slowest coordinate, whose own estimate is noisy
 NEARLY_BEST = 0.85
-MOST_MARKS = 32  # steps at which jumps are measured
+MAX_LENGTHS = 32  # steps at which jumps are measured
 
 
 def draw_steps(longest: int, rng: np.random.Generator) -> int:
@@ -20,13 +20,13 @@ def draw_steps(longest: int, rng: np.random.Generator) -> int:
     return int(rng.integers(longest // 2 + 1, longest + 1))
 
 
-class JumpMeter:
-    """Expected squared jumps along trajectories of `steps` steps."""
+class JumpDistances:
+    """Expected squared jump distances along trajectories of `steps` steps."""
 
     def __init__(self, steps: int, dimension: int) -> None:
-        self.marks = np.unique(np.linspace(0, steps, MOST_MARKS + 1).round().astype(int))
-        self._rows = {int(step): row for row, step in enumerate(self.marks)}
-        self._jumps = np.zeros((len(self.marks), 2, dimension))
+        self.lengths = np.unique(np.linspace(0, steps, MAX_LENGTHS + 1).round().astype(int))
+        self._rows = {int(step): row for row, step in enumerate(self.lengths)}
+        self._jumps = np.zeros((len(self.lengths), 2, dimension))
         self._folded: list[Array] = []
 
     def begin(self, points: Array, centres: Array) -> None:
@@ -35,24 +35,24 @@ class JumpMeter:
         self._start = points - centres
         self._folded.append(self._start**2)
 
-    def watch(self, step: int, points: Array, energy_error: Array) -> None:
+    def record(self, step: int, points: Array, energy_error: Array) -> None:
         if step in self._rows:
-            chance = np.exp(-np.maximum(energy_error, 0))
+            acceptance = np.exp(-np.maximum(energy_error, 0))
             offset = points - self._centres
-            self._jumps[self._rows[step], 0] += chance @ (offset - self._start) ** 2
-            self._jumps[self._rows[step], 1] += chance @ (offset**2 - self._folded[-1]) ** 2
+            self._jumps[self._rows[step], 0] += acceptance @ (offset - self._start) ** 2
+            self._jumps[self._rows[step], 1] += acceptance @ (offset**2 - self._folded[-1]) ** 2
 
     def best(self, variance: Array) -> tuple[int, float]:
-        """The best `longest` for `draw_steps`, and its effective draws a draw, given each coordinate's variance."""
+        """The best `longest` for `draw_steps`, and its ESS per draw, given each coordinate's variance."""
         folded = np.concatenate(self._folded)
         variances = np.maximum([variance, folded.var(axis=0)], np.finfo(float).tiny)
-        decorrelation = (self._jumps / (2 * len(folded) * variances)).reshape(len(self.marks), -1)
+        decorrelation = (self._jumps / (2 * len(folded) * variances)).reshape(len(self.lengths), -1)
         scores = []
-        for longest in self.marks[1:]:
-            drawn = (self.marks > longest // 2) & (self.marks <= longest)
+        for longest in self.lengths[1:]:
+            drawn = (self.lengths > longest // 2) & (self.lengths <= longest)
             mean = np.clip(decorrelation[drawn].mean(axis=0), 1e-6, 1.2)
-            efficiency = np.mean((2 / mean - 1) ** SOFTNESS) ** (-1 / SOFTNESS)
-            scores.append((efficiency / (self.marks[drawn].mean() + DRAW_COST), int(longest), mean.min()))
-        # One jump flatters short trajectories, as it cannot see the slow part of a coordinate behind its fast part.
+            efficiency = np.mean((2 / mean - 1) ** MEAN_POWER) ** (-1 / MEAN_POWER)
+            scores.append((efficiency / (self.lengths[drawn].mean() + DRAW_COST), int(longest), mean.min()))
+        # A lag-one estimate favours short trajectories, as a coordinate's fast part hides its slow part.
         _, longest, slowest = [entry for entry in scores if entry[0] >= NEARLY_BEST * max(scores)[0]][-1]
         return longest, float(slowest / (2 - slowest))

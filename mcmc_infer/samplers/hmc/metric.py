@@ -1,8 +1,10 @@
-"""The linear change of variables under which the posterior is close to a unit normal, and how it is learned.
+"""The metric (mass matrix), as a linear map that whitens the posterior, and metric adaptation.
 
-The estimate minimises the Fisher divergence from that normal, as in nutpie (Seyboldt, Carlson and Carpenter 2026).
+The estimate minimises the Fisher divergence from a unit normal, as in nutpie (Seyboldt, Carlson and Carpenter 2026).
 It uses gradients beside draws, so on a normal posterior it is exact long before the draws have mixed.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,12 +12,15 @@ from mcmc_infer.arrays import Array
 
 DENSE_LIMIT = 200  # dimensions
 LOW_RANK = 32  # directions kept above that limit
-LEAST_STRETCH = 0.1  # a direction stretched by less than this, in logs, is not worth its cost at low rank
-RIDGE = 1e-6
+MIN_STRETCH = 0.1  # a direction stretched by less than this, in logs, is dropped at low rank
+REGULARISATION = 1e-6
 
 
 class Metric:
-    """The map z -> scale * (S z), where S stretches the orthonormal columns of `basis` and leaves the rest alone."""
+    """The map z -> scale * (S z), a square root of the inverse mass matrix.
+
+    S stretches the orthonormal columns of `basis` by `stretch`, and leaves other directions alone.
+    """
 
     def __init__(self, scale: Array, basis: Array, stretch: Array) -> None:
         self.scale, self.basis, self.stretch = scale, basis, stretch
@@ -43,13 +48,13 @@ class Metric:
     def log_volume(self) -> float:
         return float(np.log(self.scale).sum() + np.log(self.stretch).sum())
 
-    def push(self, whitened: Array) -> Array:
+    def unwhiten(self, whitened: Array) -> Array:
         """Whitened displacements, in the target's coordinates."""
         if self.dense:
             return whitened @ self._matrix
         return (whitened + whitened @ self._active @ self._excess) * self.scale
 
-    def pull(self, gradient: Array) -> Array:
+    def whiten_gradient(self, gradient: Array) -> Array:
         """The target's gradients, in whitened coordinates."""
         if self.dense:
             return gradient @ self._transpose
@@ -57,27 +62,49 @@ class Metric:
         return scaled + scaled @ self._active @ self._excess
 
     def whiten(self, displacement: Array) -> Array:
-        """The inverse of `push`."""
+        """The inverse of `unwhiten`."""
         scaled = displacement / self.scale
         return scaled + (scaled @ self.basis * (1 / self.stretch - 1)) @ self.basis.T
 
 
-def learn_metric(old: Metric, points: Array, gradients: Array, reach: float) -> Metric:
+class LabelledMetric:
+    """Applies to each row the metric of its label."""
+
+    def __init__(self, metrics: Sequence[Metric], labels: Array) -> None:
+        self.groups = [(metrics[label], np.flatnonzero(labels == label)) for label in np.unique(labels)]
+
+    def unwhiten(self, whitened: Array) -> Array:
+        return self._apply("unwhiten", whitened)
+
+    def whiten_gradient(self, gradient: Array) -> Array:
+        return self._apply("whiten_gradient", gradient)
+
+    def whiten(self, displacement: Array) -> Array:
+        return self._apply("whiten", displacement)
+
+    def _apply(self, method: str, rows: Array) -> Array:
+        result = np.empty_like(rows)
+        for metric, members in self.groups:
+            result[members] = getattr(metric, method)(rows[members])
+        return result
+
+
+def adapt_metric(old: Metric, points: Array, gradients: Array, max_ratio: float) -> Metric:
     """A better metric from `(n, d)` draws and their gradients, whose two halves come from different walkers.
 
-    No direction is made longer than `reach` times the spread of the draws along it.
+    No direction is made longer than `max_ratio` times the spread of the draws along it.
     """
     points, gradients = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
-    draws, scores = old.whiten(points), old.pull(gradients)
-    scale = _fisher_scale(draws, scores, reach)
+    draws, scores = old.whiten(points), old.whiten_gradient(gradients)
+    scale = _fisher_scale(draws, scores, max_ratio)
     if old.dense:
-        basis, stretch = _cross_validate(draws / scale, scores * scale, reach)
-        return Metric.from_cov_factor(old.push((basis * stretch).T * scale).T)
+        basis, stretch = _cross_validate(draws / scale, scores * scale, max_ratio)
+        return Metric.from_cov_factor(old.unwhiten((basis * stretch).T * scale).T)
     scale = old.scale * scale
-    basis, stretch = _cross_validate(points / scale, gradients * scale, reach)
+    basis, stretch = _cross_validate(points / scale, gradients * scale, max_ratio)
     kept = np.argsort(-np.abs(np.log(stretch)))[:LOW_RANK]
     spare = LOW_RANK - len(kept)
-    stretch = np.where(np.abs(np.log(stretch[kept])) > LEAST_STRETCH, stretch[kept], 1.0)
+    stretch = np.where(np.abs(np.log(stretch[kept])) > MIN_STRETCH, stretch[kept], 1.0)
     return Metric(scale, np.pad(basis[:, kept], ((0, 0), (0, spare))), np.pad(stretch, (0, spare), constant_values=1))
 
 
@@ -86,28 +113,28 @@ def metric_change(old: Metric, new: Metric) -> float:
     change = np.abs(np.log(new.scale / old.scale)).max() if not new.dense else 0.0
     for first, second in (old, new), (new, old):
         directions = first.basis.T[first.basis.any(axis=0)]
-        lengths = np.linalg.norm(second.whiten(first.push(directions)), axis=1)
+        lengths = np.linalg.norm(second.whiten(first.unwhiten(directions)), axis=1)
         change = max(change, np.abs(np.log(lengths)).max(initial=0.0))
     return float(change)
 
 
-def _fisher_scale(draws: Array, scores: Array, reach: float) -> Array:
+def _fisher_scale(draws: Array, scores: Array, max_ratio: float) -> Array:
     """Along each column, the geometric mean of the widths that the draws and the scores imply."""
     spread = np.sqrt(np.mean(draws**2, axis=0))
-    steepness = np.sqrt(np.mean(scores**2, axis=0))
+    score_spread = np.sqrt(np.mean(scores**2, axis=0))
     with np.errstate(divide="ignore", invalid="ignore"):
-        scale = np.minimum(np.sqrt(spread / steepness), reach * spread)
+        scale = np.minimum(np.sqrt(spread / score_spread), max_ratio * spread)
     return np.where(scale > 0, scale, 1.0)
 
 
-def _cross_validate(draws: Array, scores: Array, reach: float) -> tuple[Array, Array]:
+def _cross_validate(draws: Array, scores: Array, max_ratio: float) -> tuple[Array, Array]:
     """Directions from each half and their lengths from the other, so that noise is not taken for structure."""
     first, second = slice(len(draws) // 2), slice(len(draws) // 2, None)
     directions, logs = [], []
     for fit, held in (first, second), (second, first):
         axes = _principal_axes(draws[fit], scores[fit])
         directions.append(axes)
-        logs.append(np.log(_fisher_scale(draws[held] @ axes, scores[held] @ axes, reach)))
+        logs.append(np.log(_fisher_scale(draws[held] @ axes, scores[held] @ axes, max_ratio)))
     span, within = np.linalg.qr(np.hstack(directions))
     mean_logs, rotation = np.linalg.eigh(within * np.concatenate(logs) @ within.T / 2)
     return span @ rotation, np.exp(mean_logs)
@@ -125,10 +152,10 @@ def _principal_axes(draws: Array, scores: Array) -> Array:
 
 
 def _balanced_axes(draws: Array, scores: Array) -> Array:
-    ridge = RIDGE * np.mean(draws**2) * np.eye(draws.shape[1]) + np.finfo(float).tiny
-    values, vectors = np.linalg.eigh(scores.T @ scores / len(scores) + ridge)
+    jitter = REGULARISATION * np.mean(draws**2) * np.eye(draws.shape[1]) + np.finfo(float).tiny
+    values, vectors = np.linalg.eigh(scores.T @ scores / len(scores) + jitter)
     roots = np.sqrt(np.maximum(values, max(1e-14 * values[-1], 1e-100)))
-    inner = (vectors * roots).T @ (draws.T @ draws / len(draws) + ridge) @ (vectors * roots)
+    inner = (vectors * roots).T @ (draws.T @ draws / len(draws) + jitter) @ (vectors * roots)
     values, rotation = np.linalg.eigh(inner)
     cov_factor = vectors / roots @ rotation * np.abs(values) ** 0.25
     return np.linalg.eigh(cov_factor @ cov_factor.T)[1]

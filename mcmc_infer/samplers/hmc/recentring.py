@@ -1,4 +1,4 @@
-"""Centring a hierarchy afresh during warm-up, for where the mass is and not where the search guessed it to be."""
+"""Choosing again between centred and non-centred parametrisations during warm-up, from the draws."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from mcmc_infer.samplers.hmc.trajectory import Position
 from mcmc_infer.target.reparametrisation import reparametrise
 from mcmc_infer.target.target import Target
 
-CLEARLY = 0.6  # the ratio of funnel strengths below which a parameter is better left non-centred
-LEAST_ELEMENTS = 8
+NONCENTRED_RATIO = 0.6  # the ratio of funnel strengths below which a parameter is better left non-centred
+MIN_ELEMENTS = 8
 DRAWS_PER_REGRESSOR = 10
 
 
@@ -19,12 +19,11 @@ def recentre(target: Target, position: Position, regions: Regions, draws: Array)
     (metric,), walkers = regions.metrics, len(position.points)
     values = target.constrain(np.concatenate([position.points, draws]))
     centred, _ = reparametrise(target, regions.centres)
-    plain = target.reparametrised(target.space.default_parametrisation())
+    noncentred = target.reparametrised(target.space.default_parametrisation())
     owners = np.array([coordinate.parameter for coordinate in target.space.coordinates])
-    names = _better_plain(
-        owners, list(centred.parametrisation), *(one.unconstrain(values)[walkers:] for one in (centred, plain))
-    )
-    mixed = target.reparametrised(centred.parametrisation | {name: plain.parametrisation[name] for name in names})
+    both = (one.unconstrain(values)[walkers:] for one in (centred, noncentred))
+    names = _better_noncentred(owners, list(centred.parametrisation), *both)
+    mixed = target.reparametrised(centred.parametrisation | {name: noncentred.parametrisation[name] for name in names})
 
     points, new_draws = np.split(mixed.unconstrain(values), [walkers])
     ratio = np.nan_to_num(new_draws.std(axis=0) / draws.std(axis=0), nan=1.0, posinf=1.0)
@@ -35,21 +34,21 @@ def recentre(target: Target, position: Position, regions: Regions, draws: Array)
     return mixed, carried, Regions(new_draws.mean(axis=0)[None], [metric], regions.log_weights)
 
 
-def _better_plain(owners: Array, names: list[str], tuned: Array, plain: Array) -> list[str]:
+def _better_noncentred(owners: Array, names: list[str], centred: Array, noncentred: Array) -> list[str]:
     """The parameters that the draws show to be more of a funnel when centred.
 
-    So they are where the data see only a product of two scales, and the elements grow with their own.
+    That happens where the data constrain only a product of two scales, and the elements grow with their own.
     """
     _, block, sizes = np.unique(owners, return_inverse=True, return_counts=True)
-    lone = np.flatnonzero(sizes[block] == 1)[: len(tuned) // DRAWS_PER_REGRESSOR]
-    if not (len(lone) and np.isfinite(tuned).all() and np.isfinite(plain).all()):
+    scalars = np.flatnonzero(sizes[block] == 1)[: len(centred) // DRAWS_PER_REGRESSOR]
+    if not (len(scalars) and np.isfinite(centred).all() and np.isfinite(noncentred).all()):
         return []
     return [
         name
         for name in names
-        if (members := owners == name).sum() >= LEAST_ELEMENTS
-        and _funnel_strength(plain[:, members], plain[:, lone])
-        < CLEARLY * _funnel_strength(tuned[:, members], tuned[:, lone])
+        if (members := owners == name).sum() >= MIN_ELEMENTS
+        and _funnel_strength(noncentred[:, members], noncentred[:, scalars])
+        < NONCENTRED_RATIO * _funnel_strength(centred[:, members], centred[:, scalars])
     ]
 
 

@@ -1,7 +1,7 @@
-"""One metric for each mode, and jumps between them.
+"""One metric for each mode, and jumps between modes.
 
-Each walker carries a label, drawn from the share that each mode claims of its point. Moves keep the joint density of
-point and label, so the posterior is right whatever the shares are: poor ones only cost acceptances.
+Each walker carries a label, drawn from the modes' responsibilities for its point. Moves preserve the joint density of
+point and label, so the posterior is right whatever the responsibilities are: poor ones only lower the acceptance rate.
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import State
-from mcmc_infer.samplers.hmc.metric import Metric
-from mcmc_infer.samplers.hmc.trajectory import Position, Preconditioner
+from mcmc_infer.samplers.hmc.metric import LabelledMetric, Metric
+from mcmc_infer.samplers.hmc.trajectory import Position
 from mcmc_infer.target.target import Target
 
-DEGREES = 10  # of the Student-t densities that set the shares
+DEGREES = 10  # of the Student-t densities that set the responsibilities
 
 
 class Regions:
@@ -35,61 +35,39 @@ class Regions:
         parts = {name: np.array([getattr(m, name) for m in self.metrics]) for name in ("scale", "basis", "stretch")}
         return {"centres": self.centres, "log_weights": self.log_weights, **parts}
 
-    def log_shares(self, points: Array) -> Array:
+    def log_responsibilities(self, points: Array) -> Array:
         """`(n, modes)` log probabilities of the labels."""
         whitened = [metric.whiten(points - centre) for centre, metric in zip(self.centres, self.metrics, strict=True)]
         distances = np.stack([np.vecdot(offset, offset) for offset in whitened], axis=1)
-        claims = self.log_weights - self.log_volumes - (DEGREES + points.shape[1]) / 2 * np.log1p(distances / DEGREES)
-        return claims - np.logaddexp.reduce(claims, axis=1, keepdims=True)
+        terms = self.log_weights - self.log_volumes - (DEGREES + points.shape[1]) / 2 * np.log1p(distances / DEGREES)
+        return terms - np.logaddexp.reduce(terms, axis=1, keepdims=True)
 
-    def log_share(self, points: Array, labels: Array) -> Array | float:
-        return self.log_shares(points)[np.arange(len(points)), labels] if self.several else 0.0
+    def log_responsibility(self, points: Array, labels: Array) -> Array:
+        return self.log_responsibilities(points)[np.arange(len(points)), labels]
 
     def draw_labels(self, points: Array, rng: np.random.Generator) -> Array:
         if not self.several:
             return np.zeros(len(points), dtype=int)
-        shares = self.log_shares(points)
-        return np.argmax(shares + rng.gumbel(size=shares.shape), axis=1)
+        log_chances = self.log_responsibilities(points)
+        return np.argmax(log_chances + rng.gumbel(size=log_chances.shape), axis=1)
 
-    def metric(self, labels: Array) -> Preconditioner:
+    def metric(self, labels: Array) -> Metric | LabelledMetric:
         return LabelledMetric(self.metrics, labels) if self.several else self.metrics[0]
 
 
-class LabelledMetric:
-    """Applies to each row the metric of its label."""
-
-    def __init__(self, metrics: Sequence[Metric], labels: Array) -> None:
-        self.groups = [(metrics[label], np.flatnonzero(labels == label)) for label in np.unique(labels)]
-
-    def push(self, whitened: Array) -> Array:
-        return self._apply("push", whitened)
-
-    def pull(self, gradient: Array) -> Array:
-        return self._apply("pull", gradient)
-
-    def whiten(self, displacement: Array) -> Array:
-        return self._apply("whiten", displacement)
-
-    def _apply(self, method: str, rows: Array) -> Array:
-        result = np.empty_like(rows)
-        for metric, members in self.groups:
-            result[members] = getattr(metric, method)(rows[members])
-        return result
-
-
-def jump(target: Target, position: Position, regions: Regions, rng: np.random.Generator) -> Position:
-    """Offer each walker the matching point of a mode drawn at random, for one gradient."""
+def jump_between_modes(target: Target, position: Position, regions: Regions, rng: np.random.Generator) -> Position:
+    """The position after a Metropolis-Hastings move to the same whitened point of a mode drawn at random."""
     weights = np.exp(regions.log_weights - regions.log_weights.max())
     chances = 0.75 * weights / weights.sum() + 0.25 / len(weights)  # the weights are only estimates
     old = regions.draw_labels(position.points, rng)
     new = rng.choice(len(chances), size=len(old), p=chances)
     whitened = LabelledMetric(regions.metrics, old).whiten(position.points - regions.centres[old])
-    points = regions.centres[new] + LabelledMetric(regions.metrics, new).push(whitened)
-    offered = Position(points, *target.gradient(points))
+    points = regions.centres[new] + LabelledMetric(regions.metrics, new).unwhiten(whitened)
+    proposed = Position(points, *target.gradient(points))
 
     def log_weight(at: Position, labels: Array) -> Array:
-        shift = regions.log_volumes - np.log(chances)
-        return total(at.terms) + regions.log_share(at.points, labels) + shift[labels]
+        log_hastings = regions.log_volumes - np.log(chances)  # each mode's part in the Hastings ratio and Jacobian
+        return total(at.terms) + regions.log_responsibility(at.points, labels) + log_hastings[labels]
 
-    accepted = log_weight(offered, new) - log_weight(position, old) > -rng.standard_exponential(len(old))
-    return offered.where(accepted & np.isfinite(offered.gradient).all(axis=1), position)
+    accepted = log_weight(proposed, new) - log_weight(position, old) > -rng.standard_exponential(len(old))
+    return proposed.where(accepted & np.isfinite(proposed.gradient).all(axis=1), position)

@@ -13,29 +13,29 @@ from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
 from mcmc_infer.samplers.hmc import warmup
-from mcmc_infer.samplers.hmc.kernel import REFINEMENTS, transition
+from mcmc_infer.samplers.hmc.kernel import RETRY_DIVISORS, transition
 from mcmc_infer.samplers.hmc.length import draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric
-from mcmc_infer.samplers.hmc.regions import Regions, jump
+from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
 from mcmc_infer.samplers.hmc.trajectory import Position
 from mcmc_infer.support import element_names
 from mcmc_infer.target.target import Target
 
 NEGLIGIBLE = 20.0  # a mode this far below the heaviest, in log mass, gets no walkers and no jumps
-DOOMED = 10  # divergences after which the run has failed anyway, and dear refinements are no longer tried
-LEAST_ESS_PER_WALKER = 16  # or the joins between the walkers of a chain could pass for mixing
+MAX_DIVERGENCES = 10  # divergences after which the run has failed anyway, and only the cheapest retry is made
+MIN_ESS_PER_WALKER = 16  # or the joins between the walkers of a chain could pass for mixing
 BLOCK_STEPS = 4096  # leapfrog steps after which a call returns, so that progress and checkpoints keep up
 
 
 @dataclass(frozen=True)
 class HMC(Sampler):
-    """Hamiltonian Monte Carlo with a learned metric, step size and trajectory length. It needs a gradient.
+    """Hamiltonian Monte Carlo with an adapted metric, step size and trajectory length. It needs a gradient.
 
     Attributes:
         walkers: Trajectories run side by side in one batch, rounded up to a multiple of the chains. By default 8 to
             64, from the ESS asked for and the dimension.
         target_accept: The mean acceptance that the step size is tuned to. Higher means smaller steps.
-        max_steps: The most leapfrog steps in a trajectory, before any refinement.
+        max_steps: The most leapfrog steps in a trajectory, before any retry with smaller steps.
     """
 
     name: ClassVar[str] = "hmc"
@@ -66,19 +66,17 @@ class HMC(Sampler):
             [Metric.from_cov_factor(mode.cov_factor) for mode in modes],
             np.array([mode.log_mass - heaviest for mode in modes]),
         )
-        position = _scatter(target, modes, regions, walkers, rng)
-        if all(
-            mode.cov_factor is modes[0].cov_factor for mode in modes
-        ):  # one peak, or the starts of a search that found none
+        position = _initialise(target, modes, regions, walkers, rng)
+        # One mode, or the starts of a search that found none.
+        if all(mode.cov_factor is modes[0].cov_factor for mode in modes):
             regions = Regions(regions.centres[:1], regions.metrics[:1], np.zeros(1))
-        state = {
-            **position._asdict(),
-            **regions.to_state(),
-            "stage": np.array(warmup.LEARNING),
+        state = position._asdict() | regions.to_state()
+        state |= {
+            "stage": np.array(warmup.ADAPTING),
             "window": np.array(0),
             "step_size": np.array(min(0.8, 1.5 * target.dimension**-0.25)),
             "length": np.array(math.pi / 2),
-            "relaxations": np.array(0.0),
+            "relaxations": np.array(0.0),  # the autocorrelation times that warm-up has run
             "diverged_at": np.empty((0, target.dimension)),
         }
         return Start(state, position.points, chains)
@@ -86,23 +84,23 @@ class HMC(Sampler):
     @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """One window of warm-up, or up to `steps` draws of every walker."""
-        if state["stage"] == warmup.LEARNING:
-            target, state = warmup.learn(target, state, plan, self.target_accept, self.max_steps, rng)
+        if state["stage"] == warmup.ADAPTING:
+            target, state = warmup.adapt_window(target, state, plan, self.target_accept, self.max_steps, rng)
             return _no_draws(state)._replace(target=target)
-        if state["stage"] == warmup.FINISHING:
-            return _no_draws(warmup.finish(target, state, self.target_accept, self.max_steps, rng))
+        if state["stage"] == warmup.FINAL_WINDOW:
+            return _no_draws(warmup.final_window(target, state, self.target_accept, self.max_steps, rng))
         return self._draw(target, state, steps, rng)
 
     def misgivings(self, target: Target, state: State, draws: Draws) -> str:
-        """Of the points at which trajectories diverged, the element in whose tail they lie farthest."""
+        """A report of any divergences, which names the element in whose tail they lie farthest; or ""."""
         if not len(state["diverged_at"]):
             return ""
-        diverging, places = draws.of_statistic("diverging"), []
+        diverging, locations = draws.of_statistic("diverging"), []
         for name, at in target.constrain(state["diverged_at"]).items():
             columns = draws.of_parameter(name).reshape(len(diverging), -1).T
             elements = zip(element_names(name, at.shape[1:]), columns, np.median(at, axis=0).ravel(), strict=True)
-            places += [(label, float(np.mean(column < middle)), float(middle)) for label, column, middle in elements]
-        label, share, middle = max(places, key=lambda place: abs(place[1] - 0.5))
+            locations += [(label, float(np.mean(column < middle)), float(middle)) for label, column, middle in elements]
+        label, share, middle = max(locations, key=lambda place: abs(place[1] - 0.5))
         return (
             f"{diverging.sum():,} of {len(diverging):,} trajectories diverged even with smaller steps, typically near "
             f"{label} = {middle:.4g} (above {share:.1%} of its draws), so the posterior there was not explored. "
@@ -110,29 +108,26 @@ class HMC(Sampler):
         )
 
     def _draw(self, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
-        regions = Regions.from_state(state)
-        position = Position(state["points"], state["terms"], state["gradient"])
+        regions, position = Regions.from_state(state), Position.from_state(state)
         step_size, longest = float(state["step_size"]), warmup.longest_trajectory(state, self.max_steps)
         steps = min(steps, max(BLOCK_STEPS // longest, 1))
         points, terms = np.empty((steps, *position.points.shape)), np.empty((steps, *position.terms.shape))
-        records, diverged_at = [], state["diverged_at"]
+        rows, diverged_at = [], state["diverged_at"]
         for step in range(steps):
             if regions.several:
-                position = jump(target, position, regions, rng)
-            length, refinements = (
-                draw_steps(longest, rng),
-                REFINEMENTS if len(diverged_at) < DOOMED else REFINEMENTS[:1],
-            )
-            position, record, _, places = transition(target, position, regions, step_size, length, rng, refinements)
-            diverged_at = np.concatenate([diverged_at, places])[:DOOMED]
+                position = jump_between_modes(target, position, regions, rng)
+            length = draw_steps(longest, rng)
+            divisors = RETRY_DIVISORS if len(diverged_at) < MAX_DIVERGENCES else RETRY_DIVISORS[:1]
+            position, row, _, locations = transition(target, position, regions, step_size, length, rng, divisors)
+            diverged_at = np.concatenate([diverged_at, locations])[:MAX_DIVERGENCES]
             points[step], terms[step] = position.points, position.terms
-            records.append(record)
-        statistics = {name: np.array([record[name] for record in records]) for name in records[0]}
+            rows.append(row)
+        statistics = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return Block({**state, **position._asdict(), "diverged_at": diverged_at}, points, terms, statistics)
 
     def _batch(self, plan: Plan, dimension: int, modes: int) -> tuple[int, int]:
         """The numbers of chains and walkers. More walkers share the cost of a call, but each must be warmed up."""
-        most = max(int(plan.ess / LEAST_ESS_PER_WALKER), plan.chains or 0, 16)
+        most = max(int(plan.ess / MIN_ESS_PER_WALKER), plan.chains or 0, 16)
         if self.walkers and self.walkers > most:
             raise ModelError(
                 f"With {self.walkers} walkers each would be too short to show whether it has converged. "
@@ -145,7 +140,7 @@ class HMC(Sampler):
         return chains, chains * math.ceil(walkers / chains)
 
 
-def _scatter(
+def _initialise(
     target: Target, modes: Sequence[Mode], regions: Regions, walkers: int, rng: np.random.Generator
 ) -> Position:
     """Draws from the Laplace approximations, each pulled in until its density is of the order that they predict.
@@ -156,7 +151,7 @@ def _scatter(
     floor = np.array([mode.log_density for mode in modes])[labels] - 2 * target.dimension - 10
     position, placed = None, np.zeros(walkers, dtype=bool)
     for radius in 0.6 ** np.arange(80):
-        offsets = regions.metric(labels).push(rng.standard_normal((walkers, target.dimension)))
+        offsets = regions.metric(labels).unwhiten(rng.standard_normal((walkers, target.dimension)))
         points = regions.centres[labels] + radius * offsets
         tried = Position(points, *target.gradient(points))
         position = tried if position is None else position.where(placed, tried)

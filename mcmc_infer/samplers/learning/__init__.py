@@ -1,1 +1,1 @@
-"""The warm-up that Metropolis and emcee share: a proposal fitted to the posterior, and walkers drawn from it."""
+"""The warm-up that Metropolis and emcee share: a proposal fitted to the posterior, and walkers to start from."""

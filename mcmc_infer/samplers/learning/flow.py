@@ -1,8 +1,9 @@
-"""A small invertible map that straightens a posterior: bends first, then a warp of each axis.
+"""A small normalising flow that makes a posterior closer to normal: coupling layers, then marginal transforms.
 
-A bend lets one axis set the position (quadratically) and log scale (linearly) of the others, which undoes bananas
-and funnels, and carries on doing so beyond the draws that it was fitted to. A warp undoes skew, heavy tails and
-walls. Both are fitted by regression, and leave the middle of the posterior roughly where it was.
+In an affine coupling layer (Dinh, Sohl-Dickstein and Bengio 2017) one axis, the conditioner, sets the shift and log
+scale of the others. Here they are quadratic and linear in it, which straightens bananas and funnels, also beyond the
+draws. A marginal transform is a monotone piecewise linear map of one axis, which removes skew, heavy tails and hard
+boundaries. Both are fitted by regression, and leave the middle of the posterior roughly where it was.
 """
 
 from dataclasses import dataclass, replace
@@ -12,82 +13,77 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.special import normal_levels
 
-MOST_BENDS = 6
-STRONG_CURVE = 0.3
-DRIVERS_TRIED = 3
-BEND_RANGE = 7.0  # standard deviations of the driving axis, beyond which a bend grows no more
-SCORES = np.linspace(-2.1, 2.1, 7)  # the normal scores of the quantiles that a warp is fitted to
-FITTED_RANGE = 2.6  # beyond it a warp may go on widening a tail, but narrows it no further
+MAX_COUPLINGS = 6
+STRONG_CURVATURE = 0.3
+CONDITIONERS_TRIED = 3
+COUPLING_RANGE = 7.0  # standard deviations of the conditioner, beyond which shift and scale are constant
+SCORES = np.linspace(-2.1, 2.1, 7)  # the normal scores of the quantiles that a marginal transform is fitted to
+FITTED_RANGE = 2.6  # beyond it a marginal transform may go on widening a tail, but narrows it no further
 HANKEL = np.add.outer(range(3), range(3))  # where each moment stands in the normal equations of a quadratic
 KNOTS = np.concatenate([[-1e15], np.linspace(-4.5, 4.5, 31), [1e15]])
 
 
 @dataclass(frozen=True)
 class Flow:
-    drivers: Array  # (bends,) the driving axis of each
-    frames: Array  # (bends, 2, d, d) to whitened coordinates in which the driver is its own axis, and back
-    shapes: Array  # (bends, 5, d) the centre; each whitened axis's three coefficients; and the slope of its log scale
-    warped: Array  # (warps,) axes
-    knots: Array  # (warps, 2, knots) matching positions in latent space and out of it
+    conditioners: Array  # (layers,) the conditioning axis of each coupling layer
+    whiteners: Array  # (layers, 2, d, d) to whitened coordinates in which the conditioner is its own axis, and back
+    coefficients: Array  # (layers, 5, d) the centre, the three terms of each axis's shift, the slope of its log scale
+    marginal_axes: Array  # (m,) the axes that have a marginal transform
+    knots: Array  # (m, 2, knots) matching positions in latent space and out of it
 
     @classmethod
     def identity(cls, dimension: int) -> "Flow":
-        none = np.empty(0, dtype=int)
-        return cls(
-            none,
-            np.empty((0, 2, dimension, dimension)),
-            np.empty((0, 5, dimension)),
-            none,
-            np.empty((0, 2, len(KNOTS))),
-        )
+        none, whiteners = np.empty(0, dtype=int), np.empty((0, 2, dimension, dimension))
+        return cls(none, whiteners, np.empty((0, 5, dimension)), none, np.empty((0, 2, len(KNOTS))))
 
     @property
     def size(self) -> int:
-        """How many numbers were fitted."""
-        return int(np.count_nonzero(self.shapes[:, 3:]) + 2 * len(self.warped))
+        """The number of fitted parameters."""
+        return int(np.count_nonzero(self.coefficients[:, 3:]) + 2 * len(self.marginal_axes))
 
     @property
-    def curving_axis(self) -> int | None:
-        """The driver of a bend that explains much of another axis's variance: the mark of a thin, curved ridge."""
-        curvatures = np.linalg.norm(self.shapes[:, 3], axis=1)
-        return int(self.drivers[curvatures.argmax()]) if curvatures.max(initial=0) > STRONG_CURVE else None
+    def curved_axis(self) -> int | None:
+        """The conditioner of a strongly quadratic layer, which suggests a thin, curved ridge; or None."""
+        curvatures = np.linalg.norm(self.coefficients[:, 3], axis=1)
+        return int(self.conditioners[curvatures.argmax()]) if curvatures.max(initial=0) > STRONG_CURVATURE else None
 
     def to_latent(self, points: Array) -> tuple[Array, Array | float]:
         """The latent points, and the log Jacobian of the map back."""
-        log_slope: Array | float = 0.0
+        log_jacobian: Array | float = 0.0
         values = self._own_columns(points)
-        for driver, (whiten, colour), shape in zip(self.drivers, self.frames, self.shapes[..., None], strict=True):
-            white = whiten.T @ (values - shape[0])
-            lead = np.clip(white[driver], -BEND_RANGE, BEND_RANGE)
-            white -= _ridge(lead, shape)
-            for axis in np.flatnonzero(shape[4]):
-                white[axis] *= np.exp(-shape[4, axis] * lead)
-            values, log_slope = shape[0] + colour.T @ white, log_slope + shape[4].sum() * lead
-        for axis, (inner, outer) in zip(self.warped, self.knots, strict=True):
+        layers = zip(self.conditioners, self.whiteners, self.coefficients[..., None], strict=True)
+        for conditioner, (whiten, unwhiten), terms in layers:
+            white = whiten.T @ (values - terms[0])
+            x = np.clip(white[conditioner], -COUPLING_RANGE, COUPLING_RANGE)
+            white -= _shift(x, terms)
+            for axis in np.flatnonzero(terms[4]):
+                white[axis] *= np.exp(-terms[4, axis] * x)
+            values, log_jacobian = terms[0] + unwhiten.T @ white, log_jacobian + terms[4].sum() * x
+        for axis, (inner, outer) in zip(self.marginal_axes, self.knots, strict=True):
             values[axis], log_slopes = _piecewise(values[axis], outer, inner)
-            log_slope = log_slope - log_slopes
-        return values.T, log_slope
+            log_jacobian = log_jacobian - log_slopes
+        return values.T, log_jacobian
 
     def from_latent(self, points: Array) -> Array:
         values = self._own_columns(points)
-        for axis, (inner, outer) in zip(self.warped, self.knots, strict=True):
+        for axis, (inner, outer) in zip(self.marginal_axes, self.knots, strict=True):
             values[axis] = _piecewise(values[axis], inner, outer)[0]
-        bends = zip(self.drivers, self.frames, self.shapes[..., None], strict=True)
-        for driver, (whiten, colour), shape in reversed(list(bends)):
-            white = whiten.T @ (values - shape[0])
-            lead = np.clip(white[driver], -BEND_RANGE, BEND_RANGE)
-            for axis in np.flatnonzero(shape[4]):
-                white[axis] *= np.exp(shape[4, axis] * lead)
-            values = shape[0] + colour.T @ (white + _ridge(lead, shape))
+        layers = zip(self.conditioners, self.whiteners, self.coefficients[..., None], strict=True)
+        for conditioner, (whiten, unwhiten), terms in reversed(list(layers)):
+            white = whiten.T @ (values - terms[0])
+            x = np.clip(white[conditioner], -COUPLING_RANGE, COUPLING_RANGE)
+            for axis in np.flatnonzero(terms[4]):
+                white[axis] *= np.exp(terms[4, axis] * x)
+            values = terms[0] + unwhiten.T @ (white + _shift(x, terms))
         return values.T
 
     def _own_columns(self, points: Array) -> Array:
-        """`(d, n)`, and a copy if a warp may write to it."""
-        return np.array(points.T, order="C", copy=True if len(self.warped) else None)
+        """The points as `(d, n)`, copied if a marginal transform will write to them."""
+        return np.array(points.T, order="C", copy=True if len(self.marginal_axes) else None)
 
 
-def _ridge(lead: Array, shape: Array) -> Array:
-    return shape[1:4, :, 0].T @ np.array([np.ones_like(lead), lead, lead * lead])
+def _shift(x: Array, terms: Array) -> Array:
+    return terms[1:4, :, 0].T @ np.array([np.ones_like(x), x, x * x])
 
 
 def _piecewise(values: Array, source: Array, image: Array) -> tuple[Array, Array]:
@@ -98,35 +94,34 @@ def _piecewise(values: Array, source: Array, image: Array) -> tuple[Array, Array
     return image[anchor] + slopes[piece] * (values - source[anchor]), np.log(slopes)[piece]
 
 
-def accumulate_from_middle(rises: Array) -> Array:
+def accumulate_from_middle(gaps: Array) -> Array:
     """Knots with these gaps, the middle one at zero. The outermost gaps are so wide that they must come last."""
-    half = len(rises) // 2
-    return np.concatenate([-np.cumsum(rises[:half][::-1])[::-1], [0], np.cumsum(rises[half:])])
+    half = len(gaps) // 2
+    return np.concatenate([-np.cumsum(gaps[:half][::-1])[::-1], [0], np.cumsum(gaps[half:])])
 
 
-def fit_bends(points: Array, weights: Array, worth: float) -> Flow:
-    """Greedily, for as long as one gains more likelihood than chance would."""
+def fit_couplings(points: Array, weights: Array, ess: float) -> Flow:
+    """A flow of coupling layers, added greedily while each gains more likelihood than chance would."""
     flow = Flow.identity(points.shape[1])
-    for _ in range(MOST_BENDS if points.shape[1] > 1 else 0):
+    for _ in range(MAX_COUPLINGS if points.shape[1] > 1 else 0):
         centre = weights @ points
         scales = np.sqrt(weights @ np.square(points - centre))
         standard = (points - centre) / scales
         correlation = (standard.T * weights) @ standard
         if not np.isfinite(correlation).all() or np.linalg.eigvalsh(correlation)[0] < 1e-13:
             break
-        drivers = _likely_drivers(standard, weights, correlation)
-        gain, driver, whiten, shape = max(
-            (_fit_bend(standard, weights, worth, correlation, driver) for driver in drivers), key=lambda bend: bend[0]
-        )
+        candidates = _likely_conditioners(standard, weights, correlation)
+        fits = (_fit_coupling(standard, weights, ess, correlation, axis) for axis in candidates)
+        gain, conditioner, whiten, terms = max(fits, key=lambda fit: fit[0])
         if not gain > 0:
             break
-        frames = np.array([whiten / scales[:, None], np.linalg.inv(whiten) * scales])
-        bend = replace(flow, drivers=np.array([driver]), frames=frames[None], shapes=np.array([[centre, *shape[1:]]]))
-        points = bend.to_latent(points)[0]
-        parts = {
-            name: np.concatenate([getattr(flow, name), getattr(bend, name)]) for name in ("drivers", "frames", "shapes")
+        layer = {
+            "conditioners": np.array([conditioner]),
+            "whiteners": np.array([[whiten / scales[:, None], np.linalg.inv(whiten) * scales]]),
+            "coefficients": np.array([[centre, *terms[1:]]]),
         }
-        flow = replace(flow, **parts)
+        points = replace(flow, **layer).to_latent(points)[0]
+        flow = replace(flow, **{name: np.concatenate([getattr(flow, name), new]) for name, new in layer.items()})
     return flow
 
 
@@ -135,72 +130,73 @@ def _inverse_root(matrix: Array) -> Array:
     return (eigenvectors / np.sqrt(eigenvalues)) @ eigenvectors.T
 
 
-def _likely_drivers(standard: Array, weights: Array, correlation: Array) -> Array:
-    """The axes whose square foretells the position of the others, or whose value foretells their spread."""
+def _likely_conditioners(standard: Array, weights: Array, correlation: Array) -> Array:
+    """The axes whose square best predicts the position of the others, or whose value predicts their spread."""
     root = _inverse_root(correlation)
     white, own = (root.T @ standard.T).T, correlation @ root
-    lead = np.clip(standard, -3, 3).T
-    curved = ((lead**2 - 1) * weights) @ white
+    x = np.clip(standard, -3, 3).T
+    curved = ((x**2 - 1) * weights) @ white
     curved -= (curved * own).sum(axis=1, keepdims=True) * own
     spread = np.sqrt(np.abs(white))
-    flared = (lead * weights) @ (spread - weights @ spread) * (1 - own**2)
-    return np.argsort(-(np.square(curved).sum(axis=1) / 2 + 8 * np.square(flared).sum(axis=1)))[:DRIVERS_TRIED]
+    scaled = (x * weights) @ (spread - weights @ spread) * (1 - own**2)
+    return np.argsort(-(np.square(curved).sum(axis=1) / 2 + 8 * np.square(scaled).sum(axis=1)))[:CONDITIONERS_TRIED]
 
 
-def _fit_bend(
-    standard: Array, weights: Array, worth: float, correlation: Array, driver: int
+def _fit_coupling(
+    standard: Array, weights: Array, ess: float, correlation: Array, conditioner: int
 ) -> tuple[float, int, Array, Array]:
-    """The bend's gain in log likelihood beyond what its coefficients cost, and the bend."""
-    dimension, along = len(correlation), correlation[driver]
-    others = np.arange(dimension) != driver
+    """A layer's penalised gain in log likelihood, its conditioner, its whitening matrix and its coefficients."""
+    dimension, along = len(correlation), correlation[conditioner]
+    others = np.arange(dimension) != conditioner
     regress = np.eye(dimension)
-    regress[driver, others] = -along[others]
+    regress[conditioner, others] = -along[others]
     whiten = regress @ _inverse_root(correlation - np.outer(along, along) + np.diag(~others))
-    white, lead = whiten.T @ standard.T, np.clip(standard[:, driver], -BEND_RANGE, BEND_RANGE)
-    powers = np.array([np.ones_like(lead), lead, squares := lead * lead, squares * lead, squares * squares])
-    flare, narrowing = np.zeros(dimension), np.ones((dimension, 1))
+    white, x = whiten.T @ standard.T, np.clip(standard[:, conditioner], -COUPLING_RANGE, COUPLING_RANGE)
+    powers = np.array([np.ones_like(x), x, squares := x * x, squares * x, squares * squares])
+    scale_slope, inverse_scale = np.zeros(dimension), np.ones((dimension, 1))
     for _ in range(3):
-        trust = weights * narrowing**2
-        inverse = np.linalg.inv((trust @ powers.T)[:, HANKEL] + 1e-12 * np.eye(3))
-        coefficients = (inverse @ ((trust * white) @ powers[:3].T)[:, :, None])[:, :, 0]
-        residuals = ((white - coefficients @ powers[:3]) * narrowing) ** 2
+        precisions = weights * inverse_scale**2
+        inverse = np.linalg.inv((precisions @ powers.T)[:, HANKEL] + 1e-12 * np.eye(3))
+        quadratic = (inverse @ ((precisions * white) @ powers[:3].T)[:, :, None])[:, :, 0]
+        residuals = ((white - quadratic @ powers[:3]) * inverse_scale) ** 2
         variance = residuals @ weights
-        # A regression of log squares, which no outlier can sway.
+        # A regression of log squares, which is robust to outliers.
         floor = 1e-3 * np.exp(np.log(residuals + 1e-300) @ weights)
-        flare = flare + np.log(residuals + floor[:, None]) @ (weights * lead) / 2
-        flare = np.where(others, np.clip(flare, -3, 3), 0.0)
-        narrowing = np.exp(-flare[:, None] * lead)
-    curved = worth * coefficients[:, 2] ** 2 > 6 * variance * inverse[:, 2, 2]
-    flared = worth * flare**2 > 6
+        scale_slope = scale_slope + np.log(residuals + floor[:, None]) @ (weights * x) / 2
+        scale_slope = np.where(others, np.clip(scale_slope, -3, 3), 0.0)
+        inverse_scale = np.exp(-scale_slope[:, None] * x)
+    curved = ess * quadratic[:, 2] ** 2 > 6 * variance * inverse[:, 2, 2]
+    scaled = ess * scale_slope**2 > 6
     # Where the curve is dropped, the line is the one that fits best without it.
-    coefficients -= ~curved[:, None] * inverse[:, :, 2] * (coefficients[:, 2] / inverse[:, 2, 2])[:, None]
-    coefficients[~curved, 2] = 0.0
-    shape = np.array([np.zeros(dimension), *coefficients.T, flare * flared]) * (others & (curved | flared))
-    straight = (white - shape[1:4].T @ powers[:3]) * np.exp(-shape[4, :, None] * lead)
-    straight -= (straight @ weights)[:, None]
-    gain = -0.5 * worth * np.linalg.slogdet((straight * weights) @ straight.T)[1] - 4 - 3 * np.count_nonzero(shape[3:])
-    return (gain if np.isfinite(gain) else -np.inf), driver, whiten, shape
+    quadratic -= ~curved[:, None] * inverse[:, :, 2] * (quadratic[:, 2] / inverse[:, 2, 2])[:, None]
+    quadratic[~curved, 2] = 0.0
+    terms = np.array([np.zeros(dimension), *quadratic.T, scale_slope * scaled]) * (others & (curved | scaled))
+    remainder = (white - terms[1:4].T @ powers[:3]) * np.exp(-terms[4, :, None] * x)
+    remainder -= (remainder @ weights)[:, None]
+    log_determinant = np.linalg.slogdet((remainder * weights) @ remainder.T)[1]
+    gain = -0.5 * ess * log_determinant - 4 - 3 * np.count_nonzero(terms[3:])
+    return (gain if np.isfinite(gain) else -np.inf), conditioner, whiten, terms
 
 
-def fit_warps(flow: Flow, points: Array, weights: Array, worth: float) -> Flow:
-    """Warp each axis whose quantiles are plainly not a normal's. Its log slope is a quadratic in the normal score."""
+def fit_marginals(flow: Flow, points: Array, weights: Array, ess: float) -> Flow:
+    """The flow with a transform of each clearly non-normal axis, whose log slope is quadratic in the normal score."""
     latent, levels = flow.to_latent(points)[0].T, normal_levels(SCORES)
     ranked = zip(latent, np.argsort(latent), strict=True)
     quantiles = np.transpose([axis[order[np.cumsum(weights[order]).searchsorted(levels)]] for axis, order in ranked])
     log_slopes = np.log(np.diff(quantiles, axis=0) / np.diff(SCORES)[:, None])
     shares, powers = np.diff(levels), ((SCORES[1:] + SCORES[:-1]) / 2)[:, None] ** np.arange(3)
     fitted = np.linalg.solve((powers.T * shares) @ powers, (powers.T * shares) @ log_slopes)
-    shape = powers[:, 1:] @ fitted[1:]
-    evidence = worth * shares @ np.square(shape - shares @ shape / shares.sum())  # about χ² on 2 degrees, if normal
-    warped = np.flatnonzero(evidence > 9)
+    terms = powers[:, 1:] @ fitted[1:]
+    chi_square = ess * shares @ np.square(terms - shares @ terms / shares.sum())  # on 2 degrees of freedom, if normal
+    marginal_axes = np.flatnonzero(chi_square > 9)
     middles = np.clip((KNOTS[1:] + KNOTS[:-1]) / 2, KNOTS[1], KNOTS[-2])
-    knots = np.empty((len(warped), 2, len(KNOTS)))
-    for row, axis in enumerate(warped):
-        tilt, bow = fitted[1:, axis] * (1 - 2 / evidence[axis])
+    knots = np.empty((len(marginal_axes), 2, len(KNOTS)))
+    for row, axis in enumerate(marginal_axes):
+        linear, curvature = fitted[1:, axis] * (1 - 2 / chi_square[axis])
         within = np.clip(middles, -FITTED_RANGE, FITTED_RANGE)
-        onwards = np.maximum((tilt + 2 * bow * within) * (middles - within), 0.1 * np.abs(middles - within))
-        rises = np.exp(np.clip(tilt * within + bow * within**2 + onwards, -4, 8)) * np.diff(KNOTS)
-        image = accumulate_from_middle(rises)
+        beyond = np.maximum((linear + 2 * curvature * within) * (middles - within), 0.1 * np.abs(middles - within))
+        gaps = np.exp(np.clip(linear * within + curvature * within**2 + beyond, -4, 8)) * np.diff(KNOTS)
+        image = accumulate_from_middle(gaps)
         knots[row] = quantiles[len(SCORES) // 2, axis] + np.exp(fitted[0, axis]) * np.array([KNOTS, image])
     distinct = (np.diff(knots, axis=2) > 0).all(axis=(1, 2))
-    return replace(flow, warped=warped[distinct], knots=knots[distinct])
+    return replace(flow, marginal_axes=marginal_axes[distinct], knots=knots[distinct])

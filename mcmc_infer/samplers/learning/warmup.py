@@ -1,4 +1,4 @@
-"""Learning a proposal: by importance weighting where that works, and by a tempered population where not."""
+"""Learning a proposal: by adaptive importance sampling where that works, and by SMC tempering where it does not."""
 
 import math
 from collections.abc import Sequence
@@ -8,123 +8,130 @@ import numpy as np
 
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Plan
+from mcmc_infer.samplers.learning.adaptive_importance import MAX_TRACED_DIMENSIONS, WORKABLE_COST, AdaptiveImportance
+from mcmc_infer.samplers.learning.coverage import GAP_WEIGHT, find_gaps
 from mcmc_infer.samplers.learning.mixture import StudentMixture
-from mcmc_infer.samplers.learning.population import OUTPOST_SHARE, Learned, population_size, scout, settle, temper
-from mcmc_infer.samplers.learning.rounds import MOST_TRACED_DIMENSIONS, WORKABLE_COST, Rounds
+from mcmc_infer.samplers.learning.smc import WarmupResult, equilibrate, population_size, run_smc
 from mcmc_infer.samplers.learning.walkers import Walkers
 from mcmc_infer.samplers.weights import resample
 from mcmc_infer.target.target import Target
 
-MOST_ROUNDS = 30
+MAX_ROUNDS = 30
 EASY_COST = 2.3  # calls per effective draw, above which, in dozens of dimensions, HMC is the safer bet
 ROUGH_COST = 1.8
 POOR_COST = 5.0
 BEST_COST = 1.25
 WARMUP_SCALE = 4000  # sets the calls spent on a fit against those that a better one could still save
 REFIT_SECONDS, DRAW_SECONDS = 0.01, 1.5e-6  # of our own work, which counts where calls are cheap
-THIN = np.log(12.0)  # a log of posterior over proposal at which a place counts as not covered
+GAP_LOG_WEIGHT = np.log(12.0)  # the log(posterior / proposal) above which a point counts as not covered
 UNCOVERED_MASS = 0.003
-RIDGE_SHARE = 0.15
+RIDGE_WEIGHT = 0.15
 
 
-def learn(target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator) -> Learned:
-    """A proposal worth its warm-up on a run to `plan`, and that many walkers."""
-    learned = learn_by_weighting(target, modes, plan, walkers, rng)
-    if learned.independent_cost <= WORKABLE_COST:
-        return learned
+def learn_proposal(
+    target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator
+) -> WarmupResult:
+    """A proposal, fitted for as long as that pays on a run to `plan`, and that many walkers to start from."""
+    result = learn_by_importance_sampling(target, modes, plan, walkers, rng)
+    if result.independent_cost <= WORKABLE_COST:
+        return result
     with np.errstate(all="ignore"):
-        learned = settle(
-            target, *temper(target, learned.proposal, population_size(target.dimension, walkers), rng), rng
-        )
-    return learned._replace(walkers=learned.walkers.take(np.arange(walkers)))
+        size = population_size(target.dimension, walkers)
+        result = equilibrate(target, *run_smc(target, result.proposal, size, rng), rng)
+    return result._replace(walkers=result.walkers.take(np.arange(walkers)))
 
 
 @np.errstate(all="ignore")
-def learn_by_weighting(
+def learn_by_importance_sampling(
     target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator, patient: bool = True
-) -> Learned:
-    """Rounds of drawing and refitting, until a better fit would not pay and scouts find no mass that it misses."""
-    rounds = Rounds(target, modes, walkers, rng)
-    rounds.begin()
-    if patient and rounds.cost > ROUGH_COST:
-        rounds.follow_funnel()
-    warmup = _Warmup(rounds, plan, patient)
-    if all(warmup.advance(played) for played in range(MOST_ROUNDS)):
-        rounds.cost = np.inf
-    return warmup.finish(walkers)
+) -> WarmupResult:
+    """The result of adaptive importance sampling, run until refitting no longer pays and no mass is found missing.
+
+    Unless `patient`, it gives up as soon as the fit looks poor.
+    """
+    sampler = AdaptiveImportance(target, modes, walkers, rng)
+    sampler.first_round()
+    if patient and sampler.cost > ROUGH_COST:
+        sampler.trace_funnel()
+    schedule = _Schedule(sampler, plan, patient)
+    if all(schedule.advance(number) for number in range(MAX_ROUNDS)):
+        sampler.cost = np.inf
+    return schedule.finish(walkers)
 
 
-class _Warmup:
-    """Decides what each round does. Methods that return a truth value say whether to go on."""
+class _Schedule:
+    """Decides what each round does. `advance` and `_cover_gaps` return whether to go on."""
 
-    def __init__(self, rounds: Rounds, plan: Plan, patient: bool) -> None:
-        self.rounds, self.ess, self.call_cost, self.patient = rounds, max(plan.ess, 1000), plan.call_cost, patient
-        self.outposts: Walkers | None = None
-        self.clean_scoutings = 0
+    def __init__(self, sampler: AdaptiveImportance, plan: Plan, patient: bool) -> None:
+        self.sampler, self.ess, self.call_cost, self.patient = sampler, max(plan.ess, 1000), plan.call_cost, patient
+        self.gaps: Walkers | None = None
+        self.clean_searches = 0
 
-    def advance(self, played: int) -> bool:
-        rounds = self.rounds
-        if not self.patient and rounds.cost > (EASY_COST if played else 8 * EASY_COST):
+    def advance(self, number: int) -> bool:
+        sampler = self.sampler
+        if not self.patient and sampler.cost > (EASY_COST if number else 8 * EASY_COST):
             return False
-        if rounds.cost > WORKABLE_COST and (rounds.stalled >= 4 or rounds.pool.calls > 10 * self.ess):
-            return rounds.follow_ridge()
-        if rounds.cost > WORKABLE_COST or self._refit_pays:
-            rounds.play(rounds.proposal)
+        if sampler.cost > WORKABLE_COST and (sampler.stalled >= 4 or sampler.pooled.calls > 10 * self.ess):
+            return sampler.trace_ridge()
+        if sampler.cost > WORKABLE_COST or self._refit_pays:
+            sampler.run_round(sampler.proposal)
             return True
-        if self._may_be_ridge and not rounds.followed and rounds.follow_ridge():
+        if self._may_be_ridge and not sampler.traced_axes and sampler.trace_ridge():
             return True
-        return not self._is_covered and self._scout()
+        return not self._is_covered and self._cover_gaps()
 
-    def finish(self, walkers: int) -> Learned:
-        rounds, proposal, pool = self.rounds, self.rounds.proposal, self.rounds.pool
-        # Tail ESS suffers most from the few long waits, so an imperfect fit gains by spending more on its tails.
-        if rounds.cost > 1.35 and len(proposal.body.weights) <= 4:
-            proposal = proposal.padded(min(rounds.cost - BEST_COST, 0.25))
-        # In more dimensions, each outpost costs more than it covers.
-        if self.outposts is not None and rounds.target.dimension <= MOST_TRACED_DIMENSIONS:
-            proposal = proposal.reaching(self.outposts.points, OUTPOST_SHARE / 4)
-        if rounds.chains:  # a fit may drop the faint ends of a ridge, so the guard keeps the whole of it
-            guard = StudentMixture.blend([proposal.guard, *rounds.chains], [0.3] + [1.0] * len(rounds.chains))
-            proposal = replace(proposal, guard=guard, guard_share=RIDGE_SHARE)
-        return Learned(proposal, pool.walkers.take(resample(pool.weights, walkers, rounds.rng)), rounds.cost, 0.6)
+    def finish(self, walkers: int) -> WarmupResult:
+        sampler, proposal, pooled = self.sampler, self.sampler.proposal, self.sampler.pooled
+        # Tail ESS suffers most from long runs of rejections, so an imperfect fit gains from wider tails.
+        if sampler.cost > 1.35 and len(proposal.mixture.weights) <= 4:
+            proposal = proposal.with_wider_tails(min(sampler.cost - BEST_COST, 0.25))
+        # In more dimensions, a component at each gap costs more than it covers.
+        if self.gaps is not None and sampler.target.dimension <= MAX_TRACED_DIMENSIONS:
+            proposal = proposal.with_components_at(self.gaps.points, GAP_WEIGHT / 4)
+        if sampler.ridges:  # a fit may drop the faint ends of a ridge, so the defensive component keeps all of it
+            defensive = StudentMixture.blend([proposal.defensive, *sampler.ridges], [0.3] + [1.0] * len(sampler.ridges))
+            proposal = replace(proposal, defensive=defensive, defensive_weight=RIDGE_WEIGHT)
+        starts = pooled.walkers.take(resample(pooled.weights, walkers, sampler.rng))
+        return WarmupResult(proposal, starts, sampler.cost, step_size=0.6)
 
     @property
     def _refit_pays(self) -> bool:
-        rounds = self.rounds
-        refits = len(rounds.pool.rounds) * REFIT_SECONDS / (self.call_cost + DRAW_SECONDS)
-        saving = (rounds.cost - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
-        return rounds.stalled < 3 and rounds.pool.calls + refits < saving
+        sampler = self.sampler
+        refits = len(sampler.pooled.rounds) * REFIT_SECONDS / (self.call_cost + DRAW_SECONDS)
+        saving = (sampler.cost - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
+        return sampler.stalled < 3 and sampler.pooled.calls + refits < saving
 
     @property
-    def _is_plain(self) -> bool:
-        return len(self.rounds.proposal.body.weights) <= len(self.rounds.modes) + 1
+    def _is_simple(self) -> bool:
+        return len(self.sampler.proposal.mixture.weights) <= len(self.sampler.modes) + 1
 
     @property
     def _may_be_ridge(self) -> bool:
-        rounds = self.rounds
-        return not self._is_plain or rounds.cost > POOR_COST or rounds.proposal.flow.curving_axis is not None
+        sampler = self.sampler
+        return not self._is_simple or sampler.cost > POOR_COST or sampler.proposal.flow.curved_axis is not None
 
     @property
     def _is_covered(self) -> bool:
-        if not self._is_plain:
-            return self.clean_scoutings >= 2
-        return self.clean_scoutings >= 1 or (not self.rounds.proposal.flow.size and self.rounds.thinnest < THIN / 2)
+        if not self._is_simple:
+            return self.clean_searches >= 2
+        even_weights = not self.sampler.proposal.flow.size and self.sampler.max_log_weight < GAP_LOG_WEIGHT / 2
+        return self.clean_searches >= 1 or even_weights
 
-    def _scout(self) -> bool:
-        """Look for mass that the fit misses, and play a round that reaches it."""
-        rounds, pool = self.rounds, self.rounds.pool
-        proposal, cost, plain = rounds.proposal, rounds.cost, self._is_plain
-        scouts = scout(rounds.target, proposal, pool.walkers, pool.weights, rounds.rng)
-        if (scouts.log_density - pool.log_evidence - proposal.log_density(scouts.points)).max() < THIN:
+    def _cover_gaps(self) -> bool:
+        """Search for mass that the proposal misses, and run a round with components there."""
+        sampler, pooled = self.sampler, self.sampler.pooled
+        proposal, cost, simple = sampler.proposal, sampler.cost, self._is_simple
+        gaps = find_gaps(sampler.target, proposal, pooled.walkers, pooled.weights, sampler.rng)
+        if (gaps.log_density - pooled.log_evidence - proposal.log_density(gaps.points)).max() < GAP_LOG_WEIGHT:
             return False
-        if not self.patient and rounds.stalled >= 4:  # mass is still missed, and refitting has stopped helping
-            rounds.cost = np.inf
+        if not self.patient and sampler.stalled >= 4:  # mass is still missed, and refitting has stopped helping
+            sampler.cost = np.inf
             return False
-        self.outposts = scouts
-        rounds.play(proposal.reaching(scouts.points, 2 * OUTPOST_SHARE))
+        self.gaps = gaps
+        sampler.run_round(proposal.with_components_at(gaps.points, 2 * GAP_WEIGHT))
         # The weights of any rough fit have a long tail, which is not the same as a part left out.
-        uncovered = pool.weights @ (pool.log_ratios(proposal) > THIN + 2 * np.log(cost / BEST_COST))
-        self.clean_scoutings = self.clean_scoutings + 1 if uncovered < UNCOVERED_MASS else 0
-        if uncovered > 3 * UNCOVERED_MASS or not plain:
-            rounds.follow_ridge(scouts.points)
+        uncovered = pooled.weights @ (pooled.log_ratios(proposal) > GAP_LOG_WEIGHT + 2 * np.log(cost / BEST_COST))
+        self.clean_searches = self.clean_searches + 1 if uncovered < UNCOVERED_MASS else 0
+        if uncovered > 3 * UNCOVERED_MASS or not simple:
+            sampler.trace_ridge(gaps.points)
         return True

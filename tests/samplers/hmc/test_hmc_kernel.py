@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mcmc_infer.samplers.hmc import kernel
-from mcmc_infer.samplers.hmc.metric import Metric, learn_metric
-from mcmc_infer.samplers.hmc.regions import Regions, jump
+from mcmc_infer.samplers.hmc.metric import Metric, adapt_metric
+from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
 from tests.samplers.hmc.targets import Funnel, Mixture, Normal, Spiked, Walled
 
@@ -43,10 +43,10 @@ def p_value(density, move, moves=6):
     return density.dimension * stats.ks_2samp(position.points, density.draw(5 * WALKERS, rng)).pvalue.min()
 
 
-def hamiltonian(regions, step_size, steps, refinements=()):
-    return lambda target, position, rng: kernel.transition(
-        target, position, regions, step_size, steps, rng, refinements
-    )[0]
+def hamiltonian(regions, step_size, steps, divisors=()):
+    return lambda target, position, rng: kernel.transition(target, position, regions, step_size, steps, rng, divisors)[
+        0
+    ]
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -75,17 +75,17 @@ def test_the_learned_metric_whitens_a_normal(dimension):
     density, metric = Spiked(dimension, rng), Metric.from_cov_factor(np.ones(dimension))
     for _ in range(4):
         points = density.draw(600, rng)
-        metric = learn_metric(metric, points, density.log_density_and_gradient(points)[1], 30.0)
-    lengths = np.linalg.svd(density.whiten(metric.push(np.eye(dimension))), compute_uv=False)
+        metric = adapt_metric(metric, points, density.log_density_and_gradient(points)[1], 30.0)
+    lengths = np.linalg.svd(density.whiten(metric.unwhiten(np.eye(dimension))), compute_uv=False)
     assert lengths.max() / lengths.min() < 4  # from 600 and more
 
 
 CASES = {
     "plain": (Funnel(3, 1.0), hamiltonian(unit_regions(3), 0.8, 2)),
     "walls": (Walled(2), hamiltonian(unit_regions(2), 0.5, 2, (3,))),
-    "refined": (Funnel(2, 3.0), hamiltonian(unit_regions(2), 1.0, 3, (3, 12))),
+    "delayed rejection": (Funnel(2, 3.0), hamiltonian(unit_regions(2), 1.0, 3, (3, 12))),
     "two metrics": (MIXTURE, hamiltonian(poor_regions(), 0.7, 3)),
-    "jumps": (MIXTURE, lambda target, position, rng: jump(target, position, poor_regions(), rng)),
+    "jumps": (MIXTURE, lambda target, position, rng: jump_between_modes(target, position, poor_regions(), rng)),
 }
 
 
@@ -98,12 +98,17 @@ def test_exact_draws_stay_exact(case):
     ("case", "owner", "name", "fault"),
     [
         ("plain", Trajectory, "log_ratio", property(lambda path: np.where(path.unstable, -np.inf, 0.0))),
-        ("refined", kernel, "_retraced", lambda follow, rows, retry, coarser: np.flatnonzero(~retry.unstable)),
-        ("two metrics", Regions, "log_share", lambda *_: 0.0),
-        ("jumps", Regions, "log_share", lambda *_: 0.0),
+        (
+            "delayed rejection",
+            kernel,
+            "_reversible",
+            lambda follow, rows, retry, coarser: np.flatnonzero(~retry.unstable),
+        ),
+        ("two metrics", Regions, "log_responsibility", lambda *_: 0.0),
+        ("jumps", Regions, "log_responsibility", lambda *_: 0.0),
         ("jumps", Metric, "log_volume", 0.0),
     ],
-    ids=["no test", "no way back", "no shares", "no shares in jumps", "no volume"],
+    ids=["no test", "no way back", "no responsibilities", "no responsibilities in jumps", "no volume"],
 )
 def test_a_broken_kernel_is_caught(case, owner, name, fault, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
