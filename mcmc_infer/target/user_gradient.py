@@ -119,13 +119,14 @@ class UserGradient:
     def verify(self, points: Array, parametrisation: Parametrisation) -> int:
         """Raise `ModelError` unless differences of the log density agree. Returns the likelihood calls made."""
         points = points[np.linspace(0, len(points) - 1, min(len(points), 8)).astype(int)]
-        with tolerating_only():
-            evaluate_user_gradient(self.space, self.space.constrain(points[:1], parametrisation))
         evaluation, gradients = self.gradient(points, parametrisation)
         verifier = Verifier(self.space, parametrisation)
         try:
             check_gradient(verifier, points, evaluation.terms, gradients, "The gradient given")
         except TraceError as error:  # the user's own fault, so not one to fall back from
+            if len(failed := points[~np.isfinite(gradients).all(axis=1)]):
+                with tolerating_only():  # an exception behind the NaN arrives as itself
+                    evaluate_user_gradient(self.space, self.space.constrain(failed[:1], parametrisation))
             raise ModelError(f"{error} Correct it, or leave gradient= out.") from None
         return evaluation.calls + verifier.calls
 

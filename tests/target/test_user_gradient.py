@@ -84,3 +84,9 @@ def test_the_priors_are_differenced_in_their_own_units(scale):
     z = np.array([[-1.3], [0.2], [2.0]])
     found = user_gradient(model.space, z * scale, {}).gradient(z * scale, {})[1]
     np.testing.assert_allclose(found * scale, -z - 2 * z / (1 + z**2), rtol=1e-4)
+
+
+def test_an_exception_in_the_gradient_arrives_as_itself():
+    space = space_of(2, spoil=lambda given: given["typo"])
+    with pytest.raises(KeyError, match="typo"):
+        user_gradient(space, points(4, 4), space.default_parametrisation())
