@@ -1,5 +1,4 @@
-"""Record one evaluation of a model, then run the record on whole batches: in NumPy, or compiled."""
+"""Trace a NumPy function of one point, then run and differentiate the trace on batches: in NumPy, LLVM or JAX.
 
-from mcmc_infer.compiler import arithmetic, calls, linear_algebra, rearranging  # noqa: F401  (they register)
-
-__all__: list[str] = []
+`recording` makes a `Program` and `simplify` shrinks it. `replay`, `native` and `jax_compiler` are the back ends.
+"""

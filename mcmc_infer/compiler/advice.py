@@ -1,4 +1,4 @@
-"""Why a trace stopped, on which of the user's lines, and the spelling that would work."""
+"""Why a trace stopped, on which of the user's lines, and how to rewrite it."""
 
 import linecache
 import os
@@ -45,7 +45,7 @@ CONVERSIONS = {
     ),
 }
 # By the name of a library function, or of its module, that the user's line called.
-LIBRARY_MENDS = {
+LIBRARY_FIXES = {
     "scipy.stats": "use this library's distributions, or write the log density in NumPy",
     "scipy.special._logsumexp": "use np.logaddexp.reduce",
     "scipy.linalg": "use np.linalg.cholesky, np.linalg.solve and np.linalg.slogdet",
@@ -60,7 +60,7 @@ class Obstacle(NamedTuple):
     """What stopped a trace. The place is empty where no line of the user's was running."""
 
     reason: str
-    mend: str
+    fix: str
     file: str = ""
     line: int = 0
     source: str = ""
@@ -72,7 +72,7 @@ class Obstacle(NamedTuple):
         return f"{line}: " if self.file else ""
 
     def __str__(self) -> str:
-        return f"{self.place}{self.reason}. To have it traced, {self.mend}."
+        return f"{self.place}{self.reason}. To have it traced, {self.fix}."
 
 
 def unsupported(name: str) -> tuple[str, str]:
@@ -84,14 +84,14 @@ def narrow(reason: str) -> tuple[str, str]:
 
 
 def pandas(reason: str) -> tuple[str, str]:
-    return reason, LIBRARY_MENDS["pandas"]
+    return reason, LIBRARY_FIXES["pandas"]
 
 
 def solver_option(name: str) -> tuple[str, str]:
     return f"an ODE solver cannot be traced with {name}", "give it only the times wanted, args, rtol and atol"
 
 
-def rates_use(name: str) -> tuple[str, str]:
+def unsupported_in_ode(name: str) -> tuple[str, str]:
     return f"the rates of an ODE use {name}", "write them with arithmetic, np.where, sums, exp, log, powers and sines"
 
 
@@ -107,16 +107,16 @@ def is_users(frame: FrameType) -> bool:
     return not is_library(module_of(frame))
 
 
-def locate(frames: list[tuple[FrameType, int]], reason: str, mend: str) -> Obstacle:
+def locate(frames: list[tuple[FrameType, int]], reason: str, fix: str) -> Obstacle:
     """Find the innermost of the user's lines among running frames, outermost first."""
     users = [index for index, (frame, _) in enumerate(frames) if is_users(frame)]
     for frame, _ in frames[users[-1] + 1 if users else 0 :]:
-        library = next((name for name in LIBRARY_MENDS if module_of(frame).startswith(name)), None)
+        library = next((name for name in LIBRARY_FIXES if module_of(frame).startswith(name)), None)
         if library:
-            reason, mend = f"{library.partition('._')[0]} is given a parameter", LIBRARY_MENDS[library]
+            reason, fix = f"{library.partition('._')[0]} is given a parameter", LIBRARY_FIXES[library]
             break
     if not users:
-        return Obstacle(reason, mend)
+        return Obstacle(reason, fix)
     frame, line = frames[users[-1]]
     file = frame.f_code.co_filename
-    return Obstacle(reason, mend, file, line, linecache.getline(file, line, frame.f_globals).strip())
+    return Obstacle(reason, fix, file, line, linecache.getline(file, line, frame.f_globals).strip())

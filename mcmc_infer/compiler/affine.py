@@ -1,10 +1,9 @@
-"""Find the matrix of a value that is affine in a few narrower ones, such as a linear predictor."""
+"""Find the matrix of a value that is affine in a few smaller ones, such as a linear predictor."""
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node, Tape, ancestry
-from mcmc_infer.compiler.primitives import Primitives
 
 MAX_MATRIX_ELEMENTS = 2**23
 MAX_COLUMNS = 256
@@ -12,16 +11,16 @@ MOVES = frozenset({"reshape", "broadcast", "slice", "take", "project", "join"})
 
 
 class Affine:
-    """`node = matrix @ [inputs, 1]`. Whatever is not affine, or is already narrow, counts as an input."""
+    """`node = matrix @ [inputs, 1]`. Whatever is not affine, or is much smaller than `node`, counts as an input."""
 
     def __init__(self, tape: Tape, node: Node) -> None:
         self.tape = tape
         self.node = node
-        self.nodes = ancestry([node], self._opens)
-        self.inputs = [x for x in self.nodes if not x.constant and not self._opens(x)]
+        self.nodes = ancestry([node], self._is_affine)
+        self.inputs = [x for x in self.nodes if not x.constant and not self._is_affine(x)]
         self.columns = sum(x.size for x in self.inputs) + 1
 
-    def _opens(self, node: Node) -> bool:
+    def _is_affine(self, node: Node) -> bool:
         if node.constant or node.value.dtype.kind != "f" or 4 * node.size < self.node.size:
             return False
         if node.function is np.multiply:
@@ -64,7 +63,7 @@ class Affine:
                 continue
             unit = 1.0 if node.function in (np.multiply, np.divide) else identity[-1]
             operands = [x.value * unit if x.constant else values[x] for x in node.operands]
-            values[node] = getattr(Primitives(), node.operation)(*node.settings, *operands)
+            values[node] = node.run(*operands)
             for operand in node.operands:
                 if last_reader[operand] is node:
                     values.pop(operand, None)

@@ -61,7 +61,7 @@ implements("outer")(lambda ufunc, x, y: ufunc(np.reshape(x, np.shape(x) + (1,) *
 @implements(np.argsort)
 def argsort(x: Any, axis: int | None = -1) -> Any:
     ordered = np.moveaxis(np.sort(x, axis), axis or 0, 0)
-    x.alarm_if(~(ordered[1:] > ordered[:-1]))  # NumPy promises no order among ties
+    x.fall_back_if(~(ordered[1:] > ordered[:-1]))  # NumPy promises no order among ties
     return _along_one("argsort", x, axis)
 
 
@@ -87,14 +87,12 @@ def ufunc_reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, *, k
 
 @implements("accumulate")
 def ufunc_accumulate(ufunc: np.ufunc, x: Any, axis: int = 0, dtype: Any = None) -> Any:
-    if dtype is not None:
+    if dtype is not None or ufunc not in (np.add, np.multiply, np.maximum, np.minimum, np.logaddexp):
         raise NotImplementedError
     if ufunc in (np.add, np.multiply):
         return _along_one(f"cum{REDUCTIONS[ufunc]}", x, axis)
-    if ufunc not in (np.maximum, np.minimum, np.logaddexp):
-        raise NotImplementedError
     x = np.moveaxis(x, axis, 0)
-    for doubling in range((len(x) - 1).bit_length()):
+    for doubling in range((len(x) - 1).bit_length()):  # the scan of Hillis and Steele (1986)
         step = 2**doubling
         x = np.concatenate([x[:step], ufunc(x[step:], x[:-step])])
     return np.moveaxis(x, 0, axis)
@@ -111,13 +109,13 @@ def power(x: Any, exponent: Any) -> Any:
             return 1 / power(base, -exponent)
         if exponent == 0.5:
             if base.is_scalar:  # for which NumPy's operator and its function disagree
-                base.alarm_if(base == -np.inf)
+                base.fall_back_if(base == -np.inf)
             return np.sqrt(base)
     if base.dtype.kind == "b" and degree.dtype.kind != "f":  # NumPy's operator squares these in int8
         raise NotImplementedError
     if "f" not in (base.dtype.kind, degree.dtype.kind):
         usable = (degree >= 0) & (degree < 64)  # NumPy raises at a negative one, for the whole batch
-        base.alarm_if(~usable)
+        base.fall_back_if(~usable)
         degree = np.where(usable, degree, 0)
     return base.apply("map", (np.power,), base, degree)
 
@@ -132,7 +130,7 @@ implements(np.square)(lambda x: x * x)
 
 @implements(np.logaddexp)
 def logaddexp(x: Any, y: Any) -> Any:
-    """NumPy's own does not use vector instructions. Equal infinities give NaN gaps, which fmin turns to zero."""
+    """NumPy's own does not use vector instructions. Equal infinities give NaN differences, which fmin turns to zero."""
     if isinstance(x, int | float) and x == 0:
         x, y = y, x
     if isinstance(y, int | float) and y == 0:
@@ -165,7 +163,7 @@ def average(x: Any, axis: int | None = None, weights: Any = None) -> Any:
     if axis is not None and weights.ndim < x.ndim:
         x, axis = np.moveaxis(x, axis, -1), -1
     total = np.sum(weights, axis)
-    x.alarm_if(total == 0)
+    x.fall_back_if(total == 0)
     return np.sum(x * weights, axis) / total
 
 
@@ -264,7 +262,7 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
 @implements(np.searchsorted)
 def searchsorted(edges: Any, values: Any, side: str = "left") -> Any:
     edges, values = lifted(edges, values)
-    values.alarm_if(~(edges[1:] >= edges[:-1]) if len(edges) > 1 else np.isnan(edges))
+    values.fall_back_if(~(edges[1:] >= edges[:-1]) if len(edges) > 1 else np.isnan(edges))
     if edges.node.constant:
         return values.apply("search", (edges.node.value[:, 0], side), values)
     return np.sum(~(values[..., None] <= edges if side == "left" else values[..., None] < edges), -1)
@@ -275,7 +273,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     x, xp, fp = _reals(x, xp, fp)
     if len(xp) < 2:
         raise NotImplementedError
-    x.alarm_if(~(xp[1:] >= xp[:-1]))
+    x.fall_back_if(~(xp[1:] >= xp[:-1]))
     below = np.searchsorted(xp[1:-1], x, side="right")
 
     def at(table: Any) -> Any:
@@ -286,7 +284,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     inside = at(np.diff(fp) / np.diff(xp)) * (x - at(xp[:-1])) + at(fp[:-1])
     ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
     result = select([x < xp[0], x > xp[-1], x == xp[-1]], [*ends, fp[-1]], inside)
-    x.alarm_if(np.isnan(result) & ~np.isnan(x))  # NumPy has special rules for infinite values
+    x.fall_back_if(np.isnan(result) & ~np.isnan(x))  # NumPy has special rules for infinite values
     return result
 
 
@@ -294,5 +292,5 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     long, short = sorted(lifted(a, v), key=len, reverse=True)
     ends = {"full": (len(short) - 1,) * 2, "same": (len(short) // 2, (len(short) - 1) // 2), "valid": (0, 0)}[mode]
-    short.alarm_if(~np.isfinite(short))  # which would meet the padding
+    short.fall_back_if(~np.isfinite(short))  # which would meet the padding
     return np.lib.stride_tricks.sliding_window_view(np.pad(long, ends), len(short)) @ short[::-1]

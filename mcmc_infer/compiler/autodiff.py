@@ -1,4 +1,7 @@
-"""Reverse-mode differentiation of a trace, into more operations of the same kind."""
+"""Reverse-mode automatic differentiation of a trace, into more operations of the same kind.
+
+See Griewank and Walther (2008), "Evaluating Derivatives". A value's adjoint is the gradient with respect to it.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,7 +12,6 @@ import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.compiler.graph import Node, descendants
-from mcmc_infer.compiler.primitives import Primitives
 from mcmc_infer.compiler.program import Program, is_smooth
 from mcmc_infer.compiler.traced import Traced
 
@@ -18,8 +20,8 @@ MOVES = frozenset({"transpose", "slice", "take"})
 LINEAR = MOVES | {"reshape", "broadcast", "cast", "join", "scatter", "project"}
 
 
-def _winner(g: Any, y: Any, a: Any, b: Any) -> Any:
-    """A tie is shared, so that max(x, 0) + log1p(exp(-|x|)) has the right slope at 0."""
+def _extremum(g: Any, y: Any, a: Any, b: Any) -> Any:
+    """A tie is shared, so that max(x, 0) + log1p(exp(-|x|)) has the right derivative at 0."""
     return np.where(a == y, np.where(b == y, 0.5 * g, g), 0.0)
 
 
@@ -27,7 +29,7 @@ def _normal_log_density(x: Any) -> Any:
     return -0.5 * x * x - 0.5 * math.log(2 * math.pi)
 
 
-# For each operand, its slope from the result's slope `g`, the result `y` and the operands.
+# For each operand, its adjoint from the result's adjoint `g`, the result `y` and the operands.
 # Functions go by name, so that SciPy need not be imported.
 RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
     "add": (lambda g, *_: g, lambda g, *_: g),
@@ -42,7 +44,7 @@ RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
     "hypot": (lambda g, y, a, b: g * (a / y), lambda g, y, a, b: g * (b / y)),
     "arctan2": (lambda g, y, a, b: g * b / (a * a + b * b), lambda g, y, a, b: -g * a / (a * a + b * b)),
     "where": (None, lambda g, y, c, *_: np.where(c, g, 0.0), lambda g, y, c, *_: np.where(c, 0.0, g)),
-    **dict.fromkeys(("maximum", "minimum", "fmax", "fmin"), (_winner, lambda g, y, a, b: _winner(g, y, b, a))),
+    **dict.fromkeys(("maximum", "minimum", "fmax", "fmin"), (_extremum, lambda g, y, a, b: _extremum(g, y, b, a))),
     **dict.fromkeys(("absolute", "fabs"), (lambda g, y, x: g * np.sign(x),)),
     "positive": (lambda g, *_: g,),
     "negative": (lambda g, *_: -g,),
@@ -83,11 +85,11 @@ RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
 
 
 def _active(program: Program) -> list[Node]:
-    """The point, then the operations through which it moves the results smoothly."""
+    """The point, then the operations through which the results depend smoothly on it."""
     return list(descendants([program.point], program.results, is_smooth))
 
 
-def has_slopes(program: Program) -> bool:
+def is_differentiable(program: Program) -> bool:
     """Whether `differentiate` knows every operation."""
     return all(
         node.operation in LINEAR
@@ -100,31 +102,31 @@ def has_slopes(program: Program) -> bool:
 def differentiate(program: Program, weighted: int | None) -> Program:
     """A program of the results, then the gradient of their sum, with the argument `WEIGHT` on result `weighted`."""
     tape, active = program.tape, dict.fromkeys(_active(program))
-    weight, guarded = tape.input(np.array(1.0)), program.in_branches()
-    slopes = {node: _Slope(Traced(tape, node)) for node in active}
+    weight, in_branches = tape.input(np.array(1.0)), program.in_branches()
+    adjoints = {node: _Adjoint(Traced(tape, node)) for node in active}
     with np.errstate(all="ignore"):
         for index, result in enumerate(program.results):
             if result in active:
-                slopes[result].add(Traced(tape, weight if index == weighted else tape.constant(1.0)))
+                adjoints[result].add(Traced(tape, weight if index == weighted else tape.constant(1.0)))
         for node in reversed(list(active)[1:]):
-            if slopes[node].is_zero:
+            if adjoints[node].is_zero:
                 continue
-            slope = slopes[node].total()
+            adjoint = adjoints[node].total()
             if node.operation in MOVES:
                 (operand,) = node.operands
-                positions = getattr(Primitives(), node.operation)(*node.settings, operand.positions[..., None])
-                slopes[operand].add_at(positions.ravel(), np.broadcast_to(slope, node.shape))
+                positions = node.run(operand.positions[..., None])
+                adjoints[operand].add_at(positions.ravel(), np.broadcast_to(adjoint, node.shape))
                 continue
-            for operand, part in _pull_back(Traced(tape, node), slope, active):
-                # In the branch that `where` leaves out, a slope is 0 × NaN or 0 × inf. It should be 0.
-                part = np.where(slope == 0, 0.0, part) if node in guarded else part
-                slopes[operand].add(_summed(part, node, operand))
-        gradient = np.broadcast_to(slopes[program.point].total(), program.point.shape).node  # type: ignore[attr-defined]
+            for operand, part in _pull_back(Traced(tape, node), adjoint, active):
+                # In the branch that `where` leaves out, an adjoint is 0 × NaN or 0 × inf. It should be 0.
+                part = np.where(adjoint == 0, 0.0, part) if node in in_branches else part
+                adjoints[operand].add(_unbroadcast(part, node, operand))
+        gradient = np.broadcast_to(adjoints[program.point].total(), program.point.shape).node  # type: ignore[attr-defined]
     return replace(program, arguments=program.arguments | {WEIGHT: weight}, results=[*program.results, gradient])
 
 
-class _Slope:
-    """The slope of the results with respect to one value, as it is gathered. Its shape broadcasts to the value's."""
+class _Adjoint:
+    """The adjoint of one value, as it accumulates. Its shape broadcasts to the value's."""
 
     def __init__(self, value: Traced) -> None:
         self.value = value
@@ -135,68 +137,68 @@ class _Slope:
     def is_zero(self) -> bool:
         return self.whole is None and not self.pieces
 
-    def add(self, slope: Any) -> None:
-        self.whole = slope if self.whole is None else self.whole + slope
+    def add(self, adjoint: Any) -> None:
+        self.whole = adjoint if self.whole is None else self.whole + adjoint
 
-    def add_at(self, positions: Any, slope: Any) -> None:
+    def add_at(self, positions: Any, adjoint: Any) -> None:
         """Small pieces are placed together, so that reading each of n elements does not cost n²."""
         if len(positions) >= self.value.size:
-            self._scatter(positions, slope.ravel())
+            self._scatter(positions, adjoint.ravel())
         else:
-            self.pieces.append((positions, slope))
+            self.pieces.append((positions, adjoint))
 
     def total(self) -> Any:
         if self.pieces:
-            positions, slopes = zip(*self.pieces, strict=True)
-            self._scatter(np.concatenate(positions), self.value.apply("join", (), *slopes))
+            positions, adjoints = zip(*self.pieces, strict=True)
+            self._scatter(np.concatenate(positions), self.value.apply("join", (), *adjoints))
         return self.value.lift(0.0) if self.whole is None else self.whole
 
-    def _scatter(self, positions: Any, slope: Any) -> None:
-        self.add(self.value.apply("scatter", (positions, self.value.size), slope).reshape(self.value.shape))
+    def _scatter(self, positions: Any, adjoint: Any) -> None:
+        self.add(self.value.apply("scatter", (positions, self.value.size), adjoint).reshape(self.value.shape))
 
 
-def _summed(slope: Any, node: Node, operand: Node) -> Any:
-    """Undo the broadcasting of an operand."""
+def _unbroadcast(adjoint: Any, node: Node, operand: Node) -> Any:
+    """The adjoint summed over the axes along which the operand was broadcast."""
     if node.operation not in ("map", "broadcast") or operand.shape == node.shape:
-        return slope
+        return adjoint
     padded = (1,) * (len(node.shape) - len(operand.shape)) + operand.shape
     axes = tuple(axis for axis, length in enumerate(padded) if length != node.shape[axis])
-    whole: Any = np.broadcast_to(slope, node.shape)
+    whole: Any = np.broadcast_to(adjoint, node.shape)
     return (np.sum(whole, axes) if axes else whole).reshape(operand.shape)
 
 
-def _pull_back(result: Traced, slope: Any, active: dict[Node, None]) -> Iterator[tuple[Node, Any]]:
+def _pull_back(result: Traced, adjoint: Any, active: dict[Node, None]) -> Iterator[tuple[Node, Any]]:
     node = result.node
     operands = [Traced(result.tape, operand) for operand in node.operands]
     if node.function is not None:
         for operand, rule in zip(node.operands, RULES[node.function.__name__], strict=True):
             if operand in active and rule is not None:
-                yield operand, rule(slope, result, *operands)
+                yield operand, rule(adjoint, result, *operands)
     elif node.operation == "join":
-        parts = np.split(np.broadcast_to(slope, node.shape), np.cumsum([x.size for x in operands[:-1]], dtype=int))
+        parts = np.split(np.broadcast_to(adjoint, node.shape), np.cumsum([x.size for x in operands[:-1]], dtype=int))
         yield from ((x, part.reshape(x.shape)) for x, part in zip(node.operands, parts, strict=True) if x in active)
     else:
-        yield node.operands[0], _pull_back_one(result, slope, operands[0])
+        yield node.operands[0], _pull_back_one(result, adjoint, operands[0])
 
 
-def _pull_back_one(result: Traced, slope: Any, x: Traced) -> Any:
+def _pull_back_one(result: Traced, adjoint: Any, x: Traced) -> Any:
     operation, settings = result.node.operation, result.node.settings
     if operation in ("broadcast", "cast"):
-        return slope
+        return adjoint
     is_sum = operation == "scatter" or result.node.is_sum
-    if slope.size == 1 and (is_sum or operation == "reshape"):
-        return slope.reshape(())
-    slope = np.broadcast_to(slope, result.shape)
+    if adjoint.size == 1 and (is_sum or operation == "reshape"):
+        return adjoint.reshape(())
+    adjoint = np.broadcast_to(adjoint, result.shape)
     if operation == "reshape":
-        return slope.reshape(x.shape)
+        return adjoint.reshape(x.shape)
     if operation == "scatter":
-        return slope[settings[0]]
+        return adjoint[settings[0]]
     if operation == "project":
-        return settings[0].T @ slope
+        return settings[0].T @ adjoint
     name, axes = settings
     if name == "cumsum":
-        return np.flip(np.cumsum(np.flip(slope, axes), axes), axes)
+        return np.flip(np.cumsum(np.flip(adjoint, axes), axes), axes)
     if name == "sum":
-        return np.expand_dims(slope, axes)
-    wins = x == np.expand_dims(result, axes)
-    return np.where(wins, np.expand_dims(slope / np.sum(wins, axes), axes), 0.0)
+        return np.expand_dims(adjoint, axes)
+    is_extreme = x == np.expand_dims(result, axes)
+    return np.where(is_extreme, np.expand_dims(adjoint / np.sum(is_extreme, axes), axes), 0.0)

@@ -51,7 +51,7 @@ def call_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: Any, **optio
 
 
 def _elementwise(self: Traced, ufunc: np.ufunc, *inputs: Any) -> Any:
-    """Truth values and integers are converted as NumPy would, since JAX has other rules."""
+    """Booleans and integers are converted as NumPy would, since JAX has other rules."""
     lifted = [self.lift(x) for x in inputs]
     if not any(x.dtype.kind == "f" for x in lifted):
         loop = ufunc.resolve_dtypes((*[x.dtype for x in lifted], None))
@@ -145,7 +145,7 @@ def _compare(self: Traced, function: Any, found: Any, wanted: Any) -> None:
     if wanted.dtype.newbyteorder("=") not in DTYPES:
         raise self.tape.refuse(*advice.narrow(f"{_name(function)} computes in {wanted.dtype}"))
     if (found.shape, found.dtype.kind) != (wanted.shape, wanted.dtype.kind):
-        raise self.tape.refuse(*advice.narrow(f"{_name(function)} is given truth values or integers"))
+        raise self.tape.refuse(*advice.narrow(f"{_name(function)} is given booleans or integers"))
 
 
 def _follow_pandas(function: Any, found: Traced, wanted: Any, given: tuple[Any, ...]) -> None:
@@ -170,9 +170,9 @@ def _follow_pandas(function: Any, found: Traced, wanted: Any, given: tuple[Any, 
         missing: Any = np.any(np.isnan(_unlabelled(value)))
         if type(missing.node.value) is np.ndarray and missing.node.value.any():
             raise tape.refuse(*advice.pandas(f"{_name(function)} is given a Series that holds NaN"))
-        found.alarm_if(missing)
+        found.fall_back_if(missing)
     if function is np.clip and len(bounds := [_unlabelled(x) for x in given[1:] if x is not None]) == 2:
-        found.alarm_if(found.lift(bounds[0]) > bounds[1])  # which pandas would swap
+        found.fall_back_if(found.lift(bounds[0]) > bounds[1])  # which pandas would swap
 
 
 def _into(self: Traced, out: Any, ufunc: np.ufunc, inputs: tuple[Any, ...], where: Any = True, **options: Any) -> Any:

@@ -16,22 +16,22 @@ class Contents:
         self.writes = 0
         # Whether NumPy's array is known to be in C order, on which it depends whether `reshape` gives a view.
         self.row_major = len(node.shape) < 2 or node.size in node.shape
-        self._kin: list[Contents] = []  # those that may share its memory in NumPy, itself among them
+        self._aliases: list[Contents] = []  # those that may share its memory in NumPy, itself among them
         self._unknown = False  # since one of those was written to
         self._pieces = [node]  # the whole array as it last was, and then each value assigned since
         self._sources: Any = None  # for each element, which piece holds it and where
 
     def may_share_with(self, new: "Contents") -> None:
-        """From a write to either, the other cannot be read."""
-        new._kin = self._kin = self._kin or [self]
-        self._kin.append(new)
+        """After a write to either, reading the other is refused."""
+        new._aliases = self._aliases = self._aliases or [self]
+        self._aliases.append(new)
 
     def write(self, positions: Any, new: Node) -> None:
-        if self._kin:
-            for other in self._kin:
+        if self._aliases:
+            for other in self._aliases:
                 if other is not self:
                     other._unknown, other.writes = True, other.writes + 1
-            self._kin[:] = [self]
+            self._aliases[:] = [self]
         if self._sources is None:
             size = self._pieces[0].size
             self._sources = np.zeros(size, int), np.arange(size)

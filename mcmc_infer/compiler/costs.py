@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from mcmc_infer.compiler.autodiff import has_slopes
+from mcmc_infer.compiler.autodiff import is_differentiable
 from mcmc_infer.compiler.machine import has_accelerator
 from mcmc_infer.compiler.native.expand import expand_products
 from mcmc_infer.compiler.program import Program
@@ -10,12 +10,12 @@ from mcmc_infer.compiler.program import Program
 Compiler = Literal["LLVM", "JAX"]
 
 MOST_JAX_OPERATIONS = 3_000  # XLA's time grows faster than the length of a trace
-GPU_ELEMENTS = 3_000_000  # for each point, from which a GPU repays the four seconds that it takes to start
+GPU_ELEMENTS = 3_000_000  # per point, from which a GPU is worth the four seconds that it takes to start
 BATCHES = 200  # in a run, most of them small ones of the search
 
 
 def call_seconds(program: Program, compiled: bool) -> float:
-    """For each point of a large batch."""
+    """The time per point of a large batch."""
     return (0.1e-9 if compiled else 0.35e-9) * program.elements
 
 
@@ -24,7 +24,7 @@ def replay_seconds(program: Program, calls: float) -> float:
 
 
 def compile_seconds(program: Program, compiler: Compiler) -> float:
-    """To import the compiler and run it."""
+    """The time to import the compiler and run it."""
     operations = len(program.steps)
     if compiler == "LLVM":
         return 0.04 + 50e-6 * operations
@@ -32,13 +32,13 @@ def compile_seconds(program: Program, compiler: Compiler) -> float:
 
 
 def choose_compiler(program: Program | None, gradient: bool) -> Compiler:
-    """LLVM starts ten times sooner and runs faster on a CPU. JAX has more derivatives, and can use a GPU."""
-    if program is None or (gradient and not has_slopes(program.rewritten(expand_products))):
+    """LLVM where possible: it starts ten times sooner and is faster. JAX has more derivatives, and can use a GPU."""
+    if program is None or (gradient and not is_differentiable(program.rewritten(expand_products))):
         return "JAX"
     return "JAX" if suits_gpu(program) and has_accelerator() else "LLVM"
 
 
 def suits_gpu(program: Program) -> bool:
-    """Whether a GPU would repay its start."""
+    """Whether a GPU is worth its start-up time."""
     steps = program.steps
     return program.elements >= GPU_ELEMENTS and len(steps) <= MOST_JAX_OPERATIONS and not program.solves_ode

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.advice import module_of
 from mcmc_infer.compiler.operands import objection
 from mcmc_infer.compiler.primitives import Primitives, Shape
 
@@ -19,17 +20,15 @@ MAX_RECORDED_ELEMENTS = 50_000_000
 
 
 class UntraceableError(TypeError):
-    """An operation that a trace cannot follow, with the spelling that it can."""
+    """An operation that a trace cannot follow, and how to rewrite it."""
 
-    def __init__(self, reason: str, mend: str) -> None:
-        super().__init__(f"{reason}; {mend}")
+    def __init__(self, reason: str, fix: str) -> None:
+        super().__init__(f"{reason}; {fix}")
         self.reason = reason
-        self.mend = mend
+        self.fix = fix
         # Noted now: C code that catches this error and raises its own leaves it no traceback.
         stack = traceback.walk_stack(sys._getframe())
-        self.frames = list(
-            takewhile(lambda item: not item[0].f_globals.get("__name__", "").endswith("compiler.recording"), stack)
-        )[::-1]
+        self.frames = list(takewhile(lambda item: module_of(item[0]) != f"{__package__}.recording", stack))[::-1]
 
 
 class Node:
@@ -44,6 +43,10 @@ class Node:
         self.size: int = value.size
         self.constant = operation == "constant"
         self.function = settings[0] if operation == "map" else None
+
+    def run(self, *operands: Array) -> Array:
+        """Its operation, carried out by NumPy on other operands."""
+        return getattr(Primitives(), self.operation)(*self.settings, *operands)
 
     @property
     def is_sum(self) -> bool:
@@ -67,17 +70,17 @@ class Tape:
     def __init__(self, primitives: Primitives) -> None:
         self.primitives = primitives
         self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
-        self.alarms: list[Node] = []  # scalars that are NaN where plain NumPy would have raised
+        self.fallbacks: list[Node] = []  # flags added to every result: NaN where a plain call must decide, else 0
         self.solutions: list[Node] = []  # of ODEs, at their last times
         self.recording = True
-        self.approximate = False  # whether it stands in for a solver only to within that one's tolerance
+        self.approximate = False  # whether it matches an ODE solver only to within that solver's tolerance
         self.depth = 0  # of calls to NumPy, within the implementations of others
         self.watched: Any = None  # a weak reference, whose callback may withdraw the refusal
         self.elements = 0
         self._known: dict[Hashable, Node] = {}
 
-    def refuse(self, reason: str, mend: str) -> UntraceableError:
-        error = UntraceableError(reason, mend)
+    def refuse(self, reason: str, fix: str) -> UntraceableError:
+        error = UntraceableError(reason, fix)
         self.refusal = self.refusal or error
         return error
 

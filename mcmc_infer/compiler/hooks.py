@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-# While JAX traces a model, this wraps what jax.numpy returns, so that NumPy code can go on with it.
+# While JAX traces a function, this wraps what jax.numpy returns, so that NumPy code can go on with it.
 ADOPT_TRACER: ContextVar[Callable[[Any], Any]] = ContextVar("ADOPT_TRACER")
 # What a trace calls in place of a user's function.
 STAND_IN: ContextVar[Callable[[Any], Any]] = ContextVar("STAND_IN", default=lambda function: function)
@@ -16,5 +16,5 @@ def is_jax_tracer(value: Any) -> bool:
 
 
 def jax_is_loaded() -> bool:
-    """ArviZ 1 leaves a lazy "jax" among the modules, which would load at a touch."""
+    """ArviZ 1 leaves a lazy "jax" among the modules, which would load on first use."""
     return "jax.numpy" in sys.modules

@@ -12,17 +12,16 @@ from jax.extend.core import jaxprs_in_params
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.costs import GPU_ELEMENTS, suits_gpu
 from mcmc_infer.compiler.graph import Node
-from mcmc_infer.compiler.jax_primitives import JaxPrimitives, without_nan_slope
+from mcmc_infer.compiler.jax_primitives import JaxPrimitives, without_nan_gradient
 from mcmc_infer.compiler.machine import has_accelerator, jax_device, require_executable_memory
 from mcmc_infer.compiler.program import Arguments, Program
 from mcmc_infer.compiler.recording import Function, record
 
 LARGEST_INLINED = 2**12  # larger data are arguments: XLA would spend its time folding them as constants
 # Each function is compiled for one batch size: about that at which the work outweighs the cost of the call.
-VALUE_WORK, VALUE_BATCHES = 500_000, (4, 16, 64, 256)
-GRADIENT_WORK, GRADIENT_BATCHES = 100_000, (4, 8, 16, 32)
+CPU_BATCHES = {False: (500_000, (4, 16, 64, 256)), True: (100_000, (4, 8, 16, 32))}  # (work, sizes), by `differentiate`
 UNKNOWN_WORK = 10_000  # elements for each point, where only JAX can follow the function
-GPU_BATCHES = {False: 256, True: 16}  # for values and gradients; smaller ones take it as long
+GPU_BATCHES = {False: 256, True: 16}  # for values and gradients; smaller batches take as long
 OPTIONS: dict[str, Any] = {
     # Not xla_cpu_prefer_vector_width=512, with which jaxlib 0.10.2 gives wrong values of arctan.
     "xla_gpu_deterministic_ops": True,  # or sums by group change their bits from call to call
@@ -47,10 +46,7 @@ class JaxCompilation:
         elements = program.elements if program else UNKNOWN_WORK
         self._batches = {
             differentiate: max(size for size in sizes if size == sizes[0] or size * elements <= work)
-            for differentiate, work, sizes in (
-                (False, VALUE_WORK, VALUE_BATCHES),
-                (True, GRADIENT_WORK, GRADIENT_BATCHES),
-            )
+            for differentiate, (work, sizes) in CPU_BATCHES.items()
         }
         self._device: Any = None
         self._data_keys: list[int] = []
@@ -84,7 +80,7 @@ class JaxCompilation:
         return self._in_batches(True, points, arguments, weight)
 
     def _in_batches(self, differentiate: bool, points: Array, arguments: Arguments, weight: float) -> Array:
-        """Points are padded or cut to the one compiled size, so their bits do not depend on their company."""
+        """Points are padded or cut to the one compiled size, so their bits do not depend on the rest of the batch."""
         if self._device is None:
             self._take_device(has_accelerator() and self._traced_elements(points, arguments) >= GPU_ELEMENTS)
         count, batch = len(points), self._batches[differentiate]
@@ -127,13 +123,13 @@ class JaxCompilation:
         passed = dict(zip(self._data_keys, data, strict=True))
         values = {node: passed.get(id(node.value), node.value) for node in self.program.nodes if node.constant}
         values |= self.program.argument_values(arguments) | {self.program.point: columns}
-        guarded = self.program.in_branches()
+        in_branches = self.program.in_branches()
         for node in self.program.steps:
             operands = [values[operand] for operand in node.operands]
-            if node in guarded:
+            if node in in_branches:
                 shape = np.broadcast_shapes(*[operand.shape for operand in operands])
                 operands = [
-                    x if operand.constant or x.dtype.kind != "f" else without_nan_slope(jnp.broadcast_to(x, shape))
+                    x if operand.constant or x.dtype.kind != "f" else without_nan_gradient(jnp.broadcast_to(x, shape))
                     for operand, x in zip(node.operands, operands, strict=True)
                 ]
             settings = [passed.get(id(setting), setting) for setting in node.settings]
@@ -142,7 +138,7 @@ class JaxCompilation:
 
 
 def _elements(jaxpr: Any) -> int:
-    """Those that its operations make. A loop's body counts once, since a GPU cannot share out its turns."""
+    """The number that its operations make. A loop's body counts once, since its iterations cannot run in parallel."""
     made = sum(getattr(result.aval, "size", 0) for equation in jaxpr.eqns for result in equation.outvars)
     return made + sum(_elements(inner) for equation in jaxpr.eqns for inner in jaxprs_in_params(equation.params))
 

@@ -24,7 +24,7 @@ SPECIAL = {
 
 @jax.custom_jvp
 def absolute(x: Any) -> Any:
-    """With slope 0 at 0, so that max(x, 0) + log1p(exp(-|x|)) has the right slope there."""
+    """|x| with derivative 0 at 0, so that max(x, 0) + log1p(exp(-|x|)) has the right derivative there."""
     return jnp.abs(x)
 
 
@@ -32,16 +32,16 @@ absolute.defjvps(lambda tangent, _, x: tangent * jnp.sign(x))
 
 
 @jax.custom_vjp
-def without_nan_slope(x: Any) -> Any:
-    """In the branch that `where` leaves out, a slope is 0 × NaN or 0 × inf. It should be 0."""
+def without_nan_gradient(x: Any) -> Any:
+    """`x` itself. In the branch that `where` leaves out its adjoint would be 0 × NaN or 0 × inf, and is set to 0."""
     return x
 
 
-without_nan_slope.defvjp(lambda x: (x, None), lambda _, slope: (jnp.where(jnp.isnan(slope), 0.0, slope),))
+without_nan_gradient.defvjp(lambda x: (x, None), lambda _, g: (jnp.where(jnp.isnan(g), 0.0, g),))
 
 
 def called_back(function: np.ufunc) -> Callable[..., Any]:
-    """A ufunc that JAX lacks, run by NumPy itself, with slopes by central differences."""
+    """A ufunc that JAX lacks, run by NumPy itself, with derivatives by central differences."""
 
     def run(words: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -55,17 +55,17 @@ def called_back(function: np.ufunc) -> Callable[..., Any]:
         result = jax.ShapeDtypeStruct(words.shape[1:], jnp.uint32)
         return lax.bitcast_convert_type(jax.pure_callback(run, result, words, vmap_method="sequential"), jnp.float64)
 
-    def slope(operands: Any, index: int) -> Any:
+    def derivative(operands: Any, index: int) -> Any:
         step = 1e-6 * jnp.where(operands[index] == 0, 1.0, jnp.abs(operands[index]))
         up, down = (value(*operands[:index], operands[index] + h, *operands[index + 1 :]) for h in (step, -step))
         return (up - down) / (2 * step)
 
-    value.defjvps(*[lambda t, _, *operands, i=i: t * slope(operands, i) for i in range(function.nin)])
+    value.defjvps(*[lambda t, _, *operands, i=i: t * derivative(operands, i) for i in range(function.nin)])
     return lambda *operands: value(*[x.astype(float) for x in jnp.broadcast_arrays(*operands)])
 
 
 def log_beta(a: Any, b: Any) -> Any:
-    """JAX's own is good only to 1e-7. Stirling's series keeps the digits where one argument is large."""
+    """log B(a, b). JAX's is good only to 1e-7. Stirling's series is accurate where one argument is large."""
     small, large = jnp.minimum(a, b) * 1.0, jnp.maximum(a, b) * 1.0
     x = jnp.maximum(large, 1e3)
     series = small - (x - 0.5) * jnp.log1p(small / x) - small * jnp.log(x + small) + small / (12 * x * (x + small))
@@ -122,7 +122,7 @@ class JaxPrimitives(Primitives):
         return [self.cast(np.float64, x) if reals and x.dtype.kind == "b" else x for x in factors]
 
     def cast(self, dtype: type, x: Any) -> Any:
-        """XLA would turn the product of a converted truth value and NaN into 0."""
+        """XLA would turn the product of a converted boolean and NaN into 0."""
         return jnp.where(x, dtype(1), dtype(0)) if x.dtype.kind == "b" and dtype is not np.bool_ else x.astype(dtype)
 
     def take(self, positions: Any, x: Any) -> Any:

@@ -41,7 +41,7 @@ def dot(a: Any, b: Any) -> Any:
     a, b = lifted(a, b)
     product = a * b if not a.ndim or not b.ndim else matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
     if 1 in (a.size, b.size) and product.dtype.kind == "f":  # BLAS skips a factor of zero, even beside NaN
-        a.alarm_if(np.isnan(product) & (np.any(a == 0) | np.any(b == 0)))
+        a.fall_back_if(np.isnan(product) & (np.any(a == 0) | np.any(b == 0)))
         return product + 0.0 if product.size > 1 else product
     return product
 
@@ -127,12 +127,12 @@ def _decompose(name: str, output: int | None, *operands: Any) -> Any:
     """Plain NumPy raises on a matrix that it cannot factor, where a trace can only go on with NaN."""
     first = lifted(*operands)[0]
     result = first.apply("linalg", (name, output), *[x.astype(float, copy=False) for x in lifted(*operands)])
-    first.alarm_if(~np.isfinite(result))
+    first.fall_back_if(~np.isfinite(result))
     return result
 
 
 def _determinant(name: str, output: int | None, x: Any) -> Any:
-    x.alarm_if(~np.isfinite(x))  # where each library's algorithm has its own result
+    x.fall_back_if(~np.isfinite(x))  # where each library's algorithm has its own result
     return x.apply("linalg", (name, output), x.astype(float, copy=False))
 
 
@@ -168,6 +168,6 @@ def solve(a: Any, b: Any) -> Any:
     if a.ndim <= b.ndim and a.size == b.shape[-2] ** 2 and math.prod(b.shape[:-2]) == 1 and _is_factor(a.node):
         return a.apply("substitute", (), a.reshape(a.shape[-2:]), b.reshape(b.shape[-2:])).reshape(b.shape)
     if a.node.constant and a.ndim == 2 and np.linalg.cond(a.node.value[..., 0]) < 1e6:
-        b.alarm_if(np.isinf(b))
+        b.fall_back_if(np.isinf(b))
         return np.linalg.inv(a.node.value[..., 0]) @ b
     return _decompose("solve", None, a, b)

@@ -1,6 +1,6 @@
-"""SciPy's `odeint` and `solve_ivp` in a trace, as Dormand and Prince's method run on many points at once.
+"""SciPy's `odeint` and `solve_ivp` in a trace, as the Runge-Kutta 5(4) method of Dormand and Prince (1980).
 
-The control of the step is that of Hairer, Nørsett and Wanner (1993, section II.4), with SciPy's constants. So
+Step size control is that of Hairer, Nørsett and Wanner (1993, section II.4), with SciPy's constants. So
 `solve_ivp`'s default method is matched to rounding, and any other solver to within its tolerance.
 """
 
@@ -16,9 +16,9 @@ from mcmc_infer.compiler.native.expand import expand_functions, expand_products,
 from mcmc_infer.compiler.solver_settings import ODEINT_TOLERANCE, SOLVER_SETTINGS
 from mcmc_infer.compiler.traced import Traced, find_traced
 
-# After this many tries, and some for each time, the equation is stiff at that point, and a plain call decides.
-MOST_TRIES, TRIES_A_TIME = 3_000, 10
-FIRST_TRIES, CRAWL = 200, 10  # so too after these, if at its pace it would need that many times the most
+# After this many attempted steps, plus some per output time, the equation counts as stiff and a plain call decides.
+MOST_TRIES, TRIES_PER_TIME = 3_000, 10
+FIRST_TRIES, TOO_SLOW = 200, 10  # or after FIRST_TRIES, if at that pace it would need TOO_SLOW times the limit
 TYPICAL_STEPS = 100
 SOLVED = "Integration successful."
 REACHED = "The solver successfully reached the end of the integration interval."
@@ -106,42 +106,39 @@ SOLVERS: dict[str, Callable[..., Any]] = {"odeint": odeint, "solve_ivp": solve_i
 
 
 def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: Any, accuracy: Accuracy) -> Any:
-    """The `(times, size)` path. Where the solution does not reach `end`, an alarm leaves the point to a plain call."""
+    """The `(times, size)` path. Where the solution does not reach `end`, the point falls back to a plain call."""
     from mcmc_infer.compiler.native.stepper import Stepper
 
     tape, y0, times = y0.tape, y0.astype(float).ravel(), np.concatenate([times, end[None]])
 
     def rates(time: Any, y: Any) -> Any:
-        alarms = len(tape.alarms)
-        slope = y0.lift(function(time, y.copy())).astype(float).reshape(y0.shape)
-        while len(tape.alarms) > alarms:  # an index out of range fails the step
-            slope = slope + Traced(tape, tape.alarms.pop())
-        return slope
+        fallbacks = len(tape.fallbacks)
+        derivative = y0.lift(function(time, y.copy())).astype(float).reshape(y0.shape)
+        while len(tape.fallbacks) > fallbacks:  # an index out of range fails the step
+            derivative = derivative + Traced(tape, tape.fallbacks.pop())
+        return derivative
 
-    slope = rates(start, y0)
-    step = accuracy.first_step or _first_step(rates, start, y0, slope, end - start, accuracy)
-    first = _State(start, step, 0.0, 0.0, start, 1.0, y0, slope, y0, np.zeros((4, y0.size))).join(y0)
+    derivative = rates(start, y0)
+    step = accuracy.first_step or _first_step(rates, start, y0, derivative, end - start, accuracy)
+    first = _State(start, step, 0.0, 0.0, start, 1.0, y0, derivative, y0, np.zeros((4, y0.size))).join(y0)
     state, time = (Traced(tape, tape.input(value.node.value[..., 0])) for value in (first, start))
     now = _State.split(state, y0.size)
-    results = [
-        _advance(rates, now, time, (start, end), accuracy, MOST_TRIES + TRIES_A_TIME * len(times)),
-        _interpolate(now, time),
-    ]
-    nodes = [result.node for result in results]
+    following = _advance(rates, now, time, (start, end), accuracy, MOST_TRIES + TRIES_PER_TIME * len(times))
+    nodes = [following.node, _interpolate(now, time).node]
     for rule in (expand_tables, expand_products, expand_functions):
         nodes = rewrite(tape, nodes, _within(descendants([state.node, time.node], nodes), rule))
     try:
         stepper = Stepper(state.node, time.node, nodes[0], nodes[1], len(times), TYPICAL_STEPS)
     except NotImplementedError as error:
         (node,) = error.args
-        raise tape.refuse(*advice.rates_use(node.function.__name__ if node.function else OTHER)) from None
+        raise tape.refuse(*advice.unsupported_in_ode(node.function.__name__ if node.function else OTHER)) from None
     path = Traced(tape, tape.apply("step", (stepper,), first.node, times.node, *stepper.reads))
     tape.solutions.append(path[-1].node)
     disorder: Any = np.diff(np.concatenate([start[None], times])) < 0
     if disorder.node.value.any():
         raise tape.refuse("an ODE is solved at times out of order", "sort them, or change the sign of time")
-    path.alarm_if(disorder)
-    path.alarm_if(~np.isfinite(path[-1]))
+    path.fall_back_if(disorder)
+    path.fall_back_if(~np.isfinite(path[-1]))
     return path[:-1]
 
 
@@ -157,9 +154,9 @@ class _State(NamedTuple):
     last_clock: Any  # these two, `last_y` and `curve` describe the last step taken
     last_step: Any
     y: Any
-    slope: Any
+    derivative: Any
     last_y: Any
-    curve: Any  # (4, size) coefficients of the first to fourth powers
+    curve: Any  # (4, size) coefficients of the dense output, for the first to fourth powers
 
     def join(self, like: Traced) -> Any:
         return like.apply("join", (), *self)
@@ -174,44 +171,46 @@ def _norm(x: Any) -> Any:
     return np.sqrt(np.mean(x * x))
 
 
-def _combine(weights: Any, slopes: Sequence[Any]) -> Any:
-    first, *others = (slope * weight for weight, slope in zip(weights, slopes, strict=False) if np.any(weight))
+def _combine(weights: Any, derivatives: Sequence[Any]) -> Any:
+    first, *others = (
+        derivative * weight for weight, derivative in zip(weights, derivatives, strict=False) if np.any(weight)
+    )
     return sum(others, first)
 
 
-def _first_step(rates: Callable[..., Any], start: Any, y: Any, slope: Any, span: Any, accuracy: Accuracy) -> Any:
+def _first_step(rates: Callable[..., Any], start: Any, y: Any, derivative: Any, span: Any, accuracy: Accuracy) -> Any:
     scale = accuracy.atol + abs(y) * accuracy.rtol
-    size, speed = _norm(y / scale), _norm(slope / scale)
+    size, speed = _norm(y / scale), _norm(derivative / scale)
     euler = np.minimum(np.where((size < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * size / speed), span)
-    change = np.maximum(speed, _norm((rates(start + euler, y + euler * slope) - slope) / scale) / euler)
+    change = np.maximum(speed, _norm((rates(start + euler, y + euler * derivative) - derivative) / scale) / euler)
     step = np.where(change <= 1e-15, np.maximum(1e-6, 1e-3 * euler), np.exp(0.2 * np.log(0.01 / change)))
     return np.minimum(np.minimum(100 * euler, step), span)
 
 
 def _advance(rates: Callable[..., Any], now: _State, time: Any, span: Any, accuracy: Accuracy, most_tries: int) -> Any:
-    """The state after one try at a step."""
+    """The state after one attempted step."""
     from scipy.integrate import RK45
 
     start, end = span
     clock = np.minimum(now.clock + np.minimum(now.step, accuracy.max_step), end)
-    step, slopes = clock - now.clock, [now.slope]
-    for weights, share in zip(RK45.A[1:], RK45.C[1:], strict=True):
-        slopes.append(rates(now.clock + share * step, now.y + _combine(weights, slopes) * step))
-    y = now.y + _combine(RK45.B, slopes) * step
-    slopes.append(rates(now.clock + step, y))
+    step, derivatives = clock - now.clock, [now.derivative]
+    for weights, fraction in zip(RK45.A[1:], RK45.C[1:], strict=True):
+        derivatives.append(rates(now.clock + fraction * step, now.y + _combine(weights, derivatives) * step))
+    y = now.y + _combine(RK45.B, derivatives) * step
+    derivatives.append(rates(now.clock + step, y))
     scale = accuracy.atol + np.maximum(abs(now.y), abs(y)) * accuracy.rtol
-    error = _norm(_combine(RK45.E, slopes) * step / scale)
+    error = _norm(_combine(RK45.E, derivatives) * step / scale)
     behind = now.clock < time
     taken = behind & (error < 1)
     factor = np.minimum(np.fmax(0.9 * np.exp(-0.2 * np.log(error)), 0.2), np.where(now.rejected, 1.0, 10.0))
     clock = np.where(taken, clock, now.clock)
     clock = np.where(behind & ~(now.step > 1e-14 * abs(now.clock)), np.nan, clock)
-    crawling = (now.tries > FIRST_TRIES) & (CRAWL * most_tries * (now.clock - start) < now.tries * (end - start))
-    curve = np.stack([_combine(column, slopes) for column in RK45.P.T])
-    kept = (now.last_clock, now.last_step, now.y, now.slope, now.last_y, now.curve)
-    moved = (now.clock, step, y, slopes[-1], now.y, curve)
+    too_slow = (now.tries > FIRST_TRIES) & (TOO_SLOW * most_tries * (now.clock - start) < now.tries * (end - start))
+    curve = np.stack([_combine(column, derivatives) for column in RK45.P.T])
+    kept = (now.last_clock, now.last_step, now.y, now.derivative, now.last_y, now.curve)
+    moved = (now.clock, step, y, derivatives[-1], now.y, curve)
     return _State(
-        np.where(behind & (crawling | (now.tries > most_tries)), np.inf, clock),
+        np.where(behind & (too_slow | (now.tries > most_tries)), np.inf, clock),
         np.where(behind, step * factor, now.step),
         behind & ~taken,
         now.tries + behind,
@@ -220,6 +219,6 @@ def _advance(rates: Callable[..., Any], now: _State, time: Any, span: Any, accur
 
 
 def _interpolate(now: _State, time: Any) -> Any:
-    share = (time - now.last_clock) / now.last_step
-    y = now.last_y + now.last_step * share * np.polyval(now.curve[::-1], share)
+    fraction = (time - now.last_clock) / now.last_step
+    y = now.last_y + now.last_step * fraction * np.polyval(now.curve[::-1], fraction)
     return np.where(np.isfinite(now.clock), y, now.clock)

@@ -1,4 +1,4 @@
-"""Which objects may meet a parameter. Anything with rules of its own, such as units or a mask, is refused."""
+"""Which objects may be operands in a trace. One with rules of its own, such as units or a mask, is refused."""
 
 import sys
 from collections.abc import Iterator
@@ -62,5 +62,5 @@ def caller() -> FrameType:
 
 
 def labels_count() -> bool:
-    """False within this library, which turns a Series into an array before it computes."""
+    """Whether pandas labels matter to the caller. This library turns a Series into an array before it computes."""
     return advice.module_of(caller()).partition(".")[0] != "mcmc_infer"

@@ -13,7 +13,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 
 Shape = tuple[int, ...]
-# Below this order, substitution row by row over the whole batch beats one LAPACK call for each point.
+# Below this order, substitution row by row over the whole batch is faster than one LAPACK call for each point.
 SMALL_MATRIX = 24
 
 
@@ -66,11 +66,11 @@ class Primitives:
         return totals
 
     def products(self, count: int, x: Any) -> Any:
-        """Of every `count`-th element, from each of the first `count` on."""
+        """`count` products, each of every `count`-th element."""
         return self.xp.stack([flat(x)[start::count].prod(axis=0) for start in range(count)])
 
     def lookup(self, table: Any, positions: Any) -> Any:
-        """Elements of a flat table, at positions that depend on the parameters and are known to be in range."""
+        """Elements of a flat table, at positions that depend on the point and are known to be in range."""
         found = self.xp.take_along_axis(table, flat(positions), axis=0)
         return found.reshape(*positions.shape[:-1], found.shape[-1])
 
@@ -78,7 +78,7 @@ class Primitives:
         return self.xp.searchsorted(edges, x, side=side).astype(np.int64)
 
     def step(self, stepper: Callable[..., Array], *operands: Any) -> Any:
-        """The path of a differential equation. Only NumPy's arrays will do."""
+        """The solution of a differential equation. Only NumPy's arrays will do."""
         return stepper(*operands)
 
     def project(self, matrix: Array, x: Any) -> Any:
@@ -98,7 +98,7 @@ class Primitives:
             result = getattr(self.xp.linalg, name)(*matrices)
             return result if output is None else result[output]
 
-        return self._stacked(lambda *matrices: self._surviving(call, *matrices), *operands)
+        return self._stacked(lambda *matrices: self._nan_on_failure(call, *matrices), *operands)
 
     def substitute(self, lower: Any, b: Any) -> Any:
         """Solve one lower-triangular system for the columns of `b`."""
@@ -122,8 +122,8 @@ class Primitives:
         stacks = [self.xp.moveaxis(x.reshape((1,) * (rank - x.ndim) + x.shape), -1, 0) for x in operands]
         return self.xp.moveaxis(function(*stacks), 0, -1)
 
-    def _surviving(self, function: Callable[..., Any], *stacks: Any) -> Any:
-        """NumPy raises for a whole stack when one matrix fails: find it by halving."""
+    def _nan_on_failure(self, function: Callable[..., Any], *stacks: Any) -> Any:
+        """NumPy raises for a whole stack when one matrix fails: find it by bisection."""
         try:
             return function(*stacks)
         except np.linalg.LinAlgError:
@@ -133,7 +133,7 @@ class Primitives:
                 return function(identity, *stacks[1:]) * np.nan
             halves = (np.s_[: batch // 2], np.s_[batch // 2 :])
             parts = [[stack if len(stack) == 1 else stack[half] for stack in stacks] for half in halves]
-            return np.concatenate([self._surviving(function, *part) for part in parts])
+            return np.concatenate([self._nan_on_failure(function, *part) for part in parts])
 
 
 def flat(x: Any) -> Any:

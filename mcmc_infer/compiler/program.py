@@ -9,9 +9,10 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node, Rule, Tape, ancestry, rewrite
-from mcmc_infer.compiler.primitives import Primitives
 
-HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})  # make no NaN of a slope
+HARMLESS = frozenset(
+    {np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum}
+)  # their derivatives are never NaN
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
 # Named arrays that are the same for every point of a batch. Their values may change between calls without recompiling.
@@ -54,14 +55,14 @@ class Program:
     def rewritten(self, rule: Rule) -> "Program":
         return replace(self, results=rewrite(self.tape, self.results, rule))
 
-    def failing_if(self, conditions: Sequence[Node]) -> "Program":
-        """With NaN for every result where any element of a condition holds, so that a plain call decides."""
+    def falling_back_if(self, conditions: Sequence[Node]) -> "Program":
+        """The program with NaN for every result where any element of a condition holds: a plain call must decide."""
         tape = self.tape
         if not (conditions := [x for x in conditions if not x.constant or x.value.any()]):
             return self
         failed = tape.apply("along", ("any", (0,)), tape.apply("join", (), *conditions))
-        alarm = tape.map(np.where, failed, tape.constant(np.nan), tape.constant(0.0))
-        return replace(self, results=[tape.map(np.add, result, alarm) for result in self.results])
+        flag = tape.map(np.where, failed, tape.constant(np.nan), tape.constant(0.0))
+        return replace(self, results=[tape.map(np.add, result, flag) for result in self.results])
 
     def in_branches(self) -> set[Node]:
         """Elementwise operations whose result only a `where` reads, and may drop for a finite value."""
@@ -86,7 +87,7 @@ class Program:
         held = {self.point: self.point.positions[:, None]}
         for node in filter(within, ancestry([result], within)):
             if node.operation in ("slice", "take", "reshape") and node.operands[0] in held:
-                held[node] = getattr(Primitives(), node.operation)(*node.settings, held[node.operands[0]])
+                held[node] = node.run(held[node.operands[0]])
             else:
                 for operand in node.operands:
                     read[held.get(operand, [])] = True

@@ -116,7 +116,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Any:
 
 @implements("index")
 def index(x: Traced, key: Any) -> Any:
-    """Index by integers that depend on the parameters."""
+    """Index by integers that depend on the point."""
     key = key if type(key) is tuple else (key,)
     varying = [place for place, item in enumerate(key) if find_traced(item) is not None]
     if any(x.lift(key[place]).dtype.kind != "i" for place in varying):
@@ -125,20 +125,17 @@ def index(x: Traced, key: Any) -> Any:
         raise x.tape.refuse(*advice.unsupported("an index that mixes a parameter with other arrays"))
     (axis,) = varying
     chosen, length = x.lift(key[axis]).unlabelled(), x.shape[axis]
-    x.alarm_if((chosen < -length) | (chosen >= length))
+    x.fall_back_if((chosen < -length) | (chosen >= length))
     # The positions that index 0 would give, and how far along the axis each result lies.
     first = (*key[:axis], np.zeros(chosen.shape, int), *key[axis + 1 :])
     base = x.node.positions[first]
-    owners = np.broadcast_to(chosen.node.positions.reshape(-1, *[1] * (x.ndim - axis - 1)), _along(x, axis, chosen))
+    shape = (*x.shape[:axis], chosen.size, *x.shape[axis + 1 :])
+    owners = np.broadcast_to(chosen.node.positions.reshape(-1, *[1] * (x.ndim - axis - 1)), shape)
     steps = np.ravel(chosen % length)[owners[(*key[:axis], chosen.node.positions, *key[axis + 1 :])]]
-    # In floats, which are exact here and need no alarms for overflow.
+    # In floats, which are exact here and need no check for overflow.
     places = base + steps * float(np.prod(x.shape[axis + 1 :]))
     found = x.apply("lookup", (), x.ravel(), Traced(x.tape, x.tape.apply("cast", (np.int64,), places.node)))
     return x.possible_view(found.node) if found.ndim and not chosen.ndim else found
-
-
-def _along(x: Traced, axis: int, chosen: Traced) -> tuple[int, ...]:
-    return (*x.shape[:axis], chosen.size, *x.shape[axis + 1 :])
 
 
 @implements(np.bincount)
@@ -149,9 +146,7 @@ def bincount(groups: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 @implements("at")
 def add_at(ufunc: np.ufunc, x: Any, key: Any, values: Any) -> None:
-    if ufunc is not np.add or type(x) is not Traced:
-        raise NotImplementedError
-    if find_traced(key) is not None:
+    if ufunc is not np.add or type(x) is not Traced or find_traced(key) is not None:
         raise NotImplementedError
     targets = x.node.positions[key]
     x += bincount(targets.ravel(), np.broadcast_to(x.lift(values), targets.shape).ravel(), x.size).reshape(x.shape)

@@ -1,4 +1,4 @@
-"""Run a function of one point on traced values, and keep what it did."""
+"""Trace a function of one point: call it on traced arrays, and keep the operations that it did."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler import arithmetic, calls, integers, linear_algebra, rearranging  # noqa: F401  (they register)
 from mcmc_infer.compiler.graph import Tape, ancestry
 from mcmc_infer.compiler.hooks import ADOPT_TRACER, STAND_IN, jax_is_loaded
 from mcmc_infer.compiler.primitives import Primitives
@@ -20,11 +21,11 @@ Function = Callable[[Any, Any], Sequence[Any]]
 def record(
     function: Function, point: Any, arguments: Any, primitives: Primitives | None = None, stand_ins: bool = False
 ) -> Program:
-    """Call `function` once. Raises what stopped the trace, even if the function itself caught that.
+    """The program of one call of `function`. Raises what stopped the trace, even if the function caught it.
 
-    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and their kin.
+    With `stand_ins`, the user's functions get traceable versions of `np.empty`, `np.array`, `odeint` and the like.
     """
-    if jax_is_loaded():  # so that jax.numpy, if the model calls it, knows what it has been given
+    if jax_is_loaded():  # so that jax.numpy, if the function calls it, knows what it has been given
         importlib.import_module("mcmc_infer.compiler.jax_primitives")
     tape = Tape(primitives or Primitives())
     start, inputs = tape.input(point), {name: tape.input(value) for name, value in arguments.items()}
@@ -40,8 +41,8 @@ def record(
             if tape.refusal is not None:
                 raise tape.refusal
         tape.recording = False
-        for alarm in dict.fromkeys(tape.alarms):
-            results = [tape.map(np.add, result, alarm) for result in results]
+        for flag in dict.fromkeys(tape.fallbacks):
+            results = [tape.map(np.add, result, flag) for result in results]
     if tape.solutions and {x for x in ancestry(results) if x.operation == "input"} - {start, *inputs.values()}:
         raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
     return Program(tape, start, inputs, results)

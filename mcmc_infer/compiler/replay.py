@@ -21,7 +21,7 @@ class Step(NamedTuple):
     call: Callable[..., Any]
     operands: tuple[Node, ...]
     node: Node
-    spent: list[Node]  # values that nothing later reads
+    freed: list[Node]  # values that nothing later reads
 
 
 class Stage:
@@ -54,12 +54,12 @@ class Stage:
         values.update(kept)
 
     def _run(self, values: dict[Node, Array]) -> None:
-        for call, operands, node, spent in self.steps:
+        for call, operands, node, freed in self.steps:
             if len(operands) == 2:
                 values[node] = call(values[operands[0]], values[operands[1]])
             else:
                 values[node] = call(*[values[operand] for operand in operands])
-            for operand in spent:
+            for operand in freed:
                 del values[operand]
 
 
@@ -111,7 +111,7 @@ class Replay:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        # Freeing one large block teaches glibc to keep freed memory. Until then each temporary costs page faults.
+        # Freeing one large block raises glibc's mmap threshold. Until then each temporary costs page faults.
         np.empty(HELD_ELEMENTS // 2)
         depth: dict[Node, int] = {}  # even for narrow operations, odd for wide ones
         levels: dict[int, list[Node]] = {}

@@ -19,13 +19,13 @@ DEEPEST = 24  # of the terms and factors that one sum is split into
 def simplify(program: Program) -> Program:
     """An equal program. With an infinite factor taken out, a sum might be infinite for NaN, or the reverse.
 
-    That makes no odds where it goes straight into the density. Elsewhere such a point is left to a plain call.
+    That is allowed where it goes straight into a result. Elsewhere such a point falls back to a plain call.
     """
     examined = set(ancestry(x for node in program.steps for x in node.operands if not _stays_infinite(node, x)))
     factors: list[tuple[Node, int]] = []
 
     def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
-        if _is_total(node) and operands[0].size >= SHORTEST_SUM:
+        if node.is_sum and node.size == 1 and node.value.dtype.kind == "f" and operands[0].size >= SHORTEST_SUM:
             summation = Summation(tape)
             total = summation.total(operands[0])
             factors.extend(summation.taken_out if node in examined else ())
@@ -37,7 +37,7 @@ def simplify(program: Program) -> Program:
         watched = [
             tape.map(np.isinf, x if power > 0 else tape.map(np.divide, tape.constant(1.0), x)) for x, power in factors
         ]
-    return simpler.failing_if(watched)
+    return simpler.falling_back_if(watched)
 
 
 def _stays_infinite(node: Node, operand: Node) -> bool:
@@ -52,15 +52,8 @@ def _always_chooses_first(node: Node) -> bool:
     if node.function is not np.where:
         return False
     condition, first, _ = node.operands
-    return (
-        condition.constant
-        and condition.value.all()
-        and (first.shape, first.value.dtype) == (node.shape, node.value.dtype)
-    )
-
-
-def _is_total(node: Node) -> bool:
-    return node.is_sum and node.size == 1 and node.value.dtype.kind == "f"
+    alike = (first.shape, first.value.dtype) == (node.shape, node.value.dtype)
+    return alike and condition.constant and condition.value.all()
 
 
 class Summation:
@@ -77,18 +70,20 @@ class Summation:
         if node.size < SHORTEST_SUM or self.budget < 0 or node.value.dtype.kind != "f":
             return tape.total(node)
         if node.operation in ("reshape", "broadcast"):
-            return self._share(operands[0], node)
+            return self._broadcast_total(operands[0], node)
         if node.operation == "join":
             return tape.total(tape.apply("join", (), *map(self.total, operands)))
         if function in (np.add, np.subtract, np.negative):
-            return tape.map(function, *[self._share(operand, node) for operand in operands])
+            return tape.map(function, *[self._broadcast_total(operand, node) for operand in operands])
         if function is np.where and operands[0].size == 1:
-            return tape.map(np.where, tape.reshape(operands[0], ()), *[self._share(x, node) for x in operands[1:]])
+            return tape.map(
+                np.where, tape.reshape(operands[0], ()), *[self._broadcast_total(x, node) for x in operands[1:]]
+            )
         if function in (np.multiply, np.divide):
             return self._product(node)
         return tape.total(node)
 
-    def _share(self, part: Node, whole: Node) -> Node:
+    def _broadcast_total(self, part: Node, whole: Node) -> Node:
         """The sum of an operand after broadcasting."""
         if part.size == whole.size and part.value.dtype.kind == "f":
             return self.total(part)
@@ -132,6 +127,5 @@ def _factors(node: Node, power: int = 1, depth: int = 6) -> list[tuple[Node, int
     if node.size == 1 or not depth or node.function not in (np.multiply, np.divide):
         return [(node, power)]
     left, right = node.operands
-    return _factors(left, power, depth - 1) + _factors(
-        right, -power if node.function is np.divide else power, depth - 1
-    )
+    right_power = -power if node.function is np.divide else power
+    return _factors(left, power, depth - 1) + _factors(right, right_power, depth - 1)

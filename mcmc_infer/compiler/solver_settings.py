@@ -1,4 +1,4 @@
-"""How closely and for how long ODEs are solved, in a trace and in plain calls alike."""
+"""The tolerances and evaluation limit of ODE solvers, in a trace and in plain calls alike."""
 
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ ODEINT_TOLERANCE = 1.49012e-8
 
 class SolverSettings(NamedTuple):
     tightening: float = 1.0  # multiplies the user's rtol and atol
-    max_evaluations: int = 100_000  # of the rates, in one solve
+    max_evaluations: int = 100_000  # of the right-hand side, in one solve
 
     def describe(self) -> str:
         return "" if self.tightening == 1 else f"; ODEs solved at {self.tightening:g} times the model's rtol and atol"

@@ -1,6 +1,6 @@
-"""Let a trace follow the functions that offer no hook: `np.empty`, `np.array`, SciPy's ODE solvers and their kin.
+"""Let a trace follow the functions that offer no hook: `np.empty`, `np.array`, SciPy's ODE solvers and others.
 
-The trace calls a private copy of the user's function, whose names for them lead to stand-ins. The libraries and the
+The trace calls a private copy of the user's function, in which those names mean stand-ins. The libraries and the
 original function are untouched.
 """
 
@@ -33,7 +33,7 @@ def _full(traced: Traced, shape: Any, fill_value: Any, *args: Any, **options: An
 
 
 def _extreme(name: str, *args: Any, **options: Any) -> Any:
-    """Python's `max` or `min`, which keeps the first of two unless the second beats it."""
+    """Python's `max` or `min`, which keeps the first of two on a tie or NaN."""
     items = list(args[0]) if len(args) == 1 else args
     if options or find_traced(items) is None:
         return getattr(builtins, name)(items, **options)
@@ -70,7 +70,7 @@ NAMES = frozenset(BUILTINS).union(*STAND_INS.values())
 
 
 class _Module:
-    """A library's module, but for its stand-ins."""
+    """A library's module, with stand-ins for some functions."""
 
     def __init__(self, module: ModuleType, rebinder: "Rebinder") -> None:
         self._module, self._rebinder = module, rebinder
@@ -86,7 +86,7 @@ class Rebinder:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
         self.copies: dict[FunctionType, Callable[..., Any]] = {}
-        self.twins: dict[int, Any] = {}
+        self.objects: dict[int, Any] = {}
 
     def __call__(self, item: Any) -> Any:
         if type(item) is ModuleType:
@@ -98,15 +98,15 @@ class Rebinder:
         if type(item) is partial:
             return partial(self(item.func), *map(self, item.args), **item.keywords)
         if type(item) is MethodType:
-            return MethodType(self(item.__func__), self._twin(item.__self__))
-        return (self.copies.get(item) or self._copy(item)) if type(item) is FunctionType else self._twin(item)
+            return MethodType(self(item.__func__), self._copy_object(item.__self__))
+        return (self.copies.get(item) or self._copy(item)) if type(item) is FunctionType else self._copy_object(item)
 
-    def _twin(self, item: Any) -> Any:
+    def _copy_object(self, item: Any) -> Any:
         """A plain object of the user's, with the same attributes and copies of its methods."""
-        if id(item) not in self.twins and (methods := _methods(type(item))):
-            twin = self.twins[id(item)] = object.__new__(type(item))
-            vars(twin).update({name: MethodType(self(method), twin) for name, method in methods.items()} | vars(item))
-        return self.twins.get(id(item), item)
+        if id(item) not in self.objects and (methods := _methods(type(item))):
+            copy = self.objects[id(item)] = object.__new__(type(item))
+            vars(copy).update({name: MethodType(self(method), copy) for name, method in methods.items()} | vars(item))
+        return self.objects.get(id(item), item)
 
     def _copy(self, function: FunctionType) -> Callable[..., Any]:
         self.copies[function] = function  # for a function that calls itself

@@ -1,4 +1,4 @@
-"""The stand-in for a parameter: it behaves as a NumPy array, and records what is done to it."""
+"""The tracer: it behaves as a NumPy array, and records what is done to it."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler import advice, integers
+from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.contents import Contents
 from mcmc_infer.compiler.graph import Node, Tape
 from mcmc_infer.compiler.hooks import is_jax_tracer
@@ -36,7 +36,7 @@ def implements(*functions: Any, aliasing: bool = False) -> Callable[[Callable[..
 
 
 class Traced(NDArrayOperatorsMixin):
-    """An array that depends on the parameters. Writes reach its aliases and views, as in NumPy."""
+    """An array that depends on the point. Writes reach its aliases and views, as in NumPy."""
 
     __pandas_priority__ = 10_000  # so that a Series on the left leaves the operation to us
     labels: Any = None  # the index, where a plain call would hold a pandas Series
@@ -64,7 +64,7 @@ class Traced(NDArrayOperatorsMixin):
 
     @property
     def positions(self) -> Any:
-        """Of its elements in the contents."""
+        """The positions of its elements in the contents."""
         if self.is_scalar:
             return np.int64(0)
         return self._node.positions if self._view is None else self._view
@@ -86,7 +86,7 @@ class Traced(NDArrayOperatorsMixin):
         return np.dtype(self._node.value.dtype)
 
     def lift(self, value: Any) -> "Traced":
-        """Anything that may meet a parameter, on the same tape."""
+        """The value as a traced array on the same tape."""
         if type(value) is Traced:
             if value.tape is not self.tape:
                 raise self.tape.refuse(*advice.KEPT_VALUE)
@@ -108,7 +108,7 @@ class Traced(NDArrayOperatorsMixin):
             if dtype not in DTYPES and tape.primitives.xp is np:
                 raise tape.refuse(*advice.narrow(f"a parameter takes part in arithmetic in {dtype}"))
             if dtype.kind == "i":
-                integers.guard(result, operation, settings, [Traced(tape, x.node) for x in lifted])
+                IMPLEMENTATIONS["integer"](result, operation, settings, [Traced(tape, x.node) for x in lifted])
         return result
 
     def rearrange(self, move: Move) -> Any:
@@ -138,19 +138,19 @@ class Traced(NDArrayOperatorsMixin):
         return array
 
     def reorder(self, move: Move, order: Any) -> Any:
-        """Apply `reshape` or its kin, which depend on the order of the elements in memory."""
+        """Apply a function such as `reshape`, which depends on the order of the elements in memory."""
         if self.contents.row_major:
             return self.rearrange(move)
         if order not in ("C", "F", None):
             raise self.tape.refuse(*advice.unsupported(f"order={order!r}"))
         return self.possible_view(self.rearrange(move).node)
 
-    def alarm_if(self, failed: Any) -> None:
+    def fall_back_if(self, failed: Any) -> None:
         """Where this holds, NumPy raises or the trace may be wrong. The evaluation fails, and a plain call decides."""
         failed = self.lift(failed)
         if not failed.node.constant or failed.node.value.any():
             anywhere = self.apply("along", ("any", tuple(range(failed.ndim))), failed) if failed.ndim else failed
-            self.tape.alarms.append(self.apply("map", (np.where,), anywhere, np.nan, 0.0).node)
+            self.tape.fallbacks.append(self.apply("map", (np.where,), anywhere, np.nan, 0.0).node)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return IMPLEMENTATIONS["ufunc"](self, ufunc, method, *inputs, **options)
@@ -205,17 +205,7 @@ class Traced(NDArrayOperatorsMixin):
             raise self.tape.refuse(*advice.unsupported(f"the array attribute .{name}"))
         raise AttributeError(f"an array has no attribute {name!r}")
 
-    @property
-    def T(self) -> Any:
-        return np.transpose(self)
-
-    @property
-    def mT(self) -> Any:
-        return np.swapaxes(self, -1, -2)
-
-    @property
-    def real(self) -> "Traced":
-        return self
+    T, mT, real = property(np.transpose), property(np.matrix_transpose), property(lambda self: self)
 
     def transpose(self, *axes: Any) -> Any:
         return self.rearrange(lambda positions: positions.transpose(*axes))
@@ -227,7 +217,7 @@ class Traced(NDArrayOperatorsMixin):
         return np.ravel(self, order).copy()
 
     def unlabelled(self) -> "Traced":
-        """As `np.asarray` gives it."""
+        """The array without pandas labels, as `np.asarray` gives it."""
         return self if self.labels is None else self.possible_view(self.node)
 
     def copy(self, order: Any = "C") -> "Traced":
@@ -278,9 +268,9 @@ class Traced(NDArrayOperatorsMixin):
         return self.node.value[..., 0]
 
 
-def _refusing(reason: str, mend: str) -> Callable[..., Any]:
+def _refusing(reason: str, fix: str) -> Callable[..., Any]:
     def method(self: Traced, *args: Any, **options: Any) -> Any:
-        raise self.tape.refuse(reason, mend)
+        raise self.tape.refuse(reason, fix)
 
     return method
 

@@ -1,23 +1,39 @@
 """A model's likelihood replayed from a trace, since quadrature asks for it at tens of thousands of points.
 
-`check` must not share a fault of the sampler's trace, so every batch is held against plain calls.
+`check` must not share a fault of the sampler's trace, so every large batch is verified against plain calls.
 """
 
-import contextlib
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.recording import record
 from mcmc_infer.compiler.replay import Replay
-from mcmc_infer.compiler.simplify import simplify
 from mcmc_infer.exact.scalars import Scalars
 from mcmc_infer.model.side_effects import has_side_effects
-from mcmc_infer.target.verification import HOPELESS
+from mcmc_infer.model.space import Evaluation, Parametrisation, Values
+from mcmc_infer.target.inspection import inspect_trace
+from mcmc_infer.target.traced import TracedEvaluator
+from mcmc_infer.target.verification import StrictVerifier, TraceError
 
 CHECKED_BATCH = 16  # smaller ones only refine what a larger one has seen
-ABSOLUTE, RELATIVE = 1e-9, 1e-11  # the agreement asked of a log density
+
+
+class _ConstrainedSpace:
+    """`log_prior` and the likelihood as a space whose coordinates are the user's own scalars, inside their support."""
+
+    def __init__(self, scalars: Scalars) -> None:
+        self.scalars, self.model, self.coordinates = scalars, scalars.model, scalars.model.space.coordinates
+
+    def constrain(self, points: Array, _: Parametrisation) -> Values:
+        return self.scalars.split(points)
+
+    def evaluate(self, points: Array, _: Parametrisation) -> Evaluation:
+        return self.model.space.evaluate_values(self.scalars.split(points))
+
+    def trace_terms(self, point: Any, _: Parametrisation) -> list[Any]:
+        values, parts = self.scalars.split(point[None]), (self.model.log_prior, self.model.likelihood, None)
+        return [0.0 if part is None else np.sum(part.total(values)) for part in parts]
 
 
 class ReplayedDensity:
@@ -27,30 +43,31 @@ class ReplayedDensity:
     """
 
     def __init__(self, scalars: Scalars, example: Array) -> None:
-        self._scalars, self._model, self._plain = scalars, scalars.model, scalars.log_density
-        self._replay: Replay | None = None
+        self._scalars, self._plain, model = scalars, scalars.log_density, scalars.model
+        self._trace: TracedEvaluator | None = None
         self.discredited = False
-        model = self._model
         if model.has_likelihood and not model.jeffreys:
-            # Whatever stops a trace, plain calls will either pass it or report it.
-            with np.errstate(all="ignore"), contextlib.suppress(Exception):
-                if not has_side_effects(model.functions(), lambda: self._plain(example[None])):
-                    self._replay = Replay(simplify(record(self._trace, example, {})))
+            space = _ConstrainedSpace(scalars)
+            if not has_side_effects(model.functions(), lambda: self._plain(example[None])):
+                report = inspect_trace(space, example, {})
+                if report.program is not None and not report.program.tape.approximate:
+                    self._trace = TracedEvaluator(space, report, Replay(report.program))
 
     def __call__(self, points: Array) -> Array:
-        if self._replay is None or self.discredited:
+        if self._trace is None or self.discredited:
             return self._plain(points)
-        heights = self._model.log_prior_of(self._scalars.split(points))
-        live = np.flatnonzero(heights > -np.inf)
-        heights[live] += self._replay(points[live], {}).sum(axis=1)
-        if not (sound := heights < np.inf).all():
-            heights[~sound] = self._plain(points[~sound])
-        if len(live) >= CHECKED_BATCH:
-            rows = live[[int(np.nan_to_num(heights[live], nan=-np.inf).argmax()), len(live) // 3]]
-            found, wanted = np.maximum(heights[rows], HOPELESS), np.maximum(self._plain(points[rows]), HOPELESS)
-            self.discredited = not np.allclose(found, wanted, RELATIVE, ABSOLUTE, equal_nan=True)
-        return self._plain(points) if self.discredited else heights
-
-    def _trace(self, point: Any, parametrisation: Any) -> list[Any]:
-        values, parts = self._scalars.split(np.reshape(point, (1, -1))), (self._model.likelihood, self._model.log_prior)
-        return [np.sum(part.total(values)) for part in parts if part is not None]
+        log_density = self._scalars.model.log_prior_of(self._scalars.split(points))
+        live = log_density > -np.inf
+        inside = points[live]
+        terms = self._trace.evaluate(inside, {}).terms
+        with np.errstate(invalid="ignore"):
+            log_density[live] = np.where(np.isneginf(terms).any(axis=1), -np.inf, log_density[live] + terms.sum(axis=1))
+        if len(inside) >= CHECKED_BATCH:
+            rows = [int(np.nan_to_num(log_density[live], nan=-np.inf).argmax()), len(inside) // 3]
+            verifier = StrictVerifier(self._trace.space, {})
+            try:
+                verifier.check_terms(inside[rows], terms[rows], verifier.plain(inside[rows]))
+            except TraceError:
+                self.discredited = True
+                return self._plain(points)
+        return log_density

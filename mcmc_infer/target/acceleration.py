@@ -42,7 +42,7 @@ class Accelerator:
         self.call_cost = np.inf  # seconds, estimated from a trace's operations
         self.evaluator: Any = None
         self.differentiator: Any = None
-        self.history: list[list[Any]] = []  # each step taken, with its points and tuning, so it can be taken again
+        self.history: list[list[Any]] = []  # each step taken, with its points and parametrisation, for `repeat`
 
     def equip(self, target: Target, points: Array, calls: float, gradient_for: str = "") -> Target:
         """The target to use for a run of about that many `calls`, at `(n, d)` points of finite density.
@@ -59,11 +59,11 @@ class Accelerator:
                 "the model's functions keep a count, a cache or a list, which a trace would skip."
             )
         if not self.refusal:
-            self._take("inspect", target, points)
-        dear_search = False
+            self._step("inspect", target, points)
+        expensive_search = False
         if self.report is not None and self.report.obstacle is None:
-            target, dear_search = self._speed_up(target, self.report.program, points, calls)
-        if gradient_for or model.gradient is not None or dear_search or target.dimension > MOST_WITHOUT_GRADIENT:
+            target, expensive_search = self._speed_up(target, self.report.program, points, calls)
+        if gradient_for or model.gradient is not None or expensive_search or target.dimension > MOST_WITHOUT_GRADIENT:
             target = self.add_gradient(target, points)
         if target.differentiate is None and gradient_for:
             raise ModelError(
@@ -77,14 +77,14 @@ class Accelerator:
         return target
 
     def _speed_up(self, target: Target, program: Program | None, points: Array, calls: float) -> tuple[Target, bool]:
-        """Compile the trace or replay it. Says too if a search without a gradient would cost more than getting one."""
+        """Compile the trace or replay it. Also returns whether the mode search would repay a gradient's cost."""
         dimension = target.dimension
         if program is None:
-            return self._take("compile", target, points), dimension > FEW_FOR_JAX
+            return self._step("compile", target, points), dimension > FEW_FOR_JAX
         if replay_seconds(program, calls) > compile_seconds(program, "LLVM"):
-            target = self._take("compile", target, points)
+            target = self._step("compile", target, points)
         if self.evaluator is None:
-            target = self._take("replay", target, points)
+            target = self._step("replay", target, points)
         saving = replay_seconds(program, SEARCH_CALLS_PER_SQUARED_DIMENSION * dimension**2) - GRADIENT_SEARCH_SECONDS
         return target, (
             dimension > FEW_FOR_LLVM
@@ -109,29 +109,28 @@ class Accelerator:
     def add_gradient(self, target: Target, points: Array) -> Target:
         """The target with a gradient, if it can have one."""
         if self.differentiator is None and self.may_differentiate:
-            return self._take("differentiate", target, points)
+            return self._step("differentiate", target, points)
         return target
 
     def verify(self, target: Target, points: Array) -> None:
-        """Hold the trace against plain calls at the posterior's own draws, and over the prior. Raises `TraceError`."""
+        """Verify the trace against plain calls at posterior draws, and over the prior. Raises `TraceError`."""
         for part in filter(None, (self.evaluator, self.differentiator)):
             target.ledger.calls += part.verify(points, target.parametrisation)
         if self.evaluator is None or self.report is None or (program := self.report.program) is None:
             return
-        count = int(np.clip(FAR_ELEMENTS // program.tape.elements, *FAR_POINTS))
-        count, rng = FAR_POINTS[0] if program.solves_ode else count, np.random.default_rng(0)
-        # With few of its coordinates moved, a point stays high enough for a small error to show.
+        affordable = 0 if program.solves_ode else FAR_ELEMENTS // program.tape.elements
+        count, rng = int(np.clip(affordable, *FAR_POINTS)), np.random.default_rng(0)
+        # With few of its coordinates moved, a point stays dense enough for a small error to show.
         moved = rng.random((count, target.dimension)) < rng.choice([0.0, 0.2, 1.0], (count, 1))
         moved[np.arange(count), np.resize(rng.permutation(target.dimension), count)] = True
-        far = np.where(
-            moved, PriorBox(target.space).draw(count, target.parametrisation, rng), rng.choice(points, count)
-        )
+        from_prior = PriorBox(target.space).draw(count, target.parametrisation, rng)
+        far = np.where(moved, from_prior, rng.choice(points, count))
         target.ledger.calls += self.evaluator.verify_far(points, far, target.parametrisation)
 
     def repeat(self, target: Target, history: list[list[Any]]) -> Target:
         """The target after the steps of an earlier run, in the parametrisation of the last."""
         for step, points, parametrisation in history:
-            target = self._take(step, target.reparametrised(parametrisation), points)
+            target = self._step(step, target.reparametrised(parametrisation), points)
         return target
 
     @property
@@ -150,7 +149,8 @@ class Accelerator:
                 way += f", {OTHER_SOLVER}"
         return way.rstrip(".") + ("" if self.differentiator is None else f"; gradient {self.differentiator.way}")
 
-    def _take(self, step: str, target: Target, points: Array) -> Target:
+    def _step(self, step: str, target: Target, points: Array) -> Target:
+        """The target after "inspect", "replay", "compile" or "differentiate". A step that fails notes why."""
         space, parametrisation = target.space, target.parametrisation
         self.history.append([step, points, parametrisation])
         target.ledger.reserve(64)

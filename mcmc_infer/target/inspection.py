@@ -21,7 +21,7 @@ from mcmc_infer.model.space import LIKELIHOOD, Parametrisation
 
 @dataclass(frozen=True)
 class TraceReport:
-    """A model in jax.numpy is traceable, but has no program: only JAX can follow it."""
+    """What tracing found. A model in jax.numpy is traceable, but only by JAX, so it has no program."""
 
     obstacle: Obstacle | None = None  # why the model cannot be traced
     calls: int = 1  # of the likelihood, made to find this out
@@ -80,7 +80,7 @@ def check_indices(space: Any, points: Array, parametrisation: Parametrisation) -
 
 
 def _is_near_jax(error: Exception) -> bool:
-    """Whether any of the user's code that was running has JAX, or one of its arrays, within reach."""
+    """Whether any of the user's code that was running has JAX, or one of its arrays, in scope."""
     frames = error.frames if isinstance(error, UntraceableError) else traceback.walk_tb(error.__traceback__)
     scopes = [scope for frame, _ in frames if advice.is_users(frame) for scope in (frame.f_globals, frame.f_locals)]
     return any(
@@ -97,13 +97,13 @@ def _may_need_stand_ins(frame: FrameType) -> bool:
 
 
 def explain(error: BaseException) -> Obstacle:
-    """The first cause of an exception that tracing raised."""
+    """The obstacle behind an exception that tracing raised."""
     while error.__cause__ is not None and not isinstance(error, UntraceableError):
         error = error.__cause__
     if isinstance(error, UntraceableError):
-        return advice.locate(error.frames, error.reason, error.mend)
+        return advice.locate(error.frames, error.reason, error.fix)
     summary = str(error).strip().partition("\n")[0][:200].rstrip(".")
-    mend = "pass parameters only to NumPy and scipy.special, or only to jax.numpy"
+    fix = "pass parameters only to NumPy and scipy.special, or only to jax.numpy"
     return advice.locate(
-        list(traceback.walk_tb(error.__traceback__)), f"tracing raised {type(error).__name__}: {summary}", mend
+        list(traceback.walk_tb(error.__traceback__)), f"tracing raised {type(error).__name__}: {summary}", fix
     )

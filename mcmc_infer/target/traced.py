@@ -1,4 +1,4 @@
-"""Evaluators that run a model's trace, and have been held against its plain calls."""
+"""Evaluators that run a model's trace, verified against plain calls of its functions."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +22,9 @@ COMPILED_VALUES = 8  # parameters, from which their transforms are worth compili
 
 
 class TracedEvaluator:
-    """What the two evaluators share. `setup_calls` counts the likelihood calls made to build and verify one."""
+    """Evaluates a space by its trace. `setup_calls` counts the likelihood calls made to build and verify it."""
+
+    way = "replayed in NumPy"
 
     def __init__(self, space: Any, report: TraceReport, terms: Callable[[Array, Parametrisation], Array]) -> None:
         self.space = space
@@ -32,19 +34,19 @@ class TracedEvaluator:
         self.solves_ode = report.program is not None and report.program.solves_ode
         self._constrain: Callable[[Array, Parametrisation], Values] | None = None
 
-    @property
-    def way(self) -> str:
-        return "replayed in NumPy"
-
     def evaluate(self, points: Array, parametrisation: Parametrisation) -> Evaluation:
         """The terms at `(n, d)` points, each counted as a call."""
-        return self._settle(points, parametrisation, self._terms(points, parametrisation))
+        return self._fall_back(points, parametrisation, self._terms(points, parametrisation))
 
     def constrain(self, points: Array, parametrisation: Parametrisation) -> Values:
         """The user's parameters. The likelihood plays no part, so this is traced whatever evaluates that."""
         if len(points) < 16:
             return self.space.constrain(points, parametrisation)
-        return self._traced_values(points, parametrisation)
+        if self._constrain is None:
+            self._constrain = self._trace_values(points[0], parametrisation)
+            sample = points[_spread(len(points))]
+            Verifier(self.space, parametrisation).check_values(sample, self._constrain(sample, parametrisation))
+        return self._constrain(points, parametrisation)
 
     def verify(self, points: Array, parametrisation: Parametrisation, at_draws: bool = True) -> int:
         """Raise `TraceError` unless plain calls agree at up to 16 of the points. Returns the plain calls made."""
@@ -58,30 +60,22 @@ class TracedEvaluator:
     def verify_far(self, draws: Array, far: Array, parametrisation: Parametrisation) -> int:
         """As `verify`, at `far` points, since a wrong trace puts its `draws` where it happens to be right."""
         with self._verifier(parametrisation, True) as verifier:
-            height = np.fmax.reduce(self._terms(draws[_spread(len(draws))], parametrisation).sum(axis=1))
+            highest = np.fmax.reduce(self._terms(draws[_spread(len(draws))], parametrisation).sum(axis=1))
             terms = self._terms(far, parametrisation)
             far, terms = far[~_failed(terms)], terms[~_failed(terms)]
-            verifier.check_far_terms(far, terms, verifier.plain(far), float(height))
+            verifier.check_far_terms(far, terms, verifier.plain(far), float(highest))
         return verifier.calls
 
     @contextmanager
     def _verifier(self, parametrisation: Parametrisation, at_draws: bool) -> Iterator[Verifier]:
         program = self.report.program
-        verifier = (SolverVerifier if program and program.tape.approximate else Verifier)(
-            self.space, parametrisation, at_draws
-        )
+        kind = SolverVerifier if program and program.tape.approximate else Verifier
+        verifier = kind(self.space, parametrisation, at_draws)
         try:
             yield verifier
         except TraceError as error:
             error.calls = verifier.calls
             raise
-
-    def _traced_values(self, points: Array, parametrisation: Parametrisation) -> Values:
-        if self._constrain is None:
-            self._constrain = self._trace_values(points[0], parametrisation)
-            sample = points[_spread(len(points))]
-            Verifier(self.space, parametrisation).check_values(sample, self._constrain(sample, parametrisation))
-        return self._constrain(points, parametrisation)
 
     def _check(self, verifier: Verifier, points: Array) -> None:
         self._check_terms(verifier, points, self._terms(points, verifier.parametrisation))
@@ -94,12 +88,12 @@ class TracedEvaluator:
             raise TraceError(f"{cause} where plain calls succeed, as at {verifier.describe(points[0])}.")
         verifier.check_terms(points[~failed], terms[~failed], expected[~failed])
 
-    def _settle(self, points: Array, parametrisation: Parametrisation, terms: Array) -> Evaluation:
+    def _fall_back(self, points: Array, parametrisation: Parametrisation, terms: Array) -> Evaluation:
         """Where the trace fails, a plain call decides: it may raise, or catch its own exception and go on."""
         if np.isfinite(terms).all():
             return Evaluation(terms, len(points))
         failed = _failed(terms) & np.isfinite(points).all(axis=1)
-        if self.solves_ode:  # a plain call is dear at wild points, so only an alarm, which spoils every term, gets one
+        if self.solves_ode:  # plain solves are expensive at extreme points: only a fallback flag (all NaN) gets one
             failed &= np.isnan(terms).all(axis=1)
         if failed.any():
             terms[failed] = self.space.evaluate(points[failed], parametrisation).terms
@@ -140,8 +134,8 @@ class Compiled(TracedEvaluator):
         self.differentiable = differentiable
 
     @property
-    def way(self) -> str:
-        return f"compiled by {self._compilation.name}"
+    def way(self) -> str:  # type: ignore[override]
+        return f"compiled by {self._compilation.name}"  # JAX chooses its device at the first call
 
     @property
     def compile_seconds(self) -> float:
@@ -154,7 +148,7 @@ class Compiled(TracedEvaluator):
         """The terms, and the `(n, d)` gradient of their sum, in which the Jacobian has the weight given."""
         assert self.differentiable
         joined = self._compilation.gradient(points, parametrisation, jacobian)
-        return self._settle(points, parametrisation, joined[:, :3]), joined[:, 3:]
+        return self._fall_back(points, parametrisation, joined[:, :3]), joined[:, 3:]
 
     def _runner(self, program: Program) -> Callable[[Array, Parametrisation], Array]:
         if self._compilation.name != "LLVM" or program.point.size < COMPILED_VALUES:
@@ -189,10 +183,12 @@ def start_compiler(compiler: Compiler, function: Function, program: Program | No
 
 
 def _failed(terms: Array) -> Any:
+    """Which rows hold NaN or +inf, and no -inf that would reject the point anyway."""
     return ~np.isfinite(terms).all(axis=1) & ~np.isneginf(terms).any(axis=1)
 
 
 def _spread(count: int) -> Array:
+    """Evenly spaced indices of the points to verify."""
     return np.linspace(0, count - 1, min(count, CHECKED_POINTS)).astype(int)
 
 

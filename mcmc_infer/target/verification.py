@@ -1,4 +1,4 @@
-"""Hold a fast evaluator, or a gradient, against plain calls of the user's functions."""
+"""Verify a traced evaluator against plain calls of the user's functions."""
 
 import numpy as np
 
@@ -6,12 +6,9 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import Parametrisation, Space, Values, describe_values
 
-ABSOLUTE, RELATIVE = 1e-6, 1e-9  # agreement asked of a log density
-SOLVER_ERROR, SOLVER_SHARE = 0.1, 0.02  # agreement asked of another ODE solver: at draws, and at starts
+SOLVER_ERROR, SOLVER_RELATIVE = 0.1, 0.02  # tolerances for another ODE solver: absolute, and relative at starts
 OTHER_SOLVER = "with a closer ODE solver in place of SciPy's"  # in the record of such a run
-# Agreement asked away from the draws: in log units, and as a share of how far a point lies below them.
-FAR_ERROR, FAR_SHARE, FAR_SOLVER_SHARE = 0.01, 0.01, 0.5
-HOPELESS = -1e30  # densities below this are all zero, whichever overflowed first
+LOG_ZERO = -1e30  # log densities below this all count as -inf, whichever overflowed first
 
 
 class TraceError(ModelError):
@@ -21,9 +18,10 @@ class TraceError(ModelError):
 
 
 class Verifier:
-    """The checks. `calls` counts the plain calls that they make."""
+    """Each check raises `TraceError` where plain calls disagree. `calls` counts the plain calls made."""
 
-    far_error, far_share = FAR_ERROR, FAR_SHARE
+    absolute, relative = 1e-6, 1e-9  # tolerances on a log density
+    far_absolute, far_relative = 0.01, 0.01  # away from the draws, where it is relative to the depth below them
 
     def __init__(self, space: Space, parametrisation: Parametrisation, at_draws: bool = True) -> None:
         self.space = space
@@ -46,52 +44,67 @@ class Verifier:
         for name, expected in self.space.constrain(points, self.parametrisation).items():
             with np.errstate(all="ignore"):
                 spread = np.nan_to_num(np.ptp(expected, axis=0), posinf=0.0) if expected.dtype.kind == "f" else 0.0
-                agree = np.isclose(values[name], expected, RELATIVE, ABSOLUTE * spread + 1e-300, equal_nan=True)
+                agree = np.isclose(
+                    values[name], expected, self.relative, self.absolute * spread + 1e-300, equal_nan=True
+                )
             if not agree.all():
                 row = np.argwhere(~agree)[0, 0]
                 raise TraceError(
                     f"the trace gives {describe_values({name: values[name][row]})} at {self.describe(points[row])}."
                 )
 
-    def check_far_terms(self, points: Array, terms: Array, expected: Array, height: float) -> None:
-        """Away from draws of log density `height`, rounding differs more, and matters less the lower a point lies."""
+    def check_far_terms(self, points: Array, terms: Array, expected: Array, log_density: float) -> None:
+        """Away from draws of that `log_density`, rounding differs more, and matters less the lower a point lies."""
         found, wanted = _comparable(terms), _comparable(expected)
-        depth = height - np.maximum(found.sum(axis=1), wanted.sum(axis=1))
+        depth = log_density - np.maximum(found.sum(axis=1), wanted.sum(axis=1))
         # Deep in a tail, one of the two may overflow or underflow before the other.
-        rows = (depth < 20 + points.shape[1]) | ((found > HOPELESS) & (wanted > HOPELESS)).all(axis=1)
-        tolerance = self.far_error + self.far_share * np.maximum(depth[rows, None], 0)
+        rows = (depth < 20 + points.shape[1]) | ((found > LOG_ZERO) & (wanted > LOG_ZERO)).all(axis=1)
+        tolerance = self.far_absolute + self.far_relative * np.maximum(depth[rows, None], 0)
         self._compare(points[rows], found[rows], wanted[rows], tolerance)
 
     def check_terms(self, points: Array, terms: Array, expected: Array) -> None:
-        self._compare(points, _comparable(terms), _comparable(expected), ABSOLUTE)
+        self._compare(points, _comparable(terms), _comparable(expected), self.absolute)
 
     def _compare(self, points: Array, terms: Array, expected: Array, tolerance: Array | float) -> None:
         """Terms must agree to `tolerance`, or to the rounding noise that the plain function itself shows there."""
-        excess = np.abs(terms - expected) - tolerance - RELATIVE * np.abs(expected)
+        excess = np.abs(terms - expected) - tolerance - self.relative * np.abs(expected)
         for row in np.flatnonzero((excess > 0).any(axis=1)):
-            ulps = self.rng.integers(-8, 9, (6, points.shape[1]))
-            nearby = _comparable(self.plain(points[row] + ulps * np.spacing(np.maximum(np.abs(points[row]), 1e-300))))
-            if (excess[row] > 20 * np.abs(nearby - expected[row]).max(axis=0)).any():
-                found, wanted = (float(x[row].sum()) if x[row, 0] > HOPELESS else -np.inf for x in (terms, expected))
+            if (excess[row] > 20 * self._noise(points[row], expected[row])).any():
+                found, wanted = (float(x[row].sum()) if x[row, 0] > LOG_ZERO else -np.inf for x in (terms, expected))
                 raise TraceError(
                     f"the trace gives a log density of {found!r}, and a plain call {wanted!r}, at "
                     f"{self.describe(points[row])}. The function may read data that has changed since, keep state "
                     "between calls, catch an exception, or change a plain array in place under another name."
                 )
 
+    def _noise(self, point: Array, expected: Array) -> Array | float:
+        """How far each term of a plain call moves when the point moves by a few units in the last place."""
+        ulps = self.rng.integers(-8, 9, (6, len(point)))
+        nearby = _comparable(self.plain(point + ulps * np.spacing(np.maximum(np.abs(point), 1e-300))))
+        return np.abs(nearby - expected).max(axis=0)
+
+
+class StrictVerifier(Verifier):
+    """For quadrature, which needs more digits, and whose points cannot be moved without leaving the support."""
+
+    absolute, relative = 1e-9, 1e-11
+
+    def _noise(self, point: Array, expected: Array) -> float:
+        return 0.0
+
 
 class SolverVerifier(Verifier):
     """For a trace that solves an ODE more closely than plain calls do, and by another method."""
 
-    far_error, far_share = 10 * SOLVER_ERROR, FAR_SOLVER_SHARE
+    far_absolute, far_relative = 10 * SOLVER_ERROR, 0.5
 
     def check_terms(self, points: Array, terms: Array, expected: Array) -> None:
-        """At wild starts a solver may be far off, so there only the median counts."""
+        """At extreme starts a solver may be far off, so there only the median counts."""
         found, wanted = (_comparable(x).sum(axis=1) for x in (terms, expected))
         gaps = np.abs(found - wanted)
         if not len(gaps):
             return
-        typical = np.sqrt(np.mean(gaps**2)) if self.at_draws else np.median(gaps - SOLVER_SHARE * np.abs(wanted))
+        typical = np.sqrt(np.mean(gaps**2)) if self.at_draws else np.median(gaps - SOLVER_RELATIVE * np.abs(wanted))
         if typical > SOLVER_ERROR:
             row = int(gaps.argmax())
             raise TraceError(
@@ -101,6 +114,6 @@ class SolverVerifier(Verifier):
 
 
 def _comparable(terms: Array) -> Array:
-    """Rows that samplers would reject, all alike."""
-    usable = (np.isfinite(terms) & (terms > HOPELESS)).all(axis=1, keepdims=True)
-    return np.where(usable, terms, HOPELESS)
+    """The terms, with `LOG_ZERO` throughout each row that a sampler would reject."""
+    usable = (np.isfinite(terms) & (terms > LOG_ZERO)).all(axis=1, keepdims=True)
+    return np.where(usable, terms, LOG_ZERO)

@@ -11,7 +11,8 @@ from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.target.inspection import inspect_trace
 from mcmc_infer.target.traced import compile_space, replay_space
 from mcmc_infer.target.verification import TraceError
-from tests.compiler.toy import ToySpace, each_compiler, each_evaluator, points
+from tests.compiler.toy import points
+from tests.target.toy import ToySpace, each_compiler, each_evaluator
 
 
 def hierarchy(rows, groups):
@@ -26,12 +27,12 @@ def inspect(space):
 
 
 @each_evaluator
-def test_any_batch_and_tuning_agree_with_plain_calls(build):
+def test_any_batch_and_parametrisation_agree_with_plain_calls(build):
     space = hierarchy(400, 5)
     parametrisation, at = space.default_parametrisation(), points(700, 7)
     evaluator = build(space, at[:8], parametrisation)
-    retuned = {name: np.full_like(value, 0.3) for name, value in parametrisation.items()}
-    for count, setting in ((1, parametrisation), (9, retuned), (700, retuned)):
+    other = {name: np.full_like(value, 0.3) for name, value in parametrisation.items()}
+    for count, setting in ((1, parametrisation), (9, other), (700, other)):
         found = evaluator.evaluate(at[:count], setting)
         assert found.calls == count
         np.testing.assert_allclose(found.terms, space.evaluate(at[:count], setting).terms, rtol=1e-11, atol=1e-11)
@@ -41,7 +42,7 @@ def test_any_batch_and_tuning_agree_with_plain_calls(build):
 
 
 @each_compiler
-def test_tuning_and_jacobian_weight_do_not_recompile(build):
+def test_parametrisation_and_jacobian_weight_do_not_recompile(build):
     space, at = ToySpace(lambda x: x[1], 2), points(4, 2)
     compiled = build(space, at, {"scale": np.ones(2)})
     seconds = compiled.compile_seconds

@@ -10,7 +10,7 @@ from mcmc_infer.compiler.native.code import REAL, Code, Value
 from mcmc_infer.compiler.native.elementary import apply
 from mcmc_infer.compiler.native.loops import Read, Statement, fuse, source, stride
 
-INLINED_FROM = 32  # turns of a loop, from which a call of exp or log would cost more than its copy does to compile
+INLINED_FROM = 32  # iterations of a loop, from which inlining exp or log is worth its compile time
 
 
 class Scratch:
@@ -45,35 +45,35 @@ class Body:
 
 
 class _Loop:
-    index: Value | None = None  # where there is more than one turn
+    index: Value | None = None  # where there is more than one iteration
 
     def __init__(self, code: Code, memory: Value, slots: dict[Node, int], scalars: dict[Node, Value]) -> None:
         self.code, self.memory, self.slots, self.scalars = code, memory, slots, scalars
-        self.values: dict[Node, Value] = {}  # of this turn
+        self.values: dict[Node, Value] = {}  # of this iteration
         self.loaded: dict[bytes, Value] = {}
 
     def write(self, statements: list[Statement]) -> None:
         code, length = self.code, statements[0].length
-        folds = [x for x in statements if x.targets is not None and x.function is not None]
-        totals = [x for x in folds if x.node.size == 1 or x.running]
-        for fold in folds:
-            if fold.node.size > 1 and not fold.running:
-                with code.count(fold.node.size) as (index, _):
-                    code.store(code.literal(fold.start), self.memory, index + self.slots[fold.node])
+        reductions = [x for x in statements if x.targets is not None and x.function is not None]
+        totals = [x for x in reductions if x.node.size == 1 or x.running]
+        for reduction in reductions:
+            if reduction.node.size > 1 and not reduction.running:
+                with code.count(reduction.node.size) as (index, _):
+                    code.store(code.literal(reduction.start), self.memory, index + self.slots[reduction.node])
         running = [code.literal(total.start) for total in totals]
         if length == 1:
             self.values = self.scalars
-            self._turn(statements, totals, running)
+            self._iteration(statements, totals, running)
         else:
             with code.count(length, running) as (self.index, running):
-                self._turn(statements, totals, running)
+                self._iteration(statements, totals, running)
         for total, value in zip(totals, running, strict=True):
             if total.node.size == 1:
                 self.scalars[total.node] = value
-            if total.node.size == 1 and total.node in self.slots:
-                code.store(value, self.memory, self.slots[total.node])
+                if total.node in self.slots:
+                    code.store(value, self.memory, self.slots[total.node])
 
-    def _turn(self, statements: list[Statement], totals: list[Statement], running: list[Value]) -> None:
+    def _iteration(self, statements: list[Statement], totals: list[Statement], running: list[Value]) -> None:
         code, places = self.code, {total: place for place, total in enumerate(totals)}
         for statement in statements:
             node, function = statement.node, statement.function
@@ -102,7 +102,7 @@ class _Loop:
             numbers = node.value.ravel()[positions[:1] if node.size == 1 else positions].astype(float)
             if len(numbers) == 1 or (numbers == numbers[0]).all():
                 return self.code.literal(numbers[0])
-            return self.code.spread(self._element("double", numbers))
+            return self.code.splat(self._element("double", numbers))
         if (value := self.values.get(node) or self.scalars.get(node)) is not None:
             return value
         return self.code.load(REAL, self.memory, self._place(node, positions))
@@ -116,7 +116,7 @@ class _Loop:
         return self._element("i32", positions.astype(np.int32)).convert("zext", "i64") + self.slots[node]
 
     def _element(self, kind: str, array: Array) -> Value:
-        """This turn's element of a table of data or of positions."""
+        """This iteration's element of a table of data or of positions."""
         assert self.index is not None
         if (key := array.tobytes()) not in self.loaded:
             self.loaded[key] = self.code.load(kind, self.code.address(array), self.index)

@@ -1,4 +1,4 @@
-"""Writing LLVM's intermediate language, on vectors that hold one number for each of a few points."""
+"""Writing LLVM's intermediate representation, on vectors that hold one number for each of a few points."""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -97,7 +97,7 @@ class Code:
     def store(self, value: Value, pointer: Value, index: Value | int) -> None:
         self.write("void", f"store {value}, {self.offset(value.kind, pointer, index)}")
 
-    def spread(self, number: Value) -> Value:
+    def splat(self, number: Value) -> Value:
         """One number in every lane."""
         first = self.write(REAL, f"insertelement {REAL} poison, {number}, i64 0")
         return self.write(REAL, f"shufflevector {first}, {REAL} poison, <# x i32> zeroinitializer")
@@ -142,7 +142,7 @@ class Code:
     def count(
         self, stop: Value | int, carried: Sequence[Value] = (), start: Value | None = None, step: int = 1
     ) -> Iterator[tuple[Value, list[Value]]]:
-        """A counted loop of at least one turn. Gives the index, and what is carried, for the body to update."""
+        """A counted loop of at least one iteration. Gives the index, and what is carried, for the body to update."""
         with self.repeat([start or self.literal(0, "i64"), *carried]) as values:
             inner = values[1:]
             yield values[0], inner

@@ -13,12 +13,14 @@ from mcmc_infer.compiler.native.softplus import multiply_softplus
 from mcmc_infer.compiler.program import Arguments, Program
 
 
-def _watching_sparse_products(program: Program) -> Program:
+def _checking_sparse_products(program: Program) -> Program:
     """A kernel may skip a matrix's zeros, where NumPy would get NaN from 0 × inf. A failed ODE has its own rule."""
     tape, steps = program.tape, [] if program.solves_ode else program.steps
     vectors = [node.operands[0] for node in steps if node.operation == "project" and not node.settings[0].all()]
     with np.errstate(all="ignore"):
-        return program.failing_if([tape.map(np.logical_not, tape.map(np.isfinite, tape.total(x))) for x in vectors])
+        return program.falling_back_if(
+            [tape.map(np.logical_not, tape.map(np.isfinite, tape.total(x))) for x in vectors]
+        )
 
 
 class NativeCompilation:
@@ -42,7 +44,7 @@ class NativeCompilation:
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:
-            start, program = time.perf_counter(), _watching_sparse_products(self.program).rewritten(expand_products)
+            start, program = time.perf_counter(), _checking_sparse_products(self.program).rewritten(expand_products)
             program = differentiate(program, self.weighted) if with_gradient else program
             program = multiply_softplus(program, program.results[: len(self.program.results)])
             self._runners[with_gradient] = Runner(program.rewritten(expand_functions))

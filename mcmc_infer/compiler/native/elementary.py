@@ -17,7 +17,7 @@ ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """By Estrin's scheme, whose chain of dependent instructions is short. The constant term comes first."""
+    """Its value by Estrin's (1960) scheme, which has a short dependency chain. The constant term comes first."""
     terms = [x.code.literal(coefficient) for coefficient in coefficients]
     while len(terms) > 1:
         pairs = [terms[index : index + 2] for index in range(0, len(terms), 2)]
@@ -26,7 +26,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """2^k exp(r), with r so small that a Taylor series gives every digit."""
+    """2^k exp(r), by Cody and Waite's (1980) range reduction and a Taylor series in r."""
     x = x.compare("olt", -746.0).choose(-746.0, x)
     x = x.compare("ogt", 710.0).choose(710.0, x)
     rounded = x.intrinsic("fmuladd", 1 / math.log(2), ROUNDER)

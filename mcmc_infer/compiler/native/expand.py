@@ -1,4 +1,4 @@
-"""Spell out products and a few functions in elementwise operations, which fuse with their neighbours."""
+"""Expand products and a few functions in elementwise operations, which fuse with their neighbours."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +32,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
 
 
 def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
-    """These come after differentiation, since their own slopes are the simpler."""
+    """A rule to apply after differentiation, since the unexpanded functions have simpler derivatives."""
     if node.function is None or node.value.dtype.kind != "f":
         return None
     first, *others = (Traced(tape, operand) for operand in operands)
@@ -43,7 +43,7 @@ def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | Non
 
 
 def expand_tables(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
-    """What NumPy does better, for an ODE's rates, where it cannot be called."""
+    """A rule for table look-ups and remainders in an ODE's right-hand side, where NumPy cannot be called."""
     first, *others = (Traced(tape, operand) for operand in operands)
     if node.operation == "search" and len(edges := node.settings[0]) <= LONGEST_TABLE:
         x = first[..., None]

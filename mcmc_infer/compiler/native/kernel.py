@@ -18,14 +18,14 @@ from mcmc_infer.compiler.native.code import REAL, Code, Value
 from mcmc_infer.threads import allowed_threads
 
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-SHARED_WORK = 2**21  # elements for each thread, from which waking it pays
+SHARED_WORK = 2**21  # elements for each thread, from which it is worth waking
 MOST_SCRATCH = 2**24  # vectors of all threads together: a gigabyte
 
 
 class Kernel:
     """Copies each block of points into a scratch array, does what `write` wrote, and copies the results out.
 
-    Lanes never meet, so a point's bits depend neither on its company nor on the number of threads.
+    Lanes are independent, so a point's bits depend neither on its batch nor on the number of threads.
     """
 
     def __init__(

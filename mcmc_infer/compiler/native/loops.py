@@ -9,11 +9,10 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.elementary import has_instructions
-from mcmc_infer.compiler.primitives import Primitives
 
 VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
-# A reduction's function and starting value. Truth values are 0 and 1.
-FOLDS = {
+# A reduction's function and starting value. Booleans are 0 and 1.
+REDUCTIONS = {
     "sum": (np.add, 0.0),
     "prod": (np.multiply, 1.0),
     "max": (np.maximum, -np.inf),
@@ -26,7 +25,7 @@ CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
 
 
 class Read(NamedTuple):
-    """The elements of a computed value that the turns of a loop read."""
+    """The elements of a computed value that the iterations of a loop read."""
 
     node: Node
     positions: Array
@@ -38,7 +37,7 @@ class Read(NamedTuple):
 
 @dataclass(eq=False)
 class Statement:
-    """In each turn, `function` of the reads is the node's next element; or, with `targets`, is folded into one."""
+    """Each iteration makes the node's next element, as `function` of the reads; or with `targets`, reduces into one."""
 
     node: Node
     reads: list[Read]
@@ -66,7 +65,7 @@ def is_native(node: Node, by_lane: bool) -> bool:
         return False
     if node.operation == "along":
         name, axis = node.settings
-        return name in FOLDS or (name == "cumsum" and node.shape[axis] == node.size)
+        return name in REDUCTIONS or (name == "cumsum" and node.shape[axis] == node.size)
     if node.operation == "map":
         return has_instructions(node.function, node.value.dtype, by_lane)
     return node.operation in ("cast", "join", "scatter", "products")
@@ -82,7 +81,7 @@ def source(node: Node) -> Node:
 def _positions(node: Node) -> Array:
     if node.operation not in VIEWS:
         return node.positions
-    return getattr(Primitives(), node.operation)(*node.settings, _positions(node.operands[0])[..., None])[..., 0]
+    return node.run(_positions(node.operands[0])[..., None])[..., 0]
 
 
 def _read(node: Node, shape: tuple[int, ...]) -> Read:
@@ -111,7 +110,7 @@ def _statements(node: Node) -> list[Statement]:
         if name == "sum":  # which starts from +0
             return [Statement(node, [*reads, _read(ZERO, node.operands[0].shape)], np.add)]
         return [Statement(node, reads, np.positive)]
-    function, start = FOLDS[name]
+    function, start = REDUCTIONS[name]
     spread = np.broadcast_to(np.expand_dims(node.positions, axes), node.operands[0].shape)
     return [Statement(node, reads, function, spread.ravel(), start)]
 

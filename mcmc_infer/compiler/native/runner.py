@@ -10,7 +10,6 @@ from mcmc_infer.compiler.native.body import Body, Scratch
 from mcmc_infer.compiler.native.code import LANES, Code
 from mcmc_infer.compiler.native.kernel import Kernel, link
 from mcmc_infer.compiler.native.loops import is_native, source
-from mcmc_infer.compiler.primitives import Primitives
 from mcmc_infer.compiler.program import Arguments, Program, work
 
 MOST_BY_LANE = 16  # elements of a function that the C library computes
@@ -46,9 +45,8 @@ class Runner:
         if not len(points):
             return np.empty((0, self.program.output.size))
         if len(points) > self.chunk:
-            return np.concatenate(
-                [self(points[at : at + self.chunk], arguments) for at in range(0, len(points), self.chunk)]
-            )
+            parts = np.split(points, range(self.chunk, len(points), self.chunk))
+            return np.concatenate([self(part, arguments) for part in parts])
         values = self.constants | self.program.argument_values(arguments) | {self.program.point: points.T}
         for stage in self.stages:
             if isinstance(stage, Kernel):
@@ -56,13 +54,12 @@ class Runner:
                 continue
             with np.errstate(all="ignore"):
                 for node in stage:
-                    operands = [values[operand] for operand in node.operands]
-                    values[node] = getattr(Primitives(), node.operation)(*node.settings, *operands)
+                    values[node] = node.run(*[values[operand] for operand in node.operands])
         return values[self.program.output].T
 
 
 def _stages(program: Program, native: set[Node]) -> tuple[list[list[Node]], set[Node]]:
-    """Kernels and NumPy's steps by turns, and the nodes that exist as arrays. A kernel reads through any view."""
+    """Kernels and NumPy's steps alternately, and the nodes that exist as arrays. A kernel reads through any view."""
 
     def reads(node: Node) -> Sequence[Node]:
         return [source(operand) for operand in node.operands] if node in native else node.operands

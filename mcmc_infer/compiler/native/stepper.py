@@ -1,4 +1,4 @@
-"""A kernel that steps a state onwards until its clock passes each of some times, and samples it there."""
+"""A kernel that integrates an ODE past each output time, and interpolates the solution there."""
 
 from collections.abc import Sequence
 
@@ -28,10 +28,8 @@ class Stepper:
         )
         self._scratch = Scratch([state, time, self._times, self._samples])
         step, interpolation = (_moving(result, [state, time]) for result in (following, sample))
-        self._step, self._interpolate = (
-            Body(step, {following}, self._scratch),
-            Body(interpolation, {sample}, self._scratch),
-        )
+        self._step = Body(step, {following}, self._scratch)
+        self._interpolate = Body(interpolation, {sample}, self._scratch)
         self.reads = [x for x in dict.fromkeys(self._step.inputs + self._interpolate.inputs) if x not in (state, time)]
         self.work = steps * sum(map(work, step)) + times * sum(map(work, interpolation))
         code = Code(2 * LANES)  # each instruction of a step waits for the last, so a second vector is all but free

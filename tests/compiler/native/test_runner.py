@@ -36,7 +36,7 @@ STEPS = [
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 20), st.integers(0, 20)), min_size=1, max_size=8))
-def test_any_program_has_the_values_of_its_replay_and_their_slopes(steps):
+def test_any_program_has_the_values_of_its_replay_and_their_gradient(steps):
     def terms(x, _):
         values = [x.reshape(6, 8), x[:8] * DATA]
         for step, first, second in steps:
@@ -65,7 +65,7 @@ def test_a_long_sum_of_softplus_terms_neither_overflows_nor_loses_digits(length)
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 9, 100])
-def test_bits_depend_neither_on_company_nor_on_threads(count, monkeypatch):
+def test_bits_depend_neither_on_the_batch_nor_on_threads(count, monkeypatch):
     program = record(lambda x, _: [np.sum(np.exp(DATA * x)), special.erf(x[0]) * x], np.ones(8), {})
     at, native = points(100, 8), NativeCompilation(program)
     alone = np.concatenate([native.values(point[None], {}) for point in at])

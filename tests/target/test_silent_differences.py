@@ -9,7 +9,8 @@ from scipy import special, stats
 from mcmc_infer.target.inspection import inspect_trace
 from mcmc_infer.target.traced import compile_space, replay_space
 from mcmc_infer.target.verification import TraceError
-from tests.compiler.toy import ToySpace, each_compiler, each_evaluator, points
+from tests.compiler.toy import points
+from tests.target.toy import ToySpace, each_compiler, each_evaluator
 
 AT = points(8, 2)
 DATA = np.arange(5.0)
@@ -28,7 +29,7 @@ def assign(x):
 
 
 @pytest.mark.parametrize(
-    ("function", "source", "mend"),
+    ("function", "source", "fix"),
     [
         (lambda x: 0.0 if 0 < x[0] < 1 else -np.inf, "if 0 < x[0]", "np.where"),
         (lambda x: math.exp(x[0]), "math.exp", "np.exp"),
@@ -41,10 +42,10 @@ def assign(x):
         (assign, "filled[0] = x[0]", "np.empty"),
     ],
 )
-def test_an_obstacle_names_its_line_and_a_mend(function, source, mend):
+def test_an_obstacle_names_its_line_and_a_fix(function, source, fix):
     space = ToySpace(function, 2)
     obstacle = inspect_trace(space, AT[0], {}).obstacle
-    assert obstacle.file == __file__ and source in obstacle.source and mend in obstacle.mend
+    assert obstacle.file == __file__ and source in obstacle.source and fix in obstacle.fix
     with pytest.raises(TraceError, match=f"line {obstacle.line}"):
         compile_space(space, AT, {})
 
@@ -120,7 +121,7 @@ def test_the_branch_that_where_drops_leaves_the_gradient_finite(build):
 
 
 @each_compiler
-def test_softplus_has_the_right_slope_at_zero(build):
+def test_softplus_has_the_right_derivative_at_zero(build):
     compiled = build(ToySpace(lambda x: np.logaddexp(0, x[0]) + np.logaddexp(x[0], x[1]), 2), AT, {})
     np.testing.assert_allclose(compiled.gradient(np.zeros((1, 2)), {}, 0.0)[1], [[1.0, 0.5]])
 
@@ -141,6 +142,6 @@ def test_a_wrong_traced_gradient_is_refused():
         compile_space(space, AT, {})
 
 
-def test_a_wall_is_not_a_staircase():
-    walled = ToySpace(lambda x: np.where(x[1] < 5, x[0], -np.inf), 2)
-    assert inspect_trace(walled, AT[0], {}).gradient_obstacle is None
+def test_a_boundary_is_not_a_staircase():
+    bounded = ToySpace(lambda x: np.where(x[1] < 5, x[0], -np.inf), 2)
+    assert inspect_trace(bounded, AT[0], {}).gradient_obstacle is None

@@ -9,7 +9,8 @@ import mcmc_infer as mi
 from mcmc_infer.target.inspection import check_indices, inspect_trace
 from mcmc_infer.target.traced import compile_space
 from mcmc_infer.target.verification import TraceError
-from tests.compiler.toy import ToySpace, points
+from tests.compiler.toy import points
+from tests.target.toy import ToySpace
 
 AT = points(4, 3)
 CODES = np.array([1, 1, 2, 3, 3])

@@ -12,7 +12,8 @@ import pytest
 
 from mcmc_infer.compiler import jax_compiler, machine
 from mcmc_infer.target.traced import compile_space
-from tests.compiler.toy import ToySpace, points
+from tests.compiler.toy import points
+from tests.target.toy import ToySpace
 
 HARDENED = """
 import ctypes, sys

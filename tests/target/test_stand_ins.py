@@ -2,15 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import mcmc_infer as mi
-from mcmc_infer.compiler.recording import record
-from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.target.inspection import inspect_trace
 from mcmc_infer.target.traced import compile_space
-from tests.compiler.toy import each_evaluator, points
+from tests.compiler.toy import points
+from tests.target.toy import each_evaluator
 
 
 def decay(a, b, length):
@@ -92,30 +89,6 @@ def test_a_filled_array_is_traced_and_numpy_is_left_alone(build, fill):
 def test_filling_costs_in_proportion_to_length(fill):
     short, long = (inspect_trace(space_of(fill, length), np.ones(2), {}) for length in (50, 500))
     assert long.calls == 2 and 0 < long.program.elements < 11 * short.program.elements
-
-
-KEYS = [0, -1, np.s_[1:], np.s_[::-1], np.s_[..., 0], np.s_[..., ::2], [0, 0, -1], None, np.s_[:0]]
-
-
-@settings(max_examples=200, deadline=None, derandomize=True)
-@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(KEYS), st.integers(0, 5)), max_size=12))
-def test_writes_reach_the_same_views_as_in_numpy(steps):
-    def shuffle(x, _=None):
-        arrays = [x.reshape(3, 4) * 2]
-        for number, (which, key, action) in enumerate(steps):
-            array = arrays[which % len(arrays)]
-            if not array.ndim or not array.size:
-                continue
-            if action < 3:
-                arrays.append([array[key], array.T, array.reshape(-1)][action])
-            elif action == 3:
-                array[key] = x[number]
-            else:
-                array[key] += x[number] if action == 4 else np.sum(array)
-        return [np.concatenate([np.ravel(array) for array in arrays])]
-
-    at = points(2, 12)
-    np.testing.assert_allclose(Replay(record(shuffle, at[0], {}))(at, {})[1], shuffle(at[1])[0])
 
 
 def test_a_long_chain_of_rearrangements_is_compiled():
