@@ -11,6 +11,7 @@ from mcmc_infer.distributions import saddle_point
 from mcmc_infer.distributions.arguments import FINITE, NON_NEGATIVE, POSITIVE, REAL
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate, clip, is_traced, safe_log, times_log
+from mcmc_infer.distributions.rescaled import Rescaled
 from mcmc_infer.distributions.units import ANGLES
 from mcmc_infer.errors import ModelError
 
@@ -94,6 +95,9 @@ class Beta(Distribution):
     def __init__(self, alpha: Any, beta: Any, **options: Any) -> None:
         self._bind({"alpha": alpha, "beta": beta}, options)
 
+    def _rescaled(self, factor: float) -> Distribution:
+        return Rescaled(self, factor)
+
     def _log_density(self, x: Variate) -> Any:
         alpha, beta = self.arguments["alpha"], self.arguments["beta"]
         terms = times_log(alpha - 1, x.log) + times_log(beta - 1, x.log_complement) - special.betaln(alpha, beta)
@@ -143,6 +147,9 @@ class VonMises(Distribution):
 
     def contains(self, x: Variate) -> Any:
         return True if self.periodic else super().contains(x)
+
+    def _rescaled(self, factor: float) -> Distribution:
+        return Rescaled(self, factor)
 
     def _log_density(self, x: Variate) -> Any:
         kappa, half_chord = self.arguments["kappa"], np.sin(0.5 * (x.value - self.arguments["mu"]))

@@ -1,19 +1,19 @@
 """Distributions made from others."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions import restriction, units
+from mcmc_infer.distributions import restriction
 from mcmc_infer.distributions.arguments import PROBABILITIES, PROBABILITY
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.discrete import draw_categories
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.distributions.numerics import Variate, clip, log_add_exp, safe_log, shape_of
+from mcmc_infer.distributions.rescaled import Rescaled as Rescaled
 from mcmc_infer.errors import ModelError
 
 
@@ -74,6 +74,9 @@ class Mixture(Distribution):
 
     def contains(self, x: Variate) -> Any:
         return super().contains(x) if self.truncated or self.ordered else True  # the components see to the rest
+
+    def _rescaled(self, factor: float) -> Distribution | None:
+        return Rescaled(self, factor) if self.periodic else None
 
     def _weigh(self, terms: list[Any]) -> Any:
         log_weights = safe_log(self.arguments["weights"])
@@ -154,47 +157,3 @@ class Censored(Distribution):
             )
         values = restriction.draw(self.arguments["distribution"], rng, shape)
         return clip(values, *self.support()).astype(values.dtype)
-
-
-class Rescaled(Distribution):
-    """A continuous family of pure numbers, over values in a unit that is `factor` of them: degrees, or percent."""
-
-    def __init__(self, distribution: Distribution, factor: float) -> None:
-        self.factor = self.form = factor
-        self.periodic, self.open_limits = distribution.periodic, distribution.open_limits
-        self.limits = (distribution.limits[0] / factor, distribution.limits[1] / factor)
-        self._bind({"distribution": distribution}, {})
-
-    def natural_support(self) -> tuple[Any, Any]:
-        lower, upper = self.arguments["distribution"].support()
-        return lower / self.factor, upper / self.factor
-
-    def contains(self, x: Variate) -> Any:
-        return True  # the inner distribution sees to it
-
-    def _log_density(self, x: Variate) -> Any:
-        return self.arguments["distribution"].log_density_at(Variate(x.value * self.factor)) + math.log(self.factor)
-
-    def _log_cdf(self, x: Any) -> Any:
-        return self.arguments["distribution"].log_cdf(x * self.factor)
-
-    def _log_sf(self, x: Any) -> Any:
-        return self.arguments["distribution"].log_sf(x * self.factor)
-
-    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return restriction.draw(self.arguments["distribution"], rng, shape) / self.factor
-
-
-def rescaled(distribution: Distribution, unit: Any) -> Distribution:
-    """A family of pure numbers, over values in `unit`."""
-    factor, pure = units.pure_factor(unit, distribution.pure_units), distribution.in_unit(None)
-    if factor == 1:
-        return pure
-    # Only where the family's own range fixes the scale can plain arguments mean just one thing.
-    fixed = pure.periodic or pure.family in ("Beta", "VonMises")
-    if factor is None or not fixed or pure.ordered:
-        raise units.UnitError(
-            f"{pure.family} describes plain numbers, but its values have the unit {units.describe(unit)}. Choose a "
-            "unit and give the numbers in it, with astropy's .to_value(unit) or pint's .m_as(unit)."
-        )
-    return Rescaled(pure, factor)

@@ -8,9 +8,10 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import ArgumentError, as_floats
-from mcmc_infer.distributions.base import Distribution, show
+from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.bounded import Beta, LogUniform, Uniform, VonMises
 from mcmc_infer.distributions.discrete import Bernoulli, Binomial, DiscreteUniform, NegativeBinomial, Poisson
+from mcmc_infer.distributions.family import show
 from mcmc_infer.distributions.location_scale import Cauchy, Laplace, LogNormal, Normal, StudentT
 from mcmc_infer.distributions.multivariate import Dirichlet, MultivariateNormal
 from mcmc_infer.distributions.numerics import Variate, is_traced

@@ -3,26 +3,24 @@
 A plain number is a pure one, as it is to astropy and pint: beside a quantity it is never taken to share its unit.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcmc_infer.distributions import units
+from mcmc_infer.distributions.family import Family
 from mcmc_infer.distributions.units import UnitError
-
-if TYPE_CHECKING:
-    from mcmc_infer.distributions.base import Distribution
 
 # What an argument is, in terms of the values' unit: a position, or a width to some power. Any other is a pure number.
 POWERS = {"mu": None, "lower": None, "upper": None, "sigma": 1, "scale": 1, "variance": 2, "cov": 2, "rate": -1}
 
 
-def own_unit(distribution: "Distribution") -> Any:
+def own_unit(distribution: Family) -> Any:
     """The unit of the values that the arguments imply, or None where they are pure numbers."""
     if not distribution.takes_units:
         return None
     found = []
     for name, value in distribution.arguments.items():
         numbers, unit = distribution.quantities.get(name, (value, None))
-        if hasattr(value, "arguments"):
+        if isinstance(value, Family):
             found.append(value.unit)
         elif name in POWERS and unit is not None:
             found.append(unit if (power := POWERS[name]) in (None, 1) else unit ** (1 / power))
@@ -32,13 +30,13 @@ def own_unit(distribution: "Distribution") -> Any:
     return None if pure else found[0]
 
 
-def arguments_in(distribution: "Distribution", target: Any) -> dict[str, Any]:
+def arguments_in(distribution: Family, target: Any) -> dict[str, Any]:
     """The arguments as plain numbers, for values in the unit `target`."""
     arguments = dict(distribution.arguments)
     for name, value in distribution.arguments.items():
         numbers, unit = distribution.quantities.get(name, (value, None))
         label, measured = f"{distribution.family}'s {name}", distribution.takes_units and name in POWERS
-        if hasattr(value, "arguments"):
+        if isinstance(value, Family):
             arguments[name] = numbers.in_unit(target)
         elif unit is None:
             if measured and target is not None and units.pure_factor(target) != 1 and not units.fits_any_unit(numbers):

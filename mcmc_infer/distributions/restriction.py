@@ -1,71 +1,22 @@
-"""Truncation and ordering of any scalar family, from its two tail probabilities."""
+"""Quantiles, truncated draws and ordering of any scalar family, from its two tail probabilities."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.numerics import HUGE, Variate, clip, keep, log_one_minus_exp, safe_log, shape_of, surely
+from mcmc_infer.distributions.family import Family
+from mcmc_infer.distributions.numerics import HUGE, shape_of
 from mcmc_infer.errors import ModelError
 
-if TYPE_CHECKING:
-    from mcmc_infer.distributions.base import Distribution
-
-NARROW = 1e-9  # a share of a tail below which a difference of tails has fewer digits than density times width
 REJECTION_ROUNDS = 24
 ORDERING_ROUNDS = 20_000
 MOST_ORDERED_INTEGERS = 10**6
 
 
-def natural_tail(distribution: "Distribution", x: Any, upper: bool) -> Any:
-    """log P(X > x) or log P(X <= x) before truncation, for any x, infinities included."""
-    low, high = distribution.natural_support()
-    x = np.floor(x) if distribution.discrete else x
-    before, after = (x < low if distribution.discrete else x <= low), x >= high
-    inside = np.logical_not(before | after)
-    harmless = clip(0.5, low, high)  # stands in outside the support, so that gradients stay finite
-    x = keep(inside, x, np.floor(harmless) if distribution.discrete else harmless)
-    tail = distribution._log_sf(x) if upper else distribution._log_cdf(x)
-    return keep(inside, tail, np.where(before if upper else after, 0.0, -np.inf))
-
-
-def log_mass(distribution: "Distribution", lower: Any, upper: Any) -> Any:
-    """log P(lower <= X <= upper) before truncation, from whichever tail loses no digits. None is no bound."""
-    if lower is None:
-        return natural_tail(distribution, upper, False)
-    if distribution.discrete:
-        lower = np.ceil(lower) - 1
-    if upper is None:
-        return natural_tail(distribution, lower, True)
-    below_upper, above_lower = natural_tail(distribution, upper, False), natural_tail(distribution, lower, True)
-    left = below_upper < above_lower
-    whole = np.where(left, below_upper, above_lower)
-    cut = np.where(left, natural_tail(distribution, lower, False), natural_tail(distribution, upper, True))
-    log_ratio = np.minimum(cut - np.maximum(whole, -HUGE), 0.0)
-    wide = log_ratio < -NARROW
-    if distribution.discrete or surely(wide):
-        return whole + log_one_minus_exp(log_ratio)
-    low, high = distribution.natural_support()
-    lower, upper = np.where(wide, 0.25, np.maximum(lower, low)), np.where(wide, 0.75, np.minimum(upper, high))
-    sliver = distribution._log_density(Variate((lower + upper) / 2)) + safe_log(np.maximum(upper - lower, 0.0))
-    return np.where(wide, whole + log_one_minus_exp(np.minimum(log_ratio, -NARROW)), sliver)
-
-
-def log_tail(distribution: "Distribution", x: Any, upper: bool) -> Any:
-    """log P(X > x) or log P(X <= x) after truncation."""
-    with np.errstate(all="ignore"):
-        if not distribution.truncated:
-            return natural_tail(distribution, x, upper)
-        low, high = distribution.support()
-        if upper:
-            start = np.floor(x) + 1 if distribution.discrete else x
-            return log_mass(distribution, np.maximum(start, low), high) - distribution.log_mass
-        return log_mass(distribution, low, np.minimum(x, high)) - distribution.log_mass
-
-
-def quantile(distribution: "Distribution", probability: Array) -> Array:
+def quantile(distribution: Family, probability: Array) -> Array:
     """The least x with P(X <= x) >= probability, by bisection over the floats themselves: 64 steps at any scale."""
 
     def flip(bits: Array) -> Array:  # between a float's bits and its rank among floats
@@ -76,12 +27,12 @@ def quantile(distribution: "Distribution", probability: Array) -> Array:
     below, above = np.full(target.shape, -largest), np.full(target.shape, largest)
     for _ in range(64):
         middle = (below >> 1) + (above >> 1) + (below & above & 1)
-        reached = distribution.log_cdf(flip(middle).view(float)) >= target
+        reached = distribution.log_tail(flip(middle).view(float), False) >= target
         below, above = np.where(reached, below, middle), np.where(reached, middle, above)
     return flip(above).view(float)
 
 
-def draw(distribution: "Distribution", rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+def draw(distribution: Family, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Independent elements: by rejection, and by inversion for those that a far truncation keeps rejecting."""
     values = np.asarray(distribution._draw(rng, shape))
     if not distribution.truncated:
@@ -96,10 +47,10 @@ def draw(distribution: "Distribution", rng: np.random.Generator, shape: tuple[in
     return np.where((values < lower) | (values > upper), inverted, values).astype(values.dtype)
 
 
-def exchangeable(distribution: "Distribution") -> bool:
+def exchangeable(distribution: Family) -> bool:
     """Whether the elements along the last axis share their arguments, as far as the shapes show."""
     for name, value in distribution.arguments.items():
-        if hasattr(value, "arguments"):
+        if isinstance(value, Family):
             if not exchangeable(value):
                 return False
         elif shape_of(value)[::-1][distribution.argument_axes(name) :][:1] not in ((), (1,)):
@@ -107,7 +58,7 @@ def exchangeable(distribution: "Distribution") -> bool:
     return True
 
 
-def draw_ordered(distribution: "Distribution", rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+def draw_ordered(distribution: Family, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     values = np.zeros(shape, dtype=int if distribution.discrete else float)
     sort = exchangeable(distribution)
     for _ in range(ORDERING_ROUNDS):
@@ -119,12 +70,12 @@ def draw_ordered(distribution: "Distribution", rng: np.random.Generator, shape: 
     raise ModelError(f"{distribution!r} comes out in increasing order too rarely to be drawn from.")
 
 
-def log_order_probability(distribution: "Distribution") -> Any:
+def log_order_probability(distribution: Family) -> Any:
     """log P(X[0] < X[1] < ...) along the last axis, which is kept with length 1."""
     length = distribution.value_shape()[-1]
     if exchangeable(distribution) and not distribution.discrete:
         return -math.lgamma(length + 1)
-    layout = np.broadcast_shapes(np.shape(distribution.log_cdf(0.0)), (length,))
+    layout = np.broadcast_shapes(np.shape(distribution.log_tail(np.zeros(()), False)), (length,))
 
     def quantiles(log_odds: Array) -> Array:
         return quantile(distribution, np.multiply.outer(special.expit(log_odds), np.ones(layout)))
@@ -142,9 +93,9 @@ def log_order_probability(distribution: "Distribution") -> Any:
     return fine + (fine - coarse) / 3  # Richardson: the trapezoid's error is quadratic in the step
 
 
-def _log_chain(distribution: "Distribution", grid: Array) -> Array:
+def _log_chain(distribution: Family, grid: Array) -> Array:
     """Integrate one element after another: G_k(x) = ∫ G_{k-1} dF_k up to x, along the first axis of `grid`."""
-    below, above = np.exp(distribution.log_cdf(grid)), np.exp(distribution.log_sf(grid))
+    below, above = np.exp(distribution.log_tail(grid, False)), np.exp(distribution.log_tail(grid, True))
     masses = np.where(below[1:] < 0.5, np.diff(below, axis=0), -np.diff(above, axis=0))
     masses = np.broadcast_to(masses, (*masses.shape[:-1], distribution.value_shape()[-1]))
     chain, log_total = np.ones(below.shape[:-1]), np.zeros(below.shape[1:-1])

@@ -2,7 +2,6 @@
 
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,10 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import first_position
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.side_effects import closed_over
+from mcmc_infer.introspection import code_objects, referents, variables_of
 from mcmc_infer.model.space import Values
 
-MEND = "Drop that row, mask its observation, or give it a category of its own."
+FIX = "Drop that row, mask its observation, or give it a category of its own."
 DEPTH = 4  # of the functions and containers through which a stored column is sought
 MOST_MEMBERS = 1000  # looked at in one container
 ACCESSORS = frozenset({"cat", "codes", "categories"})
@@ -32,7 +31,7 @@ class Gaps(NamedTuple):
     def error(self, wrong: Array) -> ModelError:
         where = f"{self.label}{first_position(wrong)[1]}"
         what = "-1, the code of a missing category, and so indexes the last group" if self.coded else "missing"
-        return ModelError(f"{where} is {what} ({wrong.sum()} in all). {MEND}")
+        return ModelError(f"{where} is {what} ({wrong.sum()} in all). {FIX}")
 
 
 def is_categorical(value: Any) -> bool:
@@ -81,7 +80,7 @@ def refuse_missing_index(
         return
     results, used = [], list[Gaps]()
     for group in (-1, 0):
-        kind = _watching(suspects, group, used)
+        kind = _redirecting(suspects, group, used)
         try:
             with np.errstate(all="ignore"):
                 results.append(evaluate({name: value.view(kind) for name, value in values.items()}))
@@ -93,7 +92,7 @@ def refuse_missing_index(
         raise used[0].error(used[0].missing)
 
 
-def _watching(suspects: list[Gaps], group: int, used: list[Gaps]) -> type[Array]:
+def _redirecting(suspects: list[Gaps], group: int, used: list[Gaps]) -> type[Array]:
     """An array that sends the missing codes of an index to `group`, and notes in `used` whose they were."""
 
     def redirect(key: Any, length: int) -> Any:
@@ -104,7 +103,7 @@ def _watching(suspects: list[Gaps], group: int, used: list[Gaps]) -> type[Array]
                 return np.where(codes == -1, group, codes)
         return key
 
-    class Watched(np.ndarray):
+    class Redirected(np.ndarray):
         def __getitem__(self, key: Any) -> Any:
             keys = list(key) if isinstance(key, tuple) else [key]
             axes = [at for at, part in enumerate(keys) if part is not None]
@@ -120,9 +119,9 @@ def _watching(suspects: list[Gaps], group: int, used: list[Gaps]) -> type[Array]
 
         def __array_function__(self, *call: Any) -> Any:  # type: ignore[override]
             result = super().__array_function__(*call)
-            return result.view(Watched) if type(result) is np.ndarray and result.dtype.kind == "f" else result
+            return result.view(Redirected) if type(result) is np.ndarray and result.dtype.kind == "f" else result
 
-    return Watched
+    return Redirected
 
 
 def _gaps(label: str, key: Any, value: Any, depth: int = 2) -> Iterator[tuple[Any, Gaps]]:
@@ -162,44 +161,30 @@ def _is_missing(item: Any) -> bool:
     return item is None or (isinstance(item, float) and item != item) or type(item).__name__ in ("NAType", "NaTType")
 
 
-def _functions(item: Any, depth: int) -> Iterator[types.FunctionType]:
+def _functions(item: Any, depth: int = DEPTH) -> Iterator[types.FunctionType]:
     """The functions in nested containers, and the user's own that those can call."""
+    near = referents(item)
     if isinstance(item, types.FunctionType):
         yield item
-        near = [value for value in _read_by(item).values() if getattr(value, "__module__", None) == item.__module__]
-    elif isinstance(item, partial | types.MethodType):
-        near = [item.func if isinstance(item, partial) else item.__func__]
+        near = [value for value in near if getattr(value, "__module__", None) == item.__module__]
     elif isinstance(item, dict | list):
         near = list(item.values() if isinstance(item, dict) else item)
-    else:
-        near = [type(item).__call__] if callable(item) and not isinstance(item, type) else []
+    elif not near and callable(item) and not isinstance(item, type):
+        near = [type(item).__call__]
     for member in near if depth else ():
         if callable(member) or isinstance(member, dict | list):
             yield from _functions(member, depth - 1)
 
 
+def _variables(functions: Any) -> list[tuple[str, Any]]:
+    return [named for function in _functions(functions) for named in variables_of(function).items()]
+
+
 def _vocabulary(functions: Any) -> set[Any]:
-    words = {word for function in _functions(functions, DEPTH) for word in _words(function.__code__)}
-    return words | {value for _, value in _variables(functions) if isinstance(value, str)}
-
-
-def _variables(functions: Any) -> Iterator[tuple[str, Any]]:
-    for function in _functions(functions, DEPTH):
-        yield from _read_by(function).items()
-
-
-def _read_by(function: types.FunctionType) -> dict[str, Any]:
-    code, defaults = function.__code__, function.__defaults__ or ()
-    named = dict(zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False))
-    shared = {word: function.__globals__[word] for word in _words(code) if word in function.__globals__}
-    return shared | closed_over(function) | named
-
-
-def _words(code: types.CodeType) -> Iterator[Any]:
-    """The names, arguments and strings in a function's source."""
-    yield from (*code.co_names, *code.co_varnames)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _words(constant)
-        elif isinstance(constant, str | tuple):
-            yield from [constant] if isinstance(constant, str) else constant
+    """The names, arguments and strings in the functions' source, and the strings that they read."""
+    found = [value for _, value in _variables(functions)]
+    words: set[Any] = set()
+    for code in (code for function in _functions(functions) for code in code_objects(function.__code__)):
+        found += code.co_consts
+        words.update(code.co_names, code.co_varnames, *(one for one in code.co_consts if isinstance(one, tuple)))
+    return words | {value for value in found if isinstance(value, str)}

@@ -1,6 +1,5 @@
 """Whether a function changes anything outside itself when it runs."""
 
-import contextlib
 import functools
 import itertools
 import types
@@ -10,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.introspection import closed_over as closed_over
+from mcmc_infer.introspection import referents
+
+OWN_CACHES = ("numpy", "scipy", "pandas", "xarray", "jax", "jaxlib", "mcmc_infer")  # whose changes do not count
 DEPTH = 6
 ITEMS = 16  # looked at in each container
 
@@ -39,27 +42,9 @@ def _fingerprint(item: Any, depth: int) -> Any:
 
 
 def _reachable(item: Any) -> list[Any]:
-    owner = str(getattr(item, "__module__", "")).partition(".")[0]
     if isinstance(item, functools.partial):
-        return [item.func, *item.args, *item.keywords.values()]
-    if owner in ("numpy", "scipy", "pandas", "xarray", "jax", "jaxlib", "mcmc_infer"):  # their caches are their own
+        return referents(item)
+    if str(getattr(item, "__module__", "")).partition(".")[0] in OWN_CACHES:
         return []
-    if isinstance(item, types.MethodType):
-        return [item.__func__, item.__self__]
-    own = list(vars(item).values()) if hasattr(item, "__dict__") else []
-    if not isinstance(item, types.FunctionType):
-        return own
-    return [
-        *own,
-        *closed_over(item).values(),
-        *(item.__defaults__ or ()),
-        *map(item.__globals__.get, item.__code__.co_names),
-    ]
-
-
-def closed_over(function: types.FunctionType) -> dict[str, Any]:
-    contents = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # a variable that is not yet assigned
-            contents[name] = cell.cell_contents
-    return contents
+    attributes = {} if isinstance(item, types.MethodType) else getattr(item, "__dict__", {})
+    return [*attributes.values(), *referents(item)]

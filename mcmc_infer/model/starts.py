@@ -1,7 +1,7 @@
 """Where a search begins: points spread over the prior, and the user's own start."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +14,30 @@ from mcmc_infer.model.functions import find_name
 from mcmc_infer.model.parameters import Parameter
 from mcmc_infer.model.space import Parametrisation, Values
 
-if TYPE_CHECKING:
-    from mcmc_infer.model.unconstrained import ModelSpace
 
-
-def draw(space: "ModelSpace", count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
-    if space.model.initial is not None:
-        return _around(space.model.initial, count, rng)
-    points = np.empty((count, len(space.coordinates)))
+def draw(
+    parameters: Sequence[Parameter],
+    centre: Array | None,
+    count: int,
+    parametrisation: Parametrisation,
+    rng: np.random.Generator,
+) -> Array:
+    """`(count, d)` finite points from the prior, or around the `centre` of a log density, which has no prior."""
+    if centre is not None:
+        return _around(centre, count, rng)
+    columns = []
     values: Values = {}
-    for parameter in space.parameters:
-        prior, share = parameter.prior_at(values), parametrisation.get(parameter.name)
-        free = parameter.draw_free(prior, count, share, rng)
+    for parameter in parameters:
+        prior, own = parameter.prior_at(values), parametrisation.get(parameter.name)
+        free = parameter.draw_free(prior, count, own, rng)
         free = np.where(np.abs(free) < 1e100, free, rng.standard_normal(free.shape))
-        values[parameter.name] = parameter.transform.forward(prior, free, share).value
-        points[:, space.spans[parameter.name]] = free.reshape(count, -1)
-    return points
+        values[parameter.name] = parameter.transform.forward(prior, free, own).value
+        columns.append(free.reshape(count, -1))
+    return np.hstack(columns)
 
 
 def _around(centre: Array, count: int, rng: np.random.Generator) -> Array:
-    """With no prior to go by: many scales, and often only some axes, as hidden walls would refuse the rest."""
+    """Points at many scales, often moved along only some axes, since unknown bounds would reject most others."""
     unit = np.where((centre == 0) | (rng.random((count, 1)) < 0.3), 1.0, np.abs(centre))
     decades = np.where(rng.random((count, 1)) < 0.15, rng.uniform(-8, 6, (count, 1)), rng.uniform(-1, 1.5, (count, 1)))
     moves = rng.random((count, len(centre))) < rng.choice([1.0, 0.5, 0.0], (count, 1))
@@ -41,31 +45,28 @@ def _around(centre: Array, count: int, rng: np.random.Generator) -> Array:
     return centre + moves * unit * 10.0**decades * rng.standard_normal(moves.shape)
 
 
-def place(space: "ModelSpace", initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
-    """The user's start as a point. What it leaves out, or puts exactly on a bound, is taken from the prior's middle."""
-    model = space.model
-    initial = model.initial if initial is None else initial
-    if initial is None:
-        return np.empty((0, len(space.coordinates)))
+def place(
+    initial: Any,
+    defaults: Mapping[Parameter, Array],
+    shapes: Mapping[str, tuple[int, ...]],
+    parametrisation: Parametrisation,
+) -> Array:
+    """The user's start as a `(1, d)` point. What it leaves out, or puts on a bound, keeps its default coordinates."""
     if not isinstance(initial, Mapping):
-        initial = _split(np.ravel(as_floats(initial, "initial")), model.shapes)
-    given = {find_name(name, model.shapes, "initial sets"): value for name, value in initial.items()}
-    point = np.median(draw(space, 15, parametrisation, rng), axis=0)[None]
+        initial = _split(np.ravel(as_floats(initial, "initial")), shapes)
+    given = {find_name(name, shapes, "initial sets"): value for name, value in initial.items()}
+    columns = []
     values: Values = {}
-    for parameter in space.parameters:
-        prior, share, free = (
-            parameter.prior_at(values),
-            parametrisation.get(parameter.name),
-            space.free(parameter, point),
-        )
+    for parameter, free in defaults.items():
+        prior, own = parameter.prior_at(values), parametrisation.get(parameter.name)
         if parameter.name in given:
             value = read_value(parameter, given[parameter.name], "initial")
             _refuse_outside(parameter, prior, value)
-            asked = parameter.transform.inverse(prior, value, share)
+            asked = parameter.transform.inverse(prior, value, own)
             free = np.where(np.isfinite(asked), asked, free)
-        values[parameter.name] = parameter.transform.forward(prior, free, share).value
-        point[:, space.spans[parameter.name]] = free.reshape(1, -1)
-    return point
+        values[parameter.name] = parameter.transform.forward(prior, free, own).value
+        columns.append(free.reshape(1, -1))
+    return np.hstack(columns)
 
 
 def read_value(parameter: Parameter, value: Any, context: str) -> Array:

@@ -1,7 +1,7 @@
 """A model as a density on real coordinates: the one path by which it is evaluated, plainly or traced."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import starts
 from mcmc_infer.model.functions import any_traced, batch_size, take
+from mcmc_infer.model.likelihood import LogTerms, Observations
 from mcmc_infer.model.parameters import Parameter
 from mcmc_infer.model.space import (
     JACOBIAN,
@@ -25,16 +26,27 @@ from mcmc_infer.model.space import (
 )
 from mcmc_infer.model.transforms import Mapped
 
-if TYPE_CHECKING:
-    from mcmc_infer.model.model import Model
-
 NUMBERS_AT_ONCE = 2**21
+
+
+class ModelParts(Protocol):
+    """What a space, and those who are given only a space, read of a `Model`."""
+
+    parameters: dict[str, Parameter]  # parents first
+    shapes: dict[str, tuple[int, ...]]  # in the user's order
+    likelihood: LogTerms | Observations | None
+    log_prior: LogTerms | None
+    jeffreys: Any
+    gradient: Callable[..., Any] | None
+    inputs: dict[str, Any]
+    initial: Array | None
+    vectorized: bool
 
 
 class ModelSpace:
     """Implements `Space`. Coordinates are in the order of the model's `parameters`, parents first."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: ModelParts) -> None:
         self.model, self.parameters = model, list(model.parameters.values())
         self.coordinates: Sequence[Coordinate] = [
             coordinate for parameter in self.parameters for coordinate in parameter.coordinates()
@@ -50,21 +62,23 @@ class ModelSpace:
         self.chunk = self.granule * max(1, NUMBERS_AT_ONCE // (self.granule * max(numbers, 1)))
 
     def default_parametrisation(self) -> Parametrisation:
-        parametrisation = {
-            parameter.name: parameter.transform.default_parametrisation() for parameter in self.parameters
-        }
-        return {name: share for name, share in parametrisation.items() if share is not None}
+        defaults = {parameter.name: parameter.transform.default_parametrisation() for parameter in self.parameters}
+        return {name: own for name, own in defaults.items() if own is not None}
 
     def share(self, task: Task, values: Values) -> Evaluation:
         return task(self, values)
 
     def draw_starts(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
-            return starts.draw(self, count, parametrisation, rng)
+            return starts.draw(self.parameters, self.model.initial, count, parametrisation, rng)
 
     def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
+        if (initial := self.model.initial if initial is None else initial) is None:
+            return np.empty((0, len(self.coordinates)))
         with np.errstate(all="ignore"):
-            return starts.place(self, initial, parametrisation, rng)
+            median = np.median(self.draw_starts(15, parametrisation, rng), axis=0)[None]
+            defaults = {parameter: self.free(parameter, median) for parameter in self.parameters}
+            return starts.place(initial, defaults, self.model.shapes, parametrisation)
 
     def free(self, parameter: Parameter, points: Any) -> Any:
         """One parameter's coordinates, in its own shape."""

@@ -5,7 +5,6 @@ and compiled code are given the plain ones, so they run as ever. Numbers stay pl
 """
 
 import builtins
-import contextlib
 import operator
 import sys
 import weakref
@@ -17,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.compiler.advice import is_library
+from mcmc_infer.introspection import UNSET, cell_contents
 from mcmc_infer.model.watch.operation import MOST_ITEMS, Operation, Scope, arrays_in
 
 MOST_OPERATIONS = 20_000  # after which a long Python loop goes on unwatched
 NEVER_WRAPPED = (float, int, str, complex, bytes, np.generic, slice, range, BaseException)
-UNSET = object()
 
 
 class Watched:
@@ -140,7 +139,7 @@ class Watcher:
             for scope in self._scopes.values():
                 scope.real.update({name: plain(value) for name, value in scope.items() if not name.startswith("__")})
             for real, copy, first in self._cells.values():
-                if (last := _contents(copy)) is not first and last is not UNSET:
+                if (last := cell_contents(copy)) is not first and last is not UNSET:
                     real.cell_contents = plain(last)
 
     def finish(self, result: Any) -> Any:
@@ -235,13 +234,7 @@ class Watcher:
 
     def _cell(self, real: CellType) -> CellType:
         if id(real) not in self._cells:
-            first = _contents(real)
+            first = cell_contents(real)
             copy = CellType() if first is UNSET else CellType(first := self.wrap(first))
             self._cells[id(real)] = real, copy, first
         return self._cells[id(real)][1]
-
-
-def _contents(cell: CellType) -> Any:
-    with contextlib.suppress(ValueError):  # a variable that is not yet assigned
-        return cell.cell_contents
-    return UNSET
