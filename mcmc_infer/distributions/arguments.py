@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmc_infer.compiler.hooks import ADOPT_TRACER, is_jax_tracer
 from mcmc_infer.distributions.numerics import HUGE, is_traced
-from mcmc_infer.distributions.units import plain
+from mcmc_infer.distributions.units import plain, split
 from mcmc_infer.errors import ModelError
 
 BOOLEAN_FIX = "True would count as 1 and False as 0. For a constraint, write np.where(allowed, 0.0, -np.inf)."
@@ -77,6 +77,11 @@ def as_floats(value: Any, real: str = "") -> Any:
     if hasattr(value, "filled"):
         return np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
+
+
+def refuse_boolean(result: Any, role: str) -> None:
+    if np.asarray(split(result)[0]).dtype.kind == "b":
+        raise ModelError(f"{role} returned a boolean, but must return a log density. {BOOLEAN_FIX}")
 
 
 def without_gaps(objects: Any) -> Any:

@@ -159,6 +159,7 @@ class Distribution(Family):
             raise ArgumentError(f"{self!r} allows no value: its lower bound must lie below its upper bound.")
 
     def has_room(self) -> Any:
+        """Whether each element's support is not empty."""
         lower, upper = self.support()
         return lower <= upper if self.discrete else lower < upper
 

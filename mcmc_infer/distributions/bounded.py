@@ -156,7 +156,7 @@ class VonMises(Distribution):
         return -np.log(TURN * special.i0e(kappa)) - 2 * kappa * half_chord * half_chord
 
     def _arc(self, start: Any, stop: Any) -> Any:
-        """The log probability of an arc of up to one turn, by Gauss-Legendre on each side of the mode."""
+        """The log probability of an arc of up to one turn, by Gauss-Legendre quadrature on each side of the mode."""
         mu, kappa = self.arguments["mu"], self.arguments["kappa"]
         first = np.mod(start - mu + math.pi, TURN) - math.pi
         last = first + (stop - start)

@@ -73,7 +73,7 @@ class Mixture(Distribution):
         return functools.reduce(np.minimum, lowers), functools.reduce(np.maximum, uppers)
 
     def contains(self, x: Variate) -> Any:
-        return super().contains(x) if self.truncated or self.ordered else True  # the components see to the rest
+        return super().contains(x) if self.truncated or self.ordered else True  # each component checks its own
 
     def _rescaled(self, factor: float) -> Distribution | None:
         return Rescaled(self, factor) if self.periodic else None

@@ -29,7 +29,7 @@ class Family:
     event_axes = 0  # 1 where one draw is a vector
     discrete = False
     normalised = True
-    exact_at_edges = True  # whether the density stays right closer to a bound than a float can show
+    exact_at_edges = True  # whether the density stays right closer to a bound than a float can represent
     exact_past_overflow = False  # and beyond the largest float, where a vague prior may have much of its mass
     shape: tuple[int, ...] | None = None
     ordered = False
@@ -103,7 +103,7 @@ class Family:
         return self.normalised
 
     def log_scale(self) -> Any:
-        """The logarithm of the argument that stretches the density about 0, or 0 where there is none."""
+        """The logarithm of the argument that scales the density about 0, or 0 where there is none."""
         return 0.0
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.distributions.arguments import BOOLEAN_FIX, as_floats
+from mcmc_infer.distributions.arguments import as_floats, refuse_boolean
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.numerics import Variate, is_traced
 from mcmc_infer.errors import ModelError
@@ -91,10 +91,8 @@ def _total(log_pdf: Any, value: Any) -> float:
         result = log_pdf(value)
         if isinstance(result, float):
             return result
-        terms = as_floats(result)
-        if np.asarray(result).dtype.kind == "b":
-            raise ModelError(f"The log_pdf of a Density returned a boolean. {BOOLEAN_FIX}")
-        return float(np.sum(terms))
+        refuse_boolean(result, "The log_pdf of a Density")
+        return float(np.sum(as_floats(result)))
     except Exception as error:
         if is_failure(error):
             return math.nan

@@ -1,4 +1,4 @@
-"""Cholesky factors and triangular solves on stacks of matrices, where one failure spoils only its own result."""
+"""Cholesky factors and triangular solves on stacks of matrices, where a failure gives NaN for that matrix alone."""
 
 from typing import Any
 

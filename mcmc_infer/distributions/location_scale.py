@@ -1,4 +1,4 @@
-"""Families that shift and stretch one standard shape."""
+"""Families that shift and scale one standard distribution."""
 
 import math
 from typing import Any

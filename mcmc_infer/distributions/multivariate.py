@@ -101,7 +101,7 @@ class Dirichlet(Distribution):
         return saddle_point.mend(terms, total, lambda: saddle_point.log_dirichlet(alpha, x.log))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        alpha = self.arguments["alpha"]  # in logarithms, since gamma draws of a small shape all underflow
+        alpha = self.arguments["alpha"]  # Gamma(α) = Gamma(α + 1) U^(1/α), in logs since it underflows at small α
         logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
         return np.exp(log_softmax(logs))
 

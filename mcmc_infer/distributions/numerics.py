@@ -94,7 +94,7 @@ def log_sigmoid(value: Any) -> Any:
 
 
 def log_sigmoids(value: Any) -> tuple[Any, Any]:
-    """log p and log(1 - p) from the log odds, for the price of one."""
+    """log p and log(1 - p) from the log odds, with one exponential and one logarithm."""
     below, above = np.minimum(value, 0.0), np.maximum(value, 0.0)
     shared = np.log1p(np.exp(below - above))  # unlike those of abs, these gradients at 0 do add up
     return below - shared, -(above + shared)

@@ -201,8 +201,10 @@ def log_upper_gamma(alpha: Any, x: Any) -> Any:
 
 def _log_gamma_tail(tail: Any, alpha: Any, x: Any, denominator: Any) -> Any:
     """Where the tail underflows, two terms of its continued fraction are good to about 1e-6."""
-    shown = tail > 1e-290
-    if surely(shown):
+    usable = tail > 1e-290
+    if surely(usable):
         return np.log(tail)
-    far = alpha * np.log(x) - np.minimum(x, HUGE) - special.gammaln(alpha) - np.log(np.where(shown, 1.0, denominator()))
-    return np.where(shown, np.log(np.where(shown, tail, 1.0)), np.where(x < np.inf, far, -np.inf))
+    far = (
+        alpha * np.log(x) - np.minimum(x, HUGE) - special.gammaln(alpha) - np.log(np.where(usable, 1.0, denominator()))
+    )
+    return np.where(usable, np.log(np.where(usable, tail, 1.0)), np.where(x < np.inf, far, -np.inf))

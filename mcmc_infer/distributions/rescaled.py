@@ -25,7 +25,7 @@ class Rescaled(Distribution):
         return lower / self.factor, upper / self.factor
 
     def contains(self, x: Variate) -> Any:
-        return True  # the inner distribution sees to it
+        return True  # the inner distribution checks it
 
     def _log_density(self, x: Variate) -> Any:
         return self.arguments["distribution"].log_density_at(Variate(x.value * self.factor)) + math.log(self.factor)

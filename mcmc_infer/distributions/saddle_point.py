@@ -16,15 +16,15 @@ HUGE_COUNT = 1e7  # below it, the usual formulas are right to 1e-7
 SERIES_FROM = 50.0  # where three terms of Stirling's series are exact
 
 
-def mend(terms: Any, size: Any, careful: Callable[[], Any]) -> Any:
-    """`careful()` in place of the terms whose `size` is huge, except where it has no value, as on a bound.
+def mend(terms: Any, size: Any, precise: Callable[[], Any]) -> Any:
+    """`precise()` in place of the terms whose `size` is huge, except where it has no value, as on a bound.
 
-    A traced size counts as ordinary, so that ordinary models keep their short traces.
+    A traced size counts as small, so that ordinary models keep their short traces.
     """
     if is_traced(size) or surely(size < HUGE_COUNT):
         return terms
-    better = careful()
-    return np.where((size >= HUGE_COUNT) & (better == better), better, terms)
+    replaced = precise()
+    return np.where((size >= HUGE_COUNT) & (replaced == replaced), replaced, terms)
 
 
 def known_size(one: Any, other: Any) -> Any:

@@ -73,8 +73,8 @@ def cancels(unit: Any) -> bool:
 
 def pure_factor(unit: Any, also: tuple[str, ...] = ()) -> float | None:
     """The pure number that one `unit` is, where the units named in `also` count as 1. None if it has a dimension."""
-    lines = (_line(unit, target, None) for target in ("", *also))
-    return next((line[0] for line in lines if line and not line[1]), None)
+    maps = (_affine_map(unit, target, None) for target in ("", *also))
+    return next((affine[0] for affine in maps if affine and not affine[1]), None)
 
 
 def convert(numbers: Any, unit: Any, target: Any, label: str, power: int | None = None, shifts: bool = True) -> Any:
@@ -82,16 +82,16 @@ def convert(numbers: Any, unit: Any, target: Any, label: str, power: int | None 
 
     `shifts` allows a conversion that moves zero, as from °C to K.
     """
-    line = _line(unit, "" if target is None else target, power)
-    if line is None or (not shifts and (_line(unit, target, None) or (1, 0))[1]):
+    affine = _affine_map(unit, "" if target is None else target, power)
+    if affine is None or (not shifts and (_affine_map(unit, target, None) or (1, 0))[1]):
         raised = "" if power in (None, 1) or target is None else f" to the power {power}"
         wanted = "a plain number" if target is None else describe(target) + raised
         raise UnitError(
             f"{label} has the unit {describe(unit)}, which is no multiple of {wanted}. Convert it first, with .to(...)."
         )
-    if line == (1, 0):
+    if affine == (1, 0):
         return numbers
-    return (np.array(numbers, dtype=float) if isinstance(numbers, list) else numbers) * line[0] + line[1]
+    return (np.array(numbers, dtype=float) if isinstance(numbers, list) else numbers) * affine[0] + affine[1]
 
 
 def fits_any_unit(numbers: Any) -> bool:
@@ -126,7 +126,7 @@ def _split_items(items: Any) -> tuple[Any, Any]:
 
 # Typed, since pint refuses to compare the units of two registries.
 @functools.lru_cache(maxsize=256, typed=True)
-def _line(unit: Any, target: Any, power: int | None) -> tuple[float, float] | None:
+def _affine_map(unit: Any, target: Any, power: int | None) -> tuple[float, float] | None:
     """The slope and intercept of a conversion, or None where there is none or it is curved, as from mag to Jy."""
     if type(unit) is type(target) and unit == target and power in (None, 1):
         return 1.0, 0.0

@@ -1,4 +1,4 @@
-"""Priors times a likelihood, and the Target that samplers see."""
+"""Priors times a likelihood, as a density on an unconstrained space."""
 
 from mcmc_infer.model.model import Model
 

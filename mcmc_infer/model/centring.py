@@ -1,9 +1,9 @@
-"""Hierarchical priors, centred as far as the data warrant.
+"""Partial non-centring of hierarchical priors (Papaspiliopoulos, Roberts and Sköld 2003).
 
-Each element has a site: a Gaussian of root precision `root` and mean `centre` that stands in for all that the
-element feeds. Its coordinate is standardised by prior times site. With no site that is the non-centred form; with a
-sharp one, the centred form; and for Gaussian data it is exactly independent of the hyperparameters, so no funnel
-remains at either end. The tuning is `(2, *shape)`: roots, then centres.
+Each element has a site, as in expectation propagation: a Gaussian with mean `centre` and precision `root`² that
+approximates the terms that depend on the element. Its coordinate is standardised by prior times site. Precision 0 gives
+the non-centred form and a high one the centred form. For Gaussian data the coordinate is independent of the
+hyperparameters, so no funnel remains. The parametrisation is `(2, *shape)`: roots, then centres.
 """
 
 from typing import Any
@@ -17,12 +17,12 @@ from mcmc_infer.distributions.numerics import LOG_HUGE, clip, keep, row_sums
 from mcmc_infer.model.transforms import Mapped, Transform
 
 
-class Sited(Transform):
+class PartlyCentred(Transform):
     def default_parametrisation(self) -> Array:
         return np.zeros((2, *self.shape))
 
 
-class Centred(Sited):
+class Centred(PartlyCentred):
     """For independent location-scale priors, and for lognormal ones in the logarithm."""
 
     def __init__(self, example: Any, shape: tuple[int, ...]) -> None:
@@ -33,13 +33,13 @@ class Centred(Sited):
         position, standard, log_shrink = self.place(prior, free, parametrisation)
         log_scale = np.log(prior.sigma)
         terms = prior.unless_invalid(prior.standard_log_density(standard, -log_scale))
-        log_slope = log_scale + log_shrink + 0.0 * free
+        log_jacobian = log_scale + log_shrink + 0.0 * free
         if self.logarithmic:
             # It cancels between the prior and the Jacobian, but unclipped it could round the likelihood away first.
-            held = clip(position, 1 - LOG_HUGE, LOG_HUGE)
-            terms, log_slope = keep(position < LOG_HUGE, terms - held, -np.inf), log_slope + held
-            position = np.exp(held)
-        return Mapped(position, row_sums(terms), row_sums(log_slope))
+            clipped = clip(position, 1 - LOG_HUGE, LOG_HUGE)
+            terms, log_jacobian = keep(position < LOG_HUGE, terms - clipped, -np.inf), log_jacobian + clipped
+            position = np.exp(clipped)
+        return Mapped(position, row_sums(terms), row_sums(log_jacobian))
 
     def place(self, prior: Any, free: Any, parametrisation: Any) -> tuple[Any, Any, Any]:
         """The element, its distance from the prior's centre in prior scales, and the log of how far those shrink.
@@ -57,15 +57,15 @@ class Centred(Sited):
         return ((np.log(value) if self.logarithmic else value) - middle) / (prior.sigma * np.exp(log_shrink))
 
 
-class CentredVector(Sited):
+class CentredVector(PartlyCentred):
     """For a multivariate normal, through its Cholesky factor alone, since a smooth kernel has no usable inverse."""
 
     def forward(self, prior: Any, free: Any, parametrisation: Any) -> Mapped:
         precision, middle = self._condition(prior, parametrisation)
         standard = linalg.solve_transposed(precision, middle + free)
         value = prior.arguments["mu"] + linalg.multiply(prior.factor, standard)
-        log_slope = linalg.log_determinant(prior.factor) - linalg.log_determinant(precision) + 0.0 * free[..., 0]
-        return Mapped(value, row_sums(prior.standard_log_density(standard)), row_sums(log_slope))
+        log_jacobian = linalg.log_determinant(prior.factor) - linalg.log_determinant(precision) + 0.0 * free[..., 0]
+        return Mapped(value, row_sums(prior.standard_log_density(standard)), row_sums(log_jacobian))
 
     def inverse(self, prior: Any, value: Array, parametrisation: Any) -> Array:
         precision, middle = self._condition(prior, parametrisation)
@@ -73,16 +73,16 @@ class CentredVector(Sited):
         return linalg.multiply(linalg.transpose(precision), standard) - middle
 
     def _condition(self, prior: Any, parametrisation: Any) -> tuple[Any, Any]:
-        """The Cholesky factor of the whitened vector's precision given the sites, and its mean in that frame."""
-        seen = linalg.transpose(parametrisation[0][..., None] * prior.factor)
-        precision = linalg.cholesky(np.eye(self.shape[-1]) + np.matmul(seen, linalg.transpose(seen)))
-        pull = linalg.multiply(seen, parametrisation[0] * (parametrisation[1] - prior.arguments["mu"]))
+        """The Cholesky factor of the whitened vector's precision given the sites, and its mean, whitened again."""
+        weighted = linalg.transpose(parametrisation[0][..., None] * prior.factor)
+        precision = linalg.cholesky(np.eye(self.shape[-1]) + np.matmul(weighted, linalg.transpose(weighted)))
+        pull = linalg.multiply(weighted, parametrisation[0] * (parametrisation[1] - prior.arguments["mu"]))
         return precision, linalg.solve_lower(precision, pull)
 
 
 def fit_sites(position: Array, step: Array, below: Array, above: Array) -> Array:
-    """Sites from the change in what each element feeds, a `step` either side. Where that is not concave, none."""
-    bend = -(above + below)
-    usable = np.isfinite(bend) & (bend > 1e-7) & (step > 0)
-    root, centre = np.sqrt(bend) / step, position + step * (above - below) / (2 * bend)
+    """Sites from the change in the dependent terms at a `step` either side. Precision 0 where they are not concave."""
+    curvature = -(above + below)
+    usable = np.isfinite(curvature) & (curvature > 1e-7) & (step > 0)
+    root, centre = np.sqrt(curvature) / step, position + step * (above - below) / (2 * curvature)
     return np.where(usable, np.array([root, centre]), 0.0)

@@ -68,7 +68,7 @@ class DataSet(NamedTuple):
             if (wrong := wrong & self.observed).any():
                 index, position = first_position(wrong)
                 raise ModelError(
-                    f"{self.label}{position} is {value[index]:g}, but {family} describes {need}. Mend the data, or "
+                    f"{self.label}{position} is {value[index]:g}, but {family} describes {need}. Fix the data, or "
                     "choose a family that can produce it."
                 )
         if distribution.event_axes and (self.observed.any(axis=-1) != self.observed.all(axis=-1)).any():
@@ -82,9 +82,9 @@ class DataSet(NamedTuple):
         if distribution.family == "Multinomial":
             trials = np.broadcast_to(distribution.arguments["n"], terms.shape)[index]
             if value.sum() != trials:
-                return f"{found} sums to {value.sum():g}, but Multinomial's n is {trials:g}. Mend one of the two."
+                return f"{found} sums to {value.sum():g}, but Multinomial's n is {trials:g}. Fix one of the two."
         elif not distribution.event_axes and not distribution.periodic and (value < low or value > high):
-            return f"{found} lies outside [{low:g}, {high:g}], the range of {distribution!r}. Mend one of the two."
+            return f"{found} lies outside [{low:g}, {high:g}], the range of {distribution!r}. Fix one of the two."
         return f"{found} has log density {terms[index]} under {distribution!r}."
 
 
@@ -96,7 +96,7 @@ def labels_of(value: Any) -> Labels:
 
 
 def refuse_misaligned(labelled: Sequence[tuple[str, Labels]]) -> None:
-    """The same labels in another order would be paired one way by their library, and another way by us."""
+    """Refuse the same labels in another order, which their library would pair by label and we by position."""
     for (name, one), (other_name, other) in itertools.combinations(labelled, 2):
         if one.dimensions != other.dimensions and set(one.dimensions) == set(other.dimensions):
             raise ModelError(
@@ -177,11 +177,11 @@ def _numbers(data: Any, label: str, keep_booleans: bool = False) -> tuple[Array,
     return array.astype(kind), ~masked
 
 
-def _refuse_gaps(values: Array, wrong: Array, label: str, mend: str) -> None:
+def _refuse_gaps(values: Array, wrong: Array, label: str, fix: str) -> None:
     if wrong.any():
         index, position = first_position(wrong)
         what = "infinite" if np.isinf(values[index]) else "NaN or missing"
-        raise ModelError(f"{label}{position} is {what} ({wrong.sum()} in all). {mend}")
+        raise ModelError(f"{label}{position} is {what} ({wrong.sum()} in all). {fix}")
 
 
 def _frozen(array: Array) -> Array:

@@ -67,7 +67,7 @@ def observer(definition: Mapping[str, Any], inputs: Mapping[str, Any], sets: Map
 
 
 def _in_units(wanted: Mapping[str, Any], call: Callable[..., Any], *arguments: Any) -> Any:
-    """Whatever is not a distribution of a data set is left for `Observations` to refuse."""
+    """The call's distributions in their data's units. Anything else is left for `Observations` to refuse."""
 
     def converted(name: str, candidate: Any) -> Any:
         distribution = as_distribution(candidate) if name in wanted else None

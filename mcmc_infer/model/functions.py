@@ -45,7 +45,7 @@ class UserFunction:
         free = [keyword for keyword in keywords if keyword not in bound]
         self.call: Callable[..., Any] = partial(function, **bound) if bound else function
         if any(type(value) is np.ndarray for value in bound.values()):
-            self.call = partial(_guard_inputs, function, bound)
+            self.call = partial(_with_read_only_inputs, function, bound)
         if free != leading[: len(free)]:
             self.call = partial(_by_keyword, self.call, free)
         self.solver_watch = SolverWatch()
@@ -91,7 +91,7 @@ class UserFunction:
             return call(*arguments.values())
 
     def settle(self, values: Values) -> None:
-        """Call a prior's function point by point, unless that always fails."""
+        """Decide `vectorized` for a prior's function: it is called point by point, unless that always fails."""
         if self.vectorized is None:
             self.vectorized = bool(values) and not any(self.each(values, batch_size(values), lambda _: True, False))
 
@@ -127,7 +127,7 @@ class UserFunction:
 
 
 def double_precision() -> AbstractContextManager[Any]:
-    """Code in jax.numpy would otherwise run in float32."""
+    """A context in which jax.numpy uses float64."""
     return sys.modules["jax"].enable_x64(True) if jax_is_loaded() else nullcontext()
 
 
@@ -163,8 +163,10 @@ def find_name(name: Any, known: Collection[str], context: str) -> str:
     raise ModelError(f"{context} {name!r}, which the model does not have. {hint}")
 
 
-def _guard_inputs(function: Callable[..., Any], inputs: dict[str, Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Inputs are read-only, which costs nothing. A write raises ValueError, and only then are they copied."""
+def _with_read_only_inputs(
+    function: Callable[..., Any], inputs: dict[str, Any], /, *arguments: Any, **keywords: Any
+) -> Any:
+    """The function's result. A write to an input raises ValueError, and only then are the inputs copied."""
     try:
         copies = {name: own_copy(value) for name, value in keywords.items()} if keywords else keywords
         return function(*map(own_copy, arguments), **copies, **inputs)

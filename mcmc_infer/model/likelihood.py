@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.distributions.arguments import BOOLEAN_FIX, as_floats, first_position
+from mcmc_infer.distributions.arguments import as_floats, first_position, refuse_boolean
 from mcmc_infer.distributions.base import FLOAT64, Distribution
 from mcmc_infer.distributions.batch import align, merge
 from mcmc_infer.distributions.from_scipy import as_distribution
@@ -94,12 +94,12 @@ class LogTerms:
         except UnitError:
             raise
         except (TypeError, ValueError):
-            mend = " To return a distribution, use likelihood= and data=." if hasattr(result, "arguments") else ""
+            fix = " To return a distribution, use likelihood= and data=." if hasattr(result, "arguments") else ""
             raise ModelError(
-                f"{self.function.role} must return a number, or one term per observation, not {result!r}.{mend}"
+                f"{self.function.role} must return a number, or one term per observation, not {result!r}.{fix}"
             ) from None
-        if not is_traced(terms) and np.asarray(result).dtype.kind == "b":
-            raise ModelError(f"{self.function.role} returned a boolean, but must return a log density. {BOOLEAN_FIX}")
+        if not is_traced(terms):
+            refuse_boolean(result, self.function.role)
         own = terms.shape[bool(self.function.vectorized) :]
         if len(own) == 2 and own[0] == own[1] > 1:
             raise ModelError(
@@ -109,7 +109,7 @@ class LogTerms:
         return terms
 
     def _unmasked(self, result: Any) -> Any:
-        """Masked observations count for nothing. But np.ma also masks failed arithmetic, which must stay a failure."""
+        """The terms, with 0 for masked observations. np.ma also masks failed arithmetic, which stays NaN."""
         mask = np.ma.getmaskarray(result)
         axes = tuple(range(bool(self.function.vectorized), mask.ndim))
         masked = mask.sum(axis=axes, keepdims=True)
@@ -166,7 +166,7 @@ class LogDensity(LogTerms):
         return density if isinstance(density, float) else float(self._terms(result).sum())
 
     def _density(self, result: Any) -> Any:
-        """As emcee reads a vectorised result: a row for each point, whose first item is the density."""
+        """The result without blobs. As in emcee, a vectorised one has a row for each point, with the density first."""
         vectorized = self.function.vectorized
         if isinstance(result, tuple) and not (vectorized and isinstance(result[0], tuple | float)):
             return result[0]

@@ -35,7 +35,7 @@ class Parameter:
     def __init__(self, name: str, prior: Distribution | UserFunction, examples: Values, simplex: bool = False) -> None:
         self.name = name
         self.function = prior if isinstance(prior, UserFunction) and prior.names else None
-        seen = [prior] if isinstance(prior, Distribution) else self._try(prior, examples)
+        seen = [prior] if isinstance(prior, Distribution) else self._at_examples(prior, examples)
         self.example = example = seen[0]
         _refuse_unit(name, example)
         try:
@@ -48,16 +48,16 @@ class Parameter:
             raise ModelError(f"The prior of {name}: {error}") from None
         if example.family in ("Multinomial", "Censored") or (example.ordered and not self.shape):
             raise ModelError(f"{example!r} cannot be the prior of {name}: use a family of the parameter's own shape.")
-        self._settle_support([align(other, self.shape) for other in seen], simplex)
+        self._set_support([align(other, self.shape) for other in seen], simplex)
         self.size = math.prod(self.transform.free_shape)
 
-    def _settle_support(self, seen: list[Distribution], simplex: bool) -> None:
-        """A bound that differs among those `seen` is set by other parameters, so the family's limit stands in."""
+    def _set_support(self, seen: list[Distribution], simplex: bool) -> None:
+        """A bound that differs among those `seen` is set by other parameters, so the family's limit is used."""
         example = self.example
         bounds = np.array([[np.broadcast_to(bound, self.shape) for bound in other.support()] for other in seen])
         self.unbounded = np.isinf(bounds[: EXAMPLES // 2]).any(axis=0)  # far out, a bound may merely overflow
         for other in seen if self.function else ():
-            self._unchanged(other)
+            self._require_same_family(other)
         fixed = np.all(bounds == bounds[0], axis=0)
         self.transform = self._choose_transform(simplex, bool(fixed.all()))
         limits = (0.0, 1.0) if simplex else example.limits
@@ -77,11 +77,11 @@ class Parameter:
             return self.constant
         values = {name: values[name] for name in self.parents}
         groups = distribution_batches(self.function, values, self._read, {self.name: self.shape})
-        batches = [(rows, self._unchanged(named[self.name])) for rows, named in groups]
+        batches = [(rows, self._require_same_family(named[self.name])) for rows, named in groups]
         return merge(batches or [([], self.constant)], batch_size(values))
 
-    def _unchanged(self, batch: Distribution) -> Distribution:
-        """The transform was chosen once, for one family and one pattern of finite bounds."""
+    def _require_same_family(self, batch: Distribution) -> Distribution:
+        """The batch itself, if it has the family and the pattern of finite bounds that the transform was chosen for."""
         bounds = zip(batch.support(), self.unbounded, strict=True)
         if not alike(batch, self.example) or any(
             free.any() and not is_traced(bound) and np.any(np.isfinite(bound) & free) for bound, free in bounds
@@ -129,11 +129,11 @@ class Parameter:
         free = rng.uniform(-1, 1, (EXAMPLES, *self.transform.free_shape))
         logarithmic = np.isfinite(self.transform.resolved(self.example)[0])
         if prior.normalised:
-            # The middle one of three draws, unless the prior is so vague that that overflows.
+            # The median of three draws, unless the prior is so vague that that overflows.
             drawn = np.sort([self.draw_free(prior, EXAMPLES, parametrisation, rng) for _ in range(3)], axis=0)[1]
             free = np.where(np.abs(drawn) < np.where(logarithmic, 40, np.inf), drawn, free)
-        reach = np.where(logarithmic, 8.0, 10 * (1 + np.ptp(free, axis=0)))
-        free[-2:] += [-reach, reach]
+        distance = np.where(logarithmic, 8.0, 10 * (1 + np.ptp(free, axis=0)))
+        free[-2:] += [-distance, distance]
         return self.transform.forward(prior, free, parametrisation).value
 
     def _read(self, result: Any) -> dict[str, Distribution]:
@@ -145,7 +145,7 @@ class Parameter:
             )
         return {self.name: distribution}
 
-    def _try(self, function: UserFunction, examples: Values) -> list[Distribution]:
+    def _at_examples(self, function: UserFunction, examples: Values) -> list[Distribution]:
         examples = {name: examples[name] for name in function.names}
         function.settle(examples)
         seen: list[Distribution] = []
@@ -218,7 +218,7 @@ def build_parameters(
             if isinstance(prior, Jeffreys):
                 _refuse_unit(name, prior)
                 lower, upper = jeffreys.bounds[name] if jeffreys else prior.support()
-                prior = _JeffreysPlace(lower, upper, shape=prior.shape, ordered=prior.ordered)
+                prior = _JeffreysSupport(lower, upper, shape=prior.shape, ordered=prior.ordered)
             parameters[name] = Parameter(name, prior, examples, bool(marked and jeffreys and name in jeffreys.simplex))
             examples[name] = parameters[name].typical_values(examples, rng)
     if (size := sum(parameter.size for parameter in parameters.values())) > MOST_SCALARS:
@@ -234,8 +234,8 @@ def _refuse_unit(name: str, prior: Distribution) -> None:
         )
 
 
-class _JeffreysPlace(Flat):
-    """Where a parameter under a Jeffreys prior may lie."""
+class _JeffreysSupport(Flat):
+    """A flat density on the support of a parameter under a Jeffreys prior."""
 
     family = "Jeffreys"  # type: ignore[assignment]
 

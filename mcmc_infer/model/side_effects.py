@@ -20,7 +20,7 @@ ITEMS = 16  # looked at in each container
 def has_side_effects(functions: Iterable[Any], call: Callable[[], object]) -> bool:
     """Whether `call` changes what the functions can reach: a counter, a cache, a list of results.
 
-    A trace runs a function once and then stands in for it, which would silently stop such bookkeeping.
+    A trace runs a function once and then replaces it, which would silently stop such bookkeeping.
     """
     functions = list(functions)
     before = _fingerprint(functions, DEPTH)

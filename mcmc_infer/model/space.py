@@ -13,7 +13,7 @@ from mcmc_infer.support import Support
 PRIOR, LIKELIHOOD, JACOBIAN = range(3)
 
 # The adjustable part of the map from points to values: how far each hierarchical parameter is centred, and where
-# each circle is cut. Any tuning gives the same posterior; a good one makes it easier to sample.
+# each circle is cut. Any choice gives the same posterior; a good one makes it easier to sample.
 Parametrisation = dict[str, Array]
 
 Values = dict[str, Array]
@@ -26,7 +26,7 @@ class Coordinate(NamedTuple):
     parameter: str
     support: Support  # of that element: the axis runs from its lower end to its upper end
     proper: bool  # whether its prior is known to have a finite integral
-    # Beyond this range of the axis a float cannot tell the value from its bound, or overflows.
+    # Beyond this range of the axis the value rounds to its bound, or overflows.
     resolved: tuple[float, float] = (-np.inf, np.inf)
     keeps_edges: bool = True  # whether its prior stays exact beyond that range; if not, it is -inf there
 
@@ -56,8 +56,8 @@ class PlainCalls(Evaluator, Protocol):
         """Run a task, row by row, wherever those calls are made."""
 
 
-# (points, tuning, jacobian) -> the evaluation, and the (n, d) gradient of the sum of its terms, in which the
-# Jacobian has the weight given: 1 for sampling, 0 for MAP.
+# (points, parametrisation, jacobian) -> the evaluation, and the (n, d) gradient of the sum of its terms, in which
+# the Jacobian has the weight given: 1 for sampling, 0 for MAP.
 Gradient = Callable[[Array, Parametrisation, float], tuple[Evaluation, Array]]
 
 

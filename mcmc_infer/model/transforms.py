@@ -23,7 +23,7 @@ from mcmc_infer.distributions.numerics import (
 )
 
 LARGEST_INTEGER = 2.0**53
-WINDOW_EDGES = 25  # a period, in widths of the window's edge
+WINDOW_EDGES = 25  # one period, in widths of the window's edge
 
 
 class Mapped(NamedTuple):
@@ -33,7 +33,7 @@ class Mapped(NamedTuple):
 
 
 class Transform:
-    """The identity, for a prior on the real line. `tuning` is this parameter's share of the model's."""
+    """The identity, for a prior on the real line. `parametrisation` is this parameter's part of the model's."""
 
     def __init__(self, example: Distribution, shape: tuple[int, ...]) -> None:
         self.shape = self.free_shape = shape
@@ -42,6 +42,7 @@ class Transform:
         return None
 
     def resolved(self, prior: Distribution) -> tuple[Any, Any]:
+        """The range of coordinates in which the value neither rounds to a bound nor overflows."""
         return -np.inf, np.inf
 
     def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
@@ -52,7 +53,7 @@ class Transform:
 
 
 class Rounded(Transform):
-    """Each integer owns a cell of unit width."""
+    """An integer parameter, as its coordinate rounded to the nearest integer."""
 
     def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         whole = np.floor(clip(free, -LARGEST_INTEGER, LARGEST_INTEGER) + 0.5)
@@ -63,7 +64,7 @@ class Rounded(Transform):
 
 
 class Listed(Transform):
-    """Each of a list of integers owns a cell of unit width, so that no gap between them has to be crossed."""
+    """One of a list of integers, indexed by the rounded coordinate, so that no gap between them has to be crossed."""
 
     def __init__(self, example: Distribution, shape: tuple[int, ...], atoms: Array) -> None:
         super().__init__(example, shape)
@@ -117,13 +118,13 @@ class Bounded(Transform):
         lower, upper = (np.broadcast_to(bound, shape) for bound in example.support())
         self.has_lower, self.has_upper = np.isfinite(lower), np.isfinite(upper)
         # Whether the coordinate is measured from a scale that other parameters set.
-        self.stretches = dependent and bool(np.all(lower == 0)) and not self.has_upper.any()
+        self.scaled = dependent and bool(np.all(lower == 0)) and not self.has_upper.any()
 
     def resolved(self, prior: Distribution) -> tuple[Any, Any]:
         return _resolved(*prior.support(), self.has_lower, self.has_upper)
 
     def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
-        free = free + prior.log_scale() if self.stretches else free
+        free = free + prior.log_scale() if self.scaled else free
         lower, upper = prior.support()
         step = _bound(free, lower, upper, self.has_lower, self.has_upper)
         variate = Variate(step.value)
@@ -135,11 +136,11 @@ class Bounded(Transform):
                 step.log_below if exact else np.where(upper == 1, step.log_below, variate.log_complement)
             )
         finite = step.finite | (lower == 0) if prior.exact_past_overflow else step.finite
-        return _finish(prior, variate, step.log_slope, step.shown, finite)
+        return _finish(prior, variate, step.log_jacobian, step.representable, finite)
 
     def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         free = _unbound(value, *prior.support(), self.has_lower, self.has_upper)
-        return free - prior.log_scale() if self.stretches else free
+        return free - prior.log_scale() if self.scaled else free
 
 
 class Ordered(Bounded):
@@ -161,20 +162,22 @@ class Ordered(Bounded):
     def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
         first = _bound(free[..., 0], *self._bounds(prior, 0, None))
         if self.has_upper.any() or shape_of(prior.support()[0])[-1:] not in ((), (1,)):
-            value, log_slope, finite = self._one_by_one(prior, first, free)
+            value, log_jacobian, finite = self._one_by_one(prior, first, free)
         else:
-            value, log_slope, finite = _accumulate(first, free[..., 1:])
+            value, log_jacobian, finite = _accumulate(first, free[..., 1:])
         variate, lower = Variate(value), self._bounds(prior, 0, None)[0]
         if not surely(lower != 0):
             exact = np.expand_dims(lower == 0, -1) & (np.arange(self.shape[-1]) == 0)
             variate.log = np.where(exact, np.expand_dims(first.log_above, -1), variate.log)
-        return _finish(prior, variate, log_slope, finite, finite)
+        return _finish(prior, variate, log_jacobian, finite, finite)
 
     def _one_by_one(self, prior: Distribution, first: "_Step", free: Any) -> list[Any]:
         steps = [first]
         for index in range(1, self.shape[-1]):
             steps.append(_bound(free[..., index], *self._bounds(prior, index, steps[-1].value)))
-        return [np.stack([getattr(step, part) for step in steps], axis=-1) for part in ("value", "log_slope", "finite")]
+        return [
+            np.stack([getattr(step, part) for step in steps], axis=-1) for part in ("value", "log_jacobian", "finite")
+        ]
 
     def inverse(self, prior: Distribution, value: Array, parametrisation: Any) -> Array:
         indices = range(self.shape[-1])
@@ -182,7 +185,7 @@ class Ordered(Bounded):
 
 
 class Simplex(Transform):
-    """Stick breaking, under which a Dirichlet's coordinates are independent. Zero is the simplex's centre."""
+    """The stick-breaking transform, under which a Dirichlet's coordinates are independent. Zero is the centre."""
 
     def __init__(self, example: Distribution, shape: tuple[int, ...]) -> None:
         self.shape, self.free_shape = shape, (*shape[:-1], shape[-1] - 1)
@@ -205,18 +208,18 @@ class Simplex(Transform):
 
 class _Step(NamedTuple):
     value: Any
-    log_slope: Any
+    log_jacobian: Any
     log_above: Any  # of the distance from the lower bound, exact where the value has rounded to it
     log_below: Any
-    shown: Any  # whether a float tells the value from its bounds
+    representable: Any  # whether the value differs from its bounds as a float
     finite: Any
 
 
-def _finish(prior: Distribution, variate: Variate, log_slope: Any, shown: Any, finite: Any) -> Mapped:
-    terms = keep(finite if prior.exact_at_edges else shown, prior.log_density_at(variate, inside=True), -np.inf)
+def _finish(prior: Distribution, variate: Variate, log_jacobian: Any, representable: Any, finite: Any) -> Mapped:
+    terms = keep(finite if prior.exact_at_edges else representable, prior.log_density_at(variate, inside=True), -np.inf)
     # Bounds that other parameters set may cross, and then nothing lies between them.
     terms = keep(prior.has_room(), terms, -np.inf)
-    return Mapped(variate.value, row_sums(terms), row_sums(log_slope))
+    return Mapped(variate.value, row_sums(terms), row_sums(log_jacobian))
 
 
 def _least_gap(bound: Any) -> Any:
@@ -254,7 +257,7 @@ def _above(free: Any, lower: Any) -> _Step:
 
 
 def _accumulate(first: _Step, logs: Any) -> list[Any]:
-    """The values, log slopes and finiteness of an increasing vector that is open above."""
+    """The values, log Jacobians and finiteness of an increasing vector that is open above."""
 
     def after(head: Any, tail: Any) -> Any:
         return np.concatenate([np.expand_dims(head, -1), tail], axis=-1)
@@ -262,7 +265,7 @@ def _accumulate(first: _Step, logs: Any) -> list[Any]:
     gaps = np.exp(np.minimum(logs, LOG_HUGE))
     least = 2 * _least_gap(np.cumsum(after(first.value, gaps), axis=-1)[..., :-1])
     value = np.cumsum(after(first.value, np.maximum(gaps, least)), axis=-1)
-    return [value, after(first.log_slope, logs), after(first.finite, logs < LOG_HUGE)]
+    return [value, after(first.log_jacobian, logs), after(first.finite, logs < LOG_HUGE)]
 
 
 def _between(free: Any, lower: Any, upper: Any) -> _Step:
@@ -274,8 +277,8 @@ def _between(free: Any, lower: Any, upper: Any) -> _Step:
     least_above, least_below = _least_gap(lower), _least_gap(upper)
     end = np.where(free < 0, lower + np.maximum(above, least_above), upper - np.maximum(below, least_below))
     value = np.where(np.abs(free) < 1, (lower + upper) / 2 + width / 2 * np.tanh(free / 2), end)
-    shown = (above >= least_above) & (below >= least_below)
-    return _Step(value, log_above + share - free, log_above, log_below, shown, np.abs(free) < np.inf)
+    representable = (above >= least_above) & (below >= least_below)
+    return _Step(value, log_above + share - free, log_above, log_below, representable, np.abs(free) < np.inf)
 
 
 def _unbound(value: Array, lower: Any, upper: Any, has_lower: Array, has_upper: Array) -> Array:

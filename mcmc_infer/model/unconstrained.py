@@ -120,7 +120,7 @@ class ModelSpace:
     def evaluate(
         self, points: Array, parametrisation: Parametrisation, delegate: Callable[[Values], Evaluation] | None = None
     ) -> Evaluation:
-        """`delegate` stands in for `evaluate_values`, the only part that may be slow."""
+        """The terms at `(n, d)` points. `delegate` replaces `evaluate_values`, the only part that may be slow."""
         terms, calls = np.zeros((len(points), 3)), 0
         with np.errstate(all="ignore"):
             for chunk, own in zip(self._chunks(points), self._chunks(terms), strict=True):

@@ -14,7 +14,7 @@ from mcmc_infer.target.target import Target
 
 FIRST_DRAWS, MOST_DRAWS = 2, 24  # the rest are watched only if the first show that a slip could hide among them
 CANDIDATES = 4096  # the most draws to choose them from
-NEAR_UNDERFLOW = 70.0  # the headroom, in nats, under which a wall is looked for. float32 has 87 in all
+NEAR_UNDERFLOW = 70.0  # the headroom, in nats, under which a cut is looked for. float32 has 87 in all
 BEYOND = 1.5  # times a draw's distance from the centre, at which it is looked for
 BISECTIONS = 6
 
@@ -51,7 +51,7 @@ class SlipCheck:
                 )
             headrooms = [one.logs.headroom for one in seen]
             if min(headrooms) < NEAR_UNDERFLOW:
-                self._refuse_false_wall(function, points, points[np.argmin(headrooms)], draws.mean(axis=0))
+                self._refuse_false_boundary(function, points, points[np.argmin(headrooms)], draws.mean(axis=0))
 
     def _watch(self, function: UserFunction, points: Array) -> list[Watch]:
         target, likelihood = self.target, self.likelihood
@@ -66,7 +66,7 @@ class SlipCheck:
                 raise ModelError(f"In {function.role}, {watch.slip}")
         return seen
 
-    def _refuse_false_wall(self, function: UserFunction, draws: Array, inside: Array, centre: Array) -> None:
+    def _refuse_false_boundary(self, function: UserFunction, draws: Array, inside: Array, centre: Array) -> None:
         """Look past the draw that is nearest to underflow, for a place where the density drops from that of a draw."""
         target, outside = self.target, centre + BEYOND * (inside - centre)
         if target.log_density(outside[None])[0] > -np.inf:
@@ -80,7 +80,7 @@ class SlipCheck:
         before, beyond = (one.logs for one in self._watch(function, np.array([inside, outside])))
         if place := beyond.zero_place or (before.least_place if before.headroom < 0 else ""):
             raise ModelError(
-                f"A false wall of -inf cuts the posterior at {target.describe(outside)}. In {function.role}, "
+                f"A false boundary of -inf cuts the posterior at {target.describe(outside)}. In {function.role}, "
                 f"{describe_underflow(place)}"
             )
 

@@ -91,21 +91,21 @@ UNDERFLOWS = {
 
 
 @pytest.mark.parametrize("name", UNDERFLOWS)
-def test_a_false_wall_is_named(name):
+def test_a_false_boundary_is_named(name):
     with pytest.raises(mi.ModelError, match=r"underflows.*test_slips.py, line.*Work in logs"):
         sample(mi.Model(SCALE, log_likelihood=UNDERFLOWS[name]))
 
 
-def bell(z):
+def gaussian(z):
     return np.exp(-0.5 * z**2)
 
 
 HARMLESS = {
-    "far from the mass": (lambda m: np.log(bell(m - 1)), 1),
-    "negligible component": (lambda m: np.log(bell(m - 1) + bell(m - 500)), 1),
-    "tiny, but clear of the wall": (lambda m: np.log(1e-300 * bell(m - 1)), 1),
-    "a floor": (lambda m: np.log(bell(m - 1)) + np.log(bell(m - 500) + 1e-300), 1),
-    "a true wall": (lambda m: np.log(1e-290 * (bell(m) + bell(m - 500)) * (m > 0)), (2 / np.pi) ** 0.5),
+    "far from the mass": (lambda m: np.log(gaussian(m - 1)), 1),
+    "negligible component": (lambda m: np.log(gaussian(m - 1) + gaussian(m - 500)), 1),
+    "tiny, but clear of the boundary": (lambda m: np.log(1e-300 * gaussian(m - 1)), 1),
+    "a floor": (lambda m: np.log(gaussian(m - 1)) + np.log(gaussian(m - 500) + 1e-300), 1),
+    "a true boundary": (lambda m: np.log(1e-290 * (gaussian(m) + gaussian(m - 500)) * (m > 0)), (2 / np.pi) ** 0.5),
 }
 
 

@@ -10,7 +10,7 @@ NAMES_LABELS = ("getitem", "concat", "merge", "join", "align", "reindex", "reind
 SELECTIONS = ("getitem", "head", "query", "drop", "dropna", "sel", "isel")
 
 
-class Labels:
+class Pairings:
     """Remembers the index from which the function selected each shorter one."""
 
     def __init__(self) -> None:

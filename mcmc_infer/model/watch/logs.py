@@ -9,7 +9,7 @@ from mcmc_infer.model.watch.operation import Operation, is_array, users_line
 
 ARGUMENT = {"log": 0, "log2": 0, "log10": 0, "xlogy": 1}  # the position of the one whose logarithm is taken
 SMALLEST_NORMAL = float(np.finfo(float).tiny)
-MEND = (
+FIX = (
     "Work in logs throughout: write logpdf for log(pdf), a sum of logs for the log of a product, and np.logaddexp or "
     "logsumexp for the log of a sum."
 )
@@ -44,4 +44,4 @@ class Logs:
 
 
 def describe_underflow(place: str) -> str:
-    return f"a density underflows to 0 before its log is taken ({place}). {MEND}"
+    return f"a density underflows to 0 before its log is taken ({place}). {FIX}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.watch.labels import Labels, is_labelled, paired_indexes
+from mcmc_infer.model.watch.labels import Pairings, is_labelled, paired_indexes
 from mcmc_infer.model.watch.operation import PRODUCTS, SUMS, Notes, Operation, is_array, library_of, users_line
 
 REDUCTIONS = SUMS | PRODUCTS | {"var", "std", "nanvar", "nanstd"}
@@ -20,7 +20,7 @@ class Failure(NamedTuple):
     """Arithmetic that made NaN of numbers."""
 
     place: str
-    operands: bytes | None  # a sample of those that failed. None where one number spoilt every term
+    operands: bytes | None  # a sample of those that failed. None where one NaN made every term NaN
 
 
 class Gaps(NamedTuple):
@@ -37,7 +37,7 @@ class Skipped:
         self.misaligned = ""
         self._gaps: Notes[Gaps] = Notes()
         self._unpaired: Notes[str] = Notes()
-        self._labels = Labels()
+        self._labels = Pairings()
 
     def see(self, operation: Operation) -> None:
         if operation.name in REDUCTIONS:
@@ -69,8 +69,8 @@ class Skipped:
                 failure = failure or gaps.failure
                 missing = missing & ~gaps.where
             if missing.any():  # missing data, beside which a failure loses nothing
-                fitted = _fit(missing, where.shape)
-                new = np.zeros_like(where) if fitted is None else new & ~fitted
+                spread = _broadcast(missing, where.shape)
+                new = np.zeros_like(where) if spread is None else new & ~spread
         if not new.any():
             return
         arithmetic = isinstance(operation.function, np.ufunc) or operation.name.endswith(MAY_FAIL)
@@ -84,8 +84,8 @@ class Skipped:
             if np.isnan(numbers).any():
                 failure = Failure(users_line(), None)
             elif arithmetic and operation.name != "multiply":
-                fitted_arrays = (_fit(np.asarray(array), where.shape) for array in operands)
-                sample = [array[new][:16].tobytes() for array in fitted_arrays if array is not None]
+                broadcast = (_broadcast(np.asarray(array), where.shape) for array in operands)
+                sample = [array[new][:16].tobytes() for array in broadcast if array is not None]
                 failure = Failure(users_line(), b"".join(sample) + np.array(numbers).tobytes())
         if failure is not None:
             self._gaps.set(result, Gaps(failure, new))
@@ -109,7 +109,7 @@ def failed_terms(seen: list[Skipped]) -> tuple[int, str] | None:
                 return index, (
                     f"arithmetic gives NaN ({failure.place}), and a sum then silently skips {terms}, which makes the "
                     "point look better than it is. If such points are impossible, return -inf there or rule them out "
-                    "in the priors; if not, mend the arithmetic."
+                    "in the priors; if not, fix the arithmetic."
                 )
     return None
 
@@ -123,7 +123,7 @@ def _missing(value: Any) -> Array | None:
     return missing if missing.any() else None
 
 
-def _fit(array: Array, shape: tuple[int, ...]) -> Array | None:
+def _broadcast(array: Array, shape: tuple[int, ...]) -> Array | None:
     """The array broadcast to a shape, if it can be."""
     fits = array.ndim <= len(shape) and all(a in (1, b) for a, b in zip(array.shape[::-1], shape[::-1], strict=False))
     return np.broadcast_to(array, shape) if fits else None
