@@ -6,7 +6,7 @@ __all__ = ["ConvergenceError", "ImproperPosteriorError", "ModelError", "WorkerEr
 
 
 class ModelError(ValueError):
-    """The model, its data or the request is at fault. The message names the cause and the mend.
+    """The model, its data or the request is at fault. The message names the cause and the fix.
 
     When the fault shows only after sampling has begun, `fit` holds the draws made until then.
     """

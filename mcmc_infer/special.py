@@ -1,8 +1,8 @@
 """`scipy.special`, imported only when it is needed, since that takes longer than a whole small run.
 
-Any of its names may be read from here. The few below answer without it for what small models ask: a prior's constant
-arguments, and counts. The way is chosen by type and element by element, so no bit depends on the batch or on what
-has been imported.
+Any of its names may be read from here. The few below do without it for the arguments that small models have: a
+prior's constants, and counts. The method is chosen by type and element by element, so no result depends on the batch
+or on what has been imported.
 """
 
 import functools
@@ -74,13 +74,13 @@ def _from_log_gamma(name: str, formula: Callable[..., Any], *arguments: Any) -> 
         return np.float64(formula(_log_gamma, *arguments))
     if not all(type(x) in (int, float, np.float64, np.ndarray) for x in arguments):
         return _scipy(name)(*arguments)
-    listed: Any = True
+    tabulated: Any = True
     for x in arguments:
-        listed = listed & (x > 0) & (x <= LARGEST) & (np.rint(2 * x) == 2 * x)
-        if not listed.any():
+        tabulated = tabulated & (x > 0) & (x <= LARGEST) & (np.rint(2 * x) == 2 * x)
+        if not tabulated.any():
             return _scipy(name)(*arguments)
-    found = formula(lambda x: _table()[np.where(listed, 2 * x, 2).astype(int)], *arguments)
-    return found if listed.all() else np.where(listed, found, _scipy(name)(*arguments))
+    found = formula(lambda x: _table()[np.where(tabulated, 2 * x, 2).astype(int)], *arguments)
+    return found if tabulated.all() else np.where(tabulated, found, _scipy(name)(*arguments))
 
 
 def _log_gamma(x: float) -> float:
@@ -89,5 +89,5 @@ def _log_gamma(x: float) -> float:
 
 @functools.cache
 def _table() -> Array:
-    """The log gamma of half of each index."""
+    """The log gamma function at half of each index."""
     return np.array([math.inf, *map(_log_gamma, (np.arange(1, 4 * LARGEST + 1) / 2).tolist())])

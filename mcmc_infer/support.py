@@ -1,4 +1,4 @@
-"""Where one scalar quantity lives."""
+"""The support of a scalar, and the names of an array's elements."""
 
 import itertools
 import math
@@ -13,9 +13,13 @@ class Support(NamedTuple):
     periodic: bool = False
     integer: bool = False
 
+    @property
+    def period(self) -> float:
+        """The length of one turn, or 0 if the scalar is not periodic."""
+        return self.upper - self.lower if self.periodic else 0.0
 
-def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """The names of an array's elements in C order, such as "theta[0]" and "beta[1, 2]"."""
-    if not shape:
-        return [name]
-    return [f"{name}[{', '.join(map(str, index))}]" for index in itertools.product(*map(range, shape))]
+
+def element_names(name: str, shape: tuple[int, ...], index: tuple[int, ...] = ()) -> list[str]:
+    """The names of an array's elements in C order, such as "beta[1, 2]": all, or those that begin with `index`."""
+    elements = itertools.product(*map(range, shape[len(index) :]))
+    return [f"{name}[{', '.join(map(str, index + rest))}]" for rest in elements] if shape else [name]

@@ -14,7 +14,7 @@ from typing import Any
 
 # A thread that blocks in the model's code, perhaps on the very thread that waits for it, loses its turn.
 IDLE_SECONDS, IDLE_LOAD = 0.25, 0.02  # the process counts as idle after so long under this share of a core
-LONGEST_WAIT = 240  # spells of IDLE_SECONDS, in case other work hides the idleness
+LONGEST_WAIT = 240  # intervals of IDLE_SECONDS, in case other work hides the idleness
 
 
 def one_blas_thread() -> Any:
@@ -38,7 +38,7 @@ class _Turns:
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
-        self.sections: dict[int, list[bool]] = {}  # each thread's nested wishes for a single BLAS thread
+        self.sections: dict[int, list[bool]] = {}  # each thread's nested requests for a single BLAS thread
         self.running: set[int] = set()
         self.waiting: list[int] = []
         self.users: list[int] = []  # each library's count, when the first section began
@@ -50,20 +50,20 @@ class _Turns:
         with self.changed:
             if not self.sections:
                 self.users = self.present = _read()
-            wishes = self.sections.setdefault(thread, [])
-            wishes.append(single)
+            requests = self.sections.setdefault(thread, [])
+            requests.append(single)
         try:
-            self._follow(thread, wishes)
+            self._apply(thread, requests)
             yield
         finally:
-            wishes.pop()
-            self._follow(thread, wishes)
+            requests.pop()
+            self._apply(thread, requests)
 
-    def _follow(self, thread: int, wishes: list[bool]) -> None:
+    def _apply(self, thread: int, requests: list[bool]) -> None:
         """Give up this thread's turn, and take one for its innermost section, or to put back the user's setting."""
         with self.changed:
             self.running.discard(thread)
-            counts = [1] * len(self.users) if wishes and wishes[-1] else self.users
+            counts = [1] * len(self.users) if requests and requests[-1] else self.users
             try:
                 if self.waiting or (self.running and counts != self.present):
                     self._wait(thread, counts)
@@ -71,7 +71,7 @@ class _Turns:
                 _write(counts)
                 self.present = counts
             finally:
-                if wishes:
+                if requests:
                     self.running.add(thread)
                 else:
                     del self.sections[thread]
@@ -83,10 +83,10 @@ class _Turns:
         self.waiting.append(thread)
         try:
             self.changed.notify_all()
-            spells, used = 0, time.process_time()
+            intervals, used = 0, time.process_time()
             while not self.changed.wait_for(is_due, IDLE_SECONDS):
-                spells, before, used = spells + (self.waiting[0] == thread), used, time.process_time()
-                if spells and (used - before < IDLE_LOAD * IDLE_SECONDS or spells >= LONGEST_WAIT):
+                intervals, before, used = intervals + (self.waiting[0] == thread), used, time.process_time()
+                if intervals and (used - before < IDLE_LOAD * IDLE_SECONDS or intervals >= LONGEST_WAIT):
                     self.running.clear()
         finally:
             self.waiting.remove(thread)

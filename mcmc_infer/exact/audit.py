@@ -1,4 +1,4 @@
-"""Priors held against a second copy of their formulas.
+"""Priors checked against a second copy of their formulas.
 
 The exact posterior and the samplers share the model's density, so a fault in that density would pass unseen.
 """

@@ -1,4 +1,4 @@
-"""A scalar's support, stretched onto a line.
+"""A transform of a scalar's support to the real line.
 
 The samplers' own transforms are not used here, so that a fault in their Jacobians cannot hide from `check`.
 """
@@ -18,7 +18,7 @@ class Axis:
 
     def __init__(self, support: Support, centre: float) -> None:
         self.support = support
-        self.period = support.upper - support.lower if support.periodic else None
+        self.period = support.period
         self.lower, self.upper = float(support.lower), float(support.upper)
         if self.period:
             self.lower, self.upper = centre - self.period / 2, centre + self.period / 2
@@ -53,7 +53,7 @@ class Axis:
                 -offset, self.upper - value, self._above
             )
 
-    def log_stretch(self, position: Array) -> Array:
+    def log_jacobian(self, position: Array) -> Array:
         """The log of d value / d position."""
         if self.linear:
             return np.zeros_like(position)
@@ -64,11 +64,7 @@ class Axis:
     def resolution(self, position: Array) -> Array:
         """The change of position that moves the value by one float."""
         position = np.clip(position, *self.limits)
-        return np.spacing(np.abs(self.value(position))) * np.exp(-self.log_stretch(position))
-
-    def wrap(self, value: Array, start: float) -> Array:
-        """On a circle, the same angles within one turn from `start`."""
-        return start + (value - start) % self.period if self.period else value
+        return np.spacing(np.abs(self.value(position))) * np.exp(-self.log_jacobian(position))
 
     def _distances(self, position: Array) -> tuple[Array, Array]:
         ratio = self._below / self._above

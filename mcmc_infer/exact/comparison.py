@@ -74,8 +74,7 @@ class Check(Tabular):
     @property
     def failures(self) -> list[Comparison]:
         """The rows that differ by more than they may."""
-        limits = {"MAP": 1.0}
-        threshold = self.threshold
+        limits, threshold = {"MAP": 1.0}, self.threshold
         return [r for r in self.rows if not r.flag and not abs(r.deviation) <= limits.get(r.statistic, threshold)]
 
     @property
@@ -138,25 +137,25 @@ def check(fit: Fit, prob: float = 0.9) -> Check:
 
 
 def _compare(fit: Fit, name: str, exact: Marginal, prob: float) -> Iterator[Comparison]:
-    """A run that falls short in a long tail underrates its own errors, so the exact posterior sets a floor to each."""
+    """One scalar's rows. The exact posterior sets a floor to each error, which a run underrates in a long tail."""
     sampled, support = fit.marginal(name), fit.support(name)
     (mean, sd), kurtosis = exact.moments, _kurtosis(exact)
     sampled_mean, sampled_sd = sampled.mean(), sampled.sd()
     root_ess = math.sqrt(np.nan_to_num(max(sampled.diagnostics()[:2]), nan=math.inf))
-    aimless = "no direction" if sampled_mean.flag == "no direction" else None
+    undirected = "no direction" if sampled_mean.flag == "no direction" else None
     heavy = "no variance" if math.isinf(sd) or kurtosis > HEAVY_KURTOSIS else None
 
     def row(statistic: str, figure: Figure, value: float, floor: float = 0, flag: str | None = None) -> Comparison:
-        if exact.period and statistic != "sd":
+        if statistic != "sd":
             value = float(nearest_turn(value, figure.value, exact.period))
         if support.integer and statistic not in ("mean", "sd"):
             floor = max(floor, 0.5)  # either of two neighbours may be right
         error = max(figure.error, floor if math.isfinite(floor) else 0, 4 * math.ulp(figure.value))
-        return Comparison(name, statistic, figure.value, value, error, aimless or flag or figure.flag)
+        return Comparison(name, statistic, figure.value, value, error, undirected or flag or figure.flag)
 
     def quantile(statistic: str, level: float) -> Comparison:
-        reach = min(math.sqrt(level * (1 - level)) / root_ess, level / 2, (1 - level) / 2)
-        below, value, above = exact.quantile(level + np.array([-reach, 0, reach])).tolist()
+        margin = min(math.sqrt(level * (1 - level)) / root_ess, level / 2, (1 - level) / 2)
+        below, value, above = exact.quantile(level + np.array([-margin, 0, margin])).tolist()
         return row(statistic, sampled.quantile(level), value, min(above - value, value - below))
 
     yield row("mean", sampled_mean, mean, sd / root_ess, "no variance" if math.isinf(sd) else None)
@@ -182,7 +181,7 @@ def _compare(fit: Fit, name: str, exact: Marginal, prob: float) -> Iterator[Comp
 
 
 def _kurtosis(exact: Marginal) -> float:
-    """Roughly, from the quantiles."""
+    """A rough kurtosis, from the quantiles."""
     scores = np.linspace(-5.5, 5.5, 89)
     values, weights = exact.quantile(special.ndtr(scores)), special.softmax(-(scores**2) / 2)
     with np.errstate(all="ignore"):
@@ -204,11 +203,10 @@ def _compare_maps(model: Model, found: MapEstimate, exact: ExactPosterior) -> tu
             sd = marginal.moments[1]
             if math.isinf(sd):
                 sd = float(np.diff(marginal.quantile(special.ndtr(np.array([-1.0, 1.0]))))[0]) / 2
-            if marginal.period:
-                value = float(nearest_turn(value, sampled, marginal.period))
+            value = float(nearest_turn(value, sampled, marginal.period))
             rows.append(Comparison(name, "MAP", sampled, value, MAP_TOLERANCE * sd))
     if any(abs(row.deviation) > 10 for row in rows):
-        heights = [model.log_density(**point.values) for point in (found, known)]
-        if math.isclose(*heights, rel_tol=1e-13, abs_tol=1e-7):
+        logp = [model.log_density(**point.values) for point in (found, known)]
+        if math.isclose(*logp, rel_tol=1e-13, abs_tol=1e-7):
             rows = [row._replace(flag="tie") for row in rows]
     return rows, []

@@ -34,11 +34,11 @@ def recognise(
         starts = np.vstack([starts, even[:, : len(supports)]])
     with np.errstate(all="ignore"):
         candidates = list(_candidates(supports, simplex, starts))
-        heights = log_density(starts) if candidates else starts
+        logp = log_density(starts) if candidates else starts
         for kernel, order in candidates:
-            solution = _match(kernel, log_density, order, starts[:, order], heights)
+            solution = _match(kernel, log_density, order, starts[:, order], logp)
             if solution:
-                return solution._replace(marginals=solution.marginals[order], summit=solution.summit[order])
+                return solution._replace(marginals=solution.marginals[order], maximum=solution.maximum[order])
     return None
 
 
@@ -57,16 +57,16 @@ def _candidates(supports: Mapping[str, Support], simplex: bool, starts: Array) -
             yield from ((LocationScale(names, centre, power), order) for power in POWERS)
 
 
-def _match(kernel: Kernel, log_density: LogDensity, order: slice, points: Array, heights: Array) -> Solution | None:
+def _match(kernel: Kernel, log_density: LogDensity, order: slice, points: Array, logp: Array) -> Solution | None:
     """`order` carries columns from the model's order to the kernel's, and back."""
     usable = np.isfinite(kernel.statistics(points)).all(axis=1)  # a draw can round to a bound
-    points, heights = points[usable], heights[usable]
+    points, logp = points[usable], logp[usable]
     rng = np.random.default_rng(0)
     for stage in ("far", "bulk", "bulk", "done"):
-        weights = _fit(kernel, points, heights)
+        weights = _fit(kernel, points, logp)
         if weights is not None:
             kernel.recentre(weights[1:])
-            weights = _fit(kernel, points, heights)
+            weights = _fit(kernel, points, logp)
         if weights is None:
             return None
         if stage == "done":
@@ -84,14 +84,14 @@ def _match(kernel: Kernel, log_density: LogDensity, order: slice, points: Array,
             probabilities = special.ndtr(2 * rng.standard_normal((BULK_POINTS, points.shape[1])))
             added = kernel.bulk_points(solution, probabilities)
         added = added[np.isfinite(kernel.statistics(added) ** 2).all(axis=1)]
-        points, heights = np.vstack([points, added]), np.concatenate([heights, log_density(added[:, order])])
+        points, logp = (np.vstack([points, added]), np.concatenate([logp, log_density(added[:, order])]))
     return None
 
 
 def _confirm(kernel: Kernel, log_density: LogDensity, solution: Solution, rng: np.random.Generator) -> Solution | None:
     """The solution, if the density is a constant multiple of it in the bulk. That constant is the integral.
 
-    At huge counts the fit allows for more rounding than the bulk is high, and the kernel's own integral cancels.
+    At huge counts the fit allows for more rounding than the bulk varies by, and the kernel's own integral cancels.
     """
     points = kernel.bulk_points(solution, rng.uniform(0.01, 0.99, (BULK_POINTS, len(solution.marginals))))
     if len(solution.marginals) == 1:
@@ -103,27 +103,27 @@ def _confirm(kernel: Kernel, log_density: LogDensity, solution: Solution, rng: n
     return solution._replace(log_integral=float(ratios.mean())) if np.ptp(ratios) < HUGE_MISMATCH else None
 
 
-def _fit(kernel: Kernel, points: Array, heights: Array) -> Array | None:
-    """The constant and the weights of the statistics, or None if no such sum matches every height."""
+def _fit(kernel: Kernel, points: Array, logp: Array) -> Array | None:
+    """The constant and the weights of the statistics, or None if no such sum matches every log density."""
     design = np.column_stack([np.ones(len(points)), kernel.statistics(points)])
-    if len(points) < design.shape[1] + 8 or not (np.isfinite(heights).all() and np.isfinite(design).all()):
+    if len(points) < design.shape[1] + 8 or not (np.isfinite(logp).all() and np.isfinite(design).all()):
         return None
-    slack = MISMATCH * (1 + heights.max() - heights) + ROUNDING * np.abs(heights)
+    tolerance = MISMATCH * (1 + logp.max() - logp) + ROUNDING * np.abs(logp)
     weights = np.zeros(design.shape[1])
-    for _ in range(3):  # each round mends the rounding of the last
-        scaled = design / slack[:, None]
+    for _ in range(3):  # each round corrects the rounding of the last: iterative refinement
+        scaled = design / tolerance[:, None]
         norms = np.abs(scaled).max(axis=0)
         if not (np.isfinite(norms) & (norms > 0)).all():
             return None
-        weights += np.linalg.lstsq(scaled / norms, (heights - design @ weights) / slack, rcond=1e-15)[0] / norms
-        slack = MISMATCH * (1 + heights.max() - heights) + ROUNDING * (np.abs(design) @ np.abs(weights))
-    misfit = (np.abs(heights - design @ weights) / slack).max()
+        weights += np.linalg.lstsq(scaled / norms, (logp - design @ weights) / tolerance, rcond=1e-15)[0] / norms
+        tolerance = MISMATCH * (1 + logp.max() - logp) + ROUNDING * (np.abs(design) @ np.abs(weights))
+    misfit = (np.abs(logp - design @ weights) / tolerance).max()
     if not misfit <= 1:
         return None
     # Whether a posterior is proper turns on a weight being exactly 0 or -1, so rounding must not decide it.
     for index, weight in enumerate(weights.tolist()[1:], start=1):
         for simple in (0.0, float(f"{weight:.7g}")):
-            if (abs(simple - weight) * np.abs(design[:, index]) <= (4 * misfit + 1e-6) * slack).all():
+            if (abs(simple - weight) * np.abs(design[:, index]) <= (4 * misfit + 1e-6) * tolerance).all():
                 weights[index] = simple
                 break
     return weights

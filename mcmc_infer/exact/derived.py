@@ -27,7 +27,7 @@ class Transformed(Curve):
         values = values[:: self._sign]
         with np.errstate(invalid="ignore"):
             rise = np.diff(values)
-            # Where the function saturates in floats it has no slope to measure.
+            # Where the function saturates in floats it has no derivative to measure.
             steep = rise > 1e5 * np.spacing(np.abs(values[1:]))
         level_mass = np.diff(self.cdf_at(self.knots))[~steep].sum()
         self.is_monotone = bool(np.isfinite(values).all() and (rise >= 0).all() and level_mass < 1e-3)
@@ -40,11 +40,11 @@ class Transformed(Curve):
 
     def log_pdf_at(self, position: Array) -> Array:
         step = STEP * np.interp(position, self.knots, self._spacings)
-        near, far = (self.value_at(position + reach) - self.value_at(position - reach) for reach in (step, 2 * step))
+        near, far = (self.value_at(position + offset) - self.value_at(position - offset) for offset in (step, 2 * step))
         with np.errstate(all="ignore"):
-            log_slope = np.log(np.abs((8 * near - far) / (12 * step)))
+            log_derivative = np.log(np.abs((8 * near - far) / (12 * step)))
         position = self._sign * position
-        return self._base.log_pdf_at(position) + self._base.axis.log_stretch(position) - log_slope
+        return self._base.log_pdf_at(position) + self._base.axis.log_jacobian(position) - log_derivative
 
     def cdf_at(self, position: Array) -> Array:
         below = self._base.cdf_at(self._sign * position)

@@ -12,7 +12,7 @@ from scipy import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions import saddle_point
 from mcmc_infer.exact.axis import Axis
-from mcmc_infer.exact.marginal import Intervals, Marginal, solve
+from mcmc_infer.exact.marginal import Intervals, Marginal, find_roots
 from mcmc_infer.exact.surface import Surface
 from mcmc_infer.exact.tabulated import Tabulated
 from mcmc_infer.support import Support
@@ -48,21 +48,21 @@ class ClosedForm(Marginal):
         def rise(below: Array) -> Array:
             return self.log_pdf(self.quantile(below + prob)) - self.log_pdf(self.quantile(below))
 
-        reach = (1 - prob) * np.array([0.01, 0.99])
+        ends = (1 - prob) * np.array([0.01, 0.99])
         with np.errstate(all="ignore"):
-            first, last = rise(reach)
+            first, last = rise(ends)
         if not (first > CLEAR_RISE and last < -CLEAR_RISE):
             return []
-        low, high = self.quantile(solve(rise, reach[:1], reach[1:]) + np.array([0, prob])).tolist()
+        low, high = self.quantile(find_roots(rise, ends[:1], ends[1:]) + np.array([0, prob])).tolist()
         return [(low, high)]
 
     @cached_property
     def curve(self) -> Tabulated:
         """A table of the density, for derived quantities and for HPD regions at or near a bound."""
-        marks = self.quantile(np.array([0.5, 1e-9, 0.02, 0.98, 1 - 1e-9]))
-        axis = Axis(self.support, float(marks[0]))
+        quantiles = self.quantile(np.array([0.5, 1e-9, 0.02, 0.98, 1 - 1e-9]))
+        axis = Axis(self.support, float(quantiles[0]))
         surface = Surface(lambda values: self.log_pdf(values[:, 0]), [str(self)], [axis])
-        breaks = np.concatenate([surface.positions(marks[:, None])[:, 0], [] if axis.linear else [-1, 1]])
+        breaks = np.concatenate([surface.positions(quantiles[:, None])[:, 0], [] if axis.linear else [-1, 1]])
         return Tabulated(lambda position: surface.log_density(position[:, None]), axis, np.unique(breaks), 1e-11)
 
 

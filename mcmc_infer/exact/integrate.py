@@ -1,4 +1,4 @@
-"""Adaptive integration along many lines at once, so that the model is evaluated in batches."""
+"""Adaptive Gauss-Legendre quadrature of Chebyshev interpolants, along many lines at once to evaluate in batches."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ LOOSEST = 1e-6
 MAX_TERMS = 1_000_000
 MAX_NOISE = 1e-3
 TAIL_GROWTH = 3.0
-WALL_BISECTIONS = 44
+EDGE_BISECTIONS = 44
 NEGLIGIBLE = 40.0  # log units below the peak
 EPSILON = np.finfo(float).eps
 
@@ -56,30 +56,30 @@ class Lines:
         top, width = values.max(axis=1), right - left
         share = top + np.log(width) - total  # a bound on the log of each panel's share of its line
         weighted = share + self._moment_weights(share)
-        # Where a far tail is all rounding noise, panels multiply in vain, so the demand eases as they do.
+        # Where a far tail is all rounding noise, panels multiply in vain, so the tolerance is relaxed as they do.
         eased = self._tolerance * 10 ** (np.maximum(np.bincount(line)[line] - EASY_PANELS, 0) / 50)
         least = np.log(np.minimum(eased, LOOSEST))
 
-        grain = np.maximum(self._axis.resolution(left), self._axis.resolution(right))
-        grain = np.maximum(grain, EPSILON * np.maximum(np.abs(left), np.abs(right)))
+        resolution = np.maximum(self._axis.resolution(left), self._axis.resolution(right))
+        resolution = np.maximum(resolution, EPSILON * np.maximum(np.abs(left), np.abs(right)))
         variation = top - values.min(axis=1)
-        noise = 8 * EPSILON * np.abs(top) + 2 * grain * (1 + np.minimum(variation, GAUSS_RANGE) / width)
+        noise = 8 * EPSILON * np.abs(top) + 2 * resolution * (1 + np.minimum(variation, GAUSS_RANGE) / width)
         noise = np.minimum(noise, np.maximum(MAX_NOISE, 8 * EPSILON * np.abs(top)))
         roughness = panels.roughness()
         resolved = roughness <= np.maximum(noise, self._tolerance) + self.noise[line]
         matters = (weighted > least) | (self._hidden_peaks() + np.log(width) - total > least)
         inaccurate = ~resolved & ((roughness > 1) | (weighted + np.log(roughness) > least))
-        split = matters & (inaccurate | (variation > np.maximum(GAUSS_RANGE, 8 * noise))) & (width > 16 * grain)
+        split = matters & (inaccurate | (variation > np.maximum(GAUSS_RANGE, 8 * noise))) & (width > 16 * resolution)
         split &= np.isfinite(top)
 
         tails = self._extend(total, weighted - share)
-        wall = split & np.isinf(variation)
+        on_edge = split & np.isinf(variation)
         free = split & resolved
-        halves = split & ~wall & ~free
+        halves = split & ~on_edge & ~free
         middle = left + width / 2
         fresh = [
             *tails,
-            *self._split_at_walls(panels.take(wall)),
+            *self._split_at_edges(panels.take(on_edge)),
             (line[halves], left[halves], middle[halves]),
             (line[halves], middle[halves], right[halves]),
         ]
@@ -157,17 +157,17 @@ class Lines:
             added.append((line[end], np.minimum(*ends), np.maximum(*ends)))
         return added
 
-    def _split_at_walls(self, panels: Panels) -> list[tuple[Array, Array, Array]]:
+    def _split_at_edges(self, panels: Panels) -> list[tuple[Array, Array, Array]]:
         """Cut each panel where its density first starts or stops being zero."""
         if not len(panels.line):
             return []
-        alive = np.isfinite(panels.values)
-        rows, node = np.arange(len(alive)), (alive[:, 1:] != alive[:, :-1]).argmax(axis=1)
+        finite = np.isfinite(panels.values)
+        rows, node = np.arange(len(finite)), (finite[:, 1:] != finite[:, :-1]).argmax(axis=1)
         positions = panels.positions()
         low, high = positions[rows, node], positions[rows, node + 1]
-        for _ in range(WALL_BISECTIONS):
+        for _ in range(EDGE_BISECTIONS):
             middle = (low + high) / 2
-            like_low = np.isfinite(self._density(panels.line, middle)) == alive[:, 0]
+            like_low = np.isfinite(self._density(panels.line, middle)) == finite[:, 0]
             low, high = np.where(like_low, middle, low), np.where(like_low, high, middle)
         before, after = low > panels.left, high < panels.right
         return [

@@ -18,7 +18,7 @@ FAR = 10.0 ** np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 12, 20, 30])
 class Solution(NamedTuple):
     marginals: list[ClosedForm]
     log_integral: float  # of the kernel, without its constant term
-    summit: Array
+    maximum: Array
     status: str
 
 
@@ -37,7 +37,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def solve(self, weights: Array) -> Solution:
-        """Raises ImproperPosteriorError where these weights leave no finite integral."""
+        """The posterior with these natural parameters. Raises `ImproperPosteriorError` if it has no integral."""
 
     def recentre(self, weights: Array) -> None:  # noqa: B027
         """Measure the statistics from the peak that `weights` imply, where that saves precision."""
@@ -149,7 +149,7 @@ class LocationScale(Kernel):
     def solve(self, weights: Array) -> Solution:
         slope, precision, exponent, rate = weights.tolist()
         power = self.scale.power
-        mean = float(self.location.solve(weights[:2]).summit[0])
+        mean = float(self.location.solve(weights[:2]).maximum[0])
         rate -= slope**2 / precision / 2
         scale = self.scale.solve(np.array([exponent - power / 2, rate]))
         shape = (exponent + 1) / power - 0.5
@@ -166,7 +166,7 @@ def _normalise(parts: Array) -> Array:
 
 
 def _status(exponent: float) -> str:
-    """Of the maximum of a density that goes as a power of the distance from a bound."""
+    """The MAP status of a density that goes as this power of the distance from a bound."""
     return "interior" if exponent > 0 else "boundary" if exponent == 0 else "unbounded"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from mcmc_infer.arrays import Array
 
@@ -18,7 +19,7 @@ PLATEAU_TILT = 1e-4
 class Marginal(ABC):
     """The exact posterior of one scalar. A mean or sd that diverges is infinite, or NaN if it has no sign."""
 
-    period: float | None = None
+    period = 0.0  # as in `Support`
 
     @property
     @abstractmethod
@@ -63,9 +64,9 @@ class Curve(Marginal):
 
     @property
     def mode(self) -> float:
-        knots, heights = self._outline
+        knots, heights = self._nodes
         top = heights >= heights.max() - LEVEL_TOLERANCE
-        if self._share_of(top) > 0.01:
+        if self._mass_of(top) > 0.01:
             return float(self.value_at(knots[top][[0, -1]]).mean())
         if top[0] or top[-1]:
             return self.ends[0 if top[0] else 1]
@@ -77,13 +78,13 @@ class Curve(Marginal):
         return self._region(lambda at: self.log_pdf_at(at) - PLATEAU_TILT * np.abs(self.cdf_at(at) - 0.5), prob)
 
     def has_one_hpd(self, prob: float) -> bool:
-        heights = self._outline[1]
+        heights = self._nodes[1]
         order = np.argsort(-heights)
         level = heights[order][np.searchsorted(np.cumsum(self._knot_masses[order])[:-1], prob)]
-        return self._share_of(np.abs(heights - level) < LEVEL_TOLERANCE) < 0.01
+        return self._mass_of(np.abs(heights - level) < LEVEL_TOLERANCE) < 0.01
 
     @cached_property
-    def _outline(self) -> tuple[Array, Array]:
+    def _nodes(self) -> tuple[Array, Array]:
         """The knots, with every turning point of the density among them, and the log density at each."""
         knots = self.knots
         with np.errstate(all="ignore"):
@@ -91,37 +92,37 @@ class Curve(Marginal):
             turn = np.flatnonzero((rise[:-1] * rise[1:] <= 0) & np.isfinite(rise[:-1] + rise[1:]))
         low, high = knots[turn], knots[turn + 2]
         step = 3e-4 * (high - low)[:, None]
-        turns = solve(lambda at: self.log_pdf_at(at + step) - self.log_pdf_at(at - step), low, high)
+        turns = find_roots(lambda at: self.log_pdf_at(at + step) - self.log_pdf_at(at - step), low, high)
         knots = np.unique(np.concatenate([knots, turns]))
         return knots, self.log_pdf_at(knots)
 
     @cached_property
     def _knot_masses(self) -> Array:
-        return np.gradient(self.cdf_at(self._outline[0]))
+        return np.gradient(self.cdf_at(self._nodes[0]))
 
-    def _share_of(self, chosen: Array) -> float:
+    def _mass_of(self, chosen: Array) -> float:
         """The mass between neighbouring knots that are both chosen."""
-        return float(np.diff(self.cdf_at(self._outline[0]))[chosen[1:] & chosen[:-1]].sum())
+        return float(np.diff(self.cdf_at(self._nodes[0]))[chosen[1:] & chosen[:-1]].sum())
 
     def _region(self, height_at: Callable[[Array], Array], prob: float) -> Intervals:
-        knots = self._outline[0]
+        knots = self._nodes[0]
         heights = height_at(knots)
-        ladder = np.unique(heights[np.isfinite(heights)])
-        ladder = np.concatenate([[ladder[0] - 1], ladder])
+        candidates = np.unique(heights[np.isfinite(heights)])
+        candidates = np.concatenate([[candidates[0] - 1], candidates])
 
         def crossings(levels: Array) -> tuple[Array, Array, Array]:
             above = heights > levels[:, None]
             row, cell = np.nonzero(above[:, 1:] != above[:, :-1])
-            found = solve(lambda at: height_at(at) - levels[row, None], knots[cell], knots[cell + 1])
+            found = find_roots(lambda at: height_at(at) - levels[row, None], knots[cell], knots[cell + 1])
             return row, found, np.where(above[row, cell], 1.0, -1.0)
 
-        def excess(rungs: Array) -> Array:
-            levels = np.interp(rungs[0], np.arange(len(ladder)), ladder)
+        def excess(indices: Array) -> Array:
+            levels = np.interp(indices[0], np.arange(len(candidates)), candidates)
             row, found, sign = crossings(levels)
             return (np.bincount(row, sign * self.cdf_at(found), len(levels)) + (heights[-1] > levels) - prob)[None]
 
-        rung = solve(excess, np.zeros(1), np.array([len(ladder) - 1.0]), rounds=6)
-        level = np.interp(rung, np.arange(len(ladder)), ladder)
+        index = find_roots(excess, np.zeros(1), np.array([len(candidates) - 1.0]), rounds=6)
+        level = np.interp(index, np.arange(len(candidates)), candidates)
         first, last = heights[[0, -1]] > level
         edges = [*self.ends[:1] * int(first), *self.value_at(crossings(level)[1]).tolist(), *self.ends[1:] * int(last)]
         pieces = list(zip(edges[::2], edges[1::2], strict=True))
@@ -134,9 +135,7 @@ class Discrete(Marginal):
     """A quantity that takes the increasing `values` with probabilities in proportion to `exp(log_weights)`."""
 
     def __init__(self, values: Array, log_weights: Array) -> None:
-        self.values = values
-        weights = np.exp(log_weights - log_weights.max())
-        self.weights = weights / weights.sum()
+        self.values, self.weights = values, softmax(log_weights)
 
     @property
     def moments(self) -> tuple[float, float]:
@@ -169,10 +168,10 @@ class Discrete(Marginal):
         return order[: np.searchsorted(np.cumsum(self.weights[order]), prob - 1e-12) + 1]
 
 
-def solve(function: Callable[[Array], Array], low: Array, high: Array, rounds: int = 4) -> Array:
+def find_roots(function: Callable[[Array], Array], low: Array, high: Array, rounds: int = 4) -> Array:
     """Where each row of `function` first changes sign, by repeated sixteen-fold section and a last secant.
 
-    SciPy's root finders would cost more to import than a small model takes to sample.
+    SciPy 1.14 has no vectorised bracketing root finder.
     """
     rows = np.arange(len(low))
     with np.errstate(all="ignore"):
@@ -190,4 +189,5 @@ def invert(increasing: Callable[[Array], Array], knots: Array, targets: Array) -
     """The positions at which an increasing function reaches `targets`."""
     flat = np.ravel(targets)
     cell = np.clip(np.searchsorted(increasing(knots), flat), 1, len(knots) - 1)
-    return solve(lambda at: increasing(at) - flat[:, None], knots[cell - 1], knots[cell]).reshape(np.shape(targets))
+    roots = find_roots(lambda at: increasing(at) - flat[:, None], knots[cell - 1], knots[cell])
+    return roots.reshape(np.shape(targets))

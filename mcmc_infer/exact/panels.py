@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.samplers.weights import log_sum_exp
 
 DEGREE = 16
 NODES = chebyshev.chebpts2(DEGREE + 1)
@@ -64,8 +65,7 @@ def join(*parts: Panels) -> Panels:
 
 def log_sum_by_line(line: Array, logs: Array, count: int) -> Array:
     """The log of the sum of `exp(logs)` over all rows of each line."""
-    top = np.full(count, -np.inf)
-    np.maximum.at(top, line, logs.max(axis=1))
-    top[np.isneginf(top)] = 0.0
+    sums = np.full(count, -np.inf)
     with np.errstate(divide="ignore"):
-        return top + np.log(np.bincount(line, np.exp(logs - top[line, None]).sum(axis=1), count))
+        np.logaddexp.at(sums, line, log_sum_exp(logs.T))
+    return sums

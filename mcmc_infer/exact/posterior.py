@@ -1,7 +1,6 @@
 """The estimates and intervals of a posterior that is known exactly."""
 
 import math
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from mcmc_infer.exact.families import ClosedForm
 from mcmc_infer.exact.marginal import Marginal
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.summary.digits import rounding
+from mcmc_infer.summary.estimates import locate
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table
 from mcmc_infer.support import element_names
@@ -128,9 +128,8 @@ class ExactPosterior:
         """One scalar's marginal."""
         marginals, shape = self._locate(name)
         if shape:
-            raise ModelError(
-                f"{name!r} has shape {shape}. Name one element, such as {element_names(name, shape)[0]!r}."
-            )
+            first = self.elements(locate(name, self._shapes, self._shapes.__getitem__)[0])[0]
+            raise ModelError(f"{name!r} has shape {shape}. Name one element, such as {first!r}.")
         return marginals[0]
 
     def __repr__(self) -> str:
@@ -156,24 +155,12 @@ class ExactPosterior:
         values = np.array([estimate(marginal) for marginal in marginals], dtype=float)
         return values.reshape(shape) if shape else float(values[0])
 
-    @cached_property
-    def _by_spelling(self) -> dict[str, tuple[list[str], tuple[int, ...]]]:
-        """The elements and the shape of every quantity and every element."""
-        wholes = {name: (element_names(name, shape), shape) for name, shape in self._shapes.items()}
-        elements = {element: ([element], ()) for names, _ in wholes.values() for element in names}
-        return {_spelling(name): found for name, found in {**elements, **wholes}.items()}
-
     def _locate(self, name: str) -> tuple[list[Marginal], tuple[int, ...]]:
-        if _spelling(name) not in self._by_spelling:
-            raise ModelError(f"There is no quantity named {name!r}. The names are: {', '.join(self._shapes)}.")
-        elements, shape = self._by_spelling[_spelling(name)]
+        key, index = locate(name, self._shapes, self._shapes.__getitem__)
+        elements, shape = element_names(key, self._shapes[key], index), self._shapes[key][len(index) :]
         if not all(element in self._marginals for element in elements):
             raise ModelError(
                 f"{name!r} has no exact marginal, because it is not a strictly monotone function of one continuous "
                 "parameter. Write the model with it as a parameter, or use sample()."
             )
         return [self._marginals[element] for element in elements], shape
-
-
-def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFKC", str(name)).replace(", ", ",")

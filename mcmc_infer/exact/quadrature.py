@@ -11,10 +11,11 @@ from mcmc_infer.errors import ImproperPosteriorError, ModelError
 from mcmc_infer.exact.axis import Axis
 from mcmc_infer.exact.integrate import DivergenceError, Lines, sum_lines
 from mcmc_infer.exact.marginal import Discrete, Marginal
+from mcmc_infer.exact.maximum import find_maximum
 from mcmc_infer.exact.panels import GAUSS_NODES, log_sum_by_line
-from mcmc_infer.exact.summit import find_summit
 from mcmc_infer.exact.surface import Surface
 from mcmc_infer.exact.tabulated import Tabulated
+from mcmc_infer.summary.circular import wrap
 from mcmc_infer.support import Support
 
 TOLERANCES = {1: 1e-10, 2: 1e-7}
@@ -48,17 +49,17 @@ class Quadrature:
             # A circle's median and intervals depend on its cut, which belongs opposite the mean.
             for index, (axis, marginal) in enumerate(zip(axes, self.marginals.values(), strict=True)):
                 if axis.period:
-                    centres[index] = axis.wrap(np.array(marginal.moments[0]), axis.support.lower)
+                    centres[index] = wrap(marginal.moments[0], axis.support.lower, axis.period)
 
-    def summit(self) -> tuple[Array, str]:
+    def maximum(self) -> tuple[Array, str]:
         """The values at the joint maximum, and its status."""
-        return find_summit(self.surface, self._covariances[0])
+        return find_maximum(self.surface, self._covariances[0])
 
     def _integrate(self, surface: Surface) -> None:
         self.surface = surface
         self._centres = np.array([surface.positions(peak.point[None])[0] for peak in self._peaks])
         self._covariances = np.array([surface.covariance(*peak) for peak in self._peaks])
-        self._crests: list[list[Array]] = [[], []]  # for each outer axis, rows of (outer, inner centre, inner width)
+        self._ridges: list[list[Array]] = [[], []]  # for each outer axis, rows of (outer, inner centre, inner width)
         results = [self._marginal(index) for index in range(len(self._names))]
         surface.refuse_failures(self._centres[0], self._covariances[0])
         self.marginals = {name: marginal for name, (marginal, _) in zip(self._names, results, strict=True)}
@@ -72,7 +73,7 @@ class Quadrature:
 
     def _marginal(self, outer: int) -> tuple[Marginal, float]:
         axis = self.surface.axes[outer]
-        density = partial(self._profile, outer)
+        density = partial(self._log_marginal, outer)
         centres, widths = self._centres[:, outer], np.sqrt(self._covariances[:, outer, outer])
         breaks = np.unique(centres[:, None] + widths[:, None] * np.array([-FAR, -NEAR, 0, NEAR, FAR]))
         if axis.support.integer:
@@ -92,7 +93,7 @@ class Quadrature:
             ) from None
         return marginal, marginal.log_integral
 
-    def _profile(self, outer: int, positions: Array) -> Array:
+    def _log_marginal(self, outer: int, positions: Array) -> Array:
         """The log density along one axis, with any other integrated out."""
         if len(self._names) == 1:
             return self.surface.log_density(positions[:, None])
@@ -109,16 +110,16 @@ class Quadrature:
         breaks = self._inner_breaks(outer, positions)
         if axis.support.integer:
             widths = FAR * np.sqrt(self._covariances[:, 1 - outer, 1 - outer])
-            reach = self._centres[:, 1 - outer] + np.array([-widths, widths])
-            return np.logaddexp.reduce(sum_lines(density, axis, reach, count)[1], axis=1)
+            span = self._centres[:, 1 - outer] + np.array([-widths, widths])
+            return np.logaddexp.reduce(sum_lines(density, axis, span, count)[1], axis=1)
         lines = Lines(density, axis, breaks, self._tolerance, moments=False)
         line, nodes = lines.panels.line, lines.panels.positions(GAUSS_NODES)
         with np.errstate(all="ignore"):
             logs = lines.panels.log_weights() - lines.log_integrals[line, None]
             centre = np.bincount(line, (np.exp(logs) * nodes).sum(axis=1), count)
             spread = np.exp(log_sum_by_line(line, logs + np.log(np.abs(nodes - centre[line, None])), count))
-        crests = np.column_stack([positions, centre, spread])
-        self._crests[outer].append(crests[np.isfinite(crests).all(axis=1) & (lines.log_integrals > -1e12)])
+        ridges = np.column_stack([positions, centre, spread])
+        self._ridges[outer].append(ridges[np.isfinite(ridges).all(axis=1) & (lines.log_integrals > -1e12)])
         return lines.log_integrals
 
     def _inner_breaks(self, outer: int, positions: Array) -> Array:
@@ -129,10 +130,10 @@ class Quadrature:
         widths = np.sqrt(np.maximum(spreads**2 - slopes * covariances[:, 0, 1], 1e-16 * spreads**2))
         centres = self._centres[:, inner] + slopes * (positions[:, None] - self._centres[:, outer])
         widths = np.broadcast_to(widths, centres.shape).copy()
-        crests = np.concatenate([np.empty((0, 3)), *self._crests[outer]])
-        if len(crests):
-            crests = crests[np.argsort(crests[:, 0])]
-            centre, width = (np.interp(positions, crests[:, 0], crests[:, column]) for column in (1, 2))
+        ridges = np.concatenate([np.empty((0, 3)), *self._ridges[outer]])
+        if len(ridges):
+            ridges = ridges[np.argsort(ridges[:, 0])]
+            centre, width = (np.interp(positions, ridges[:, 0], ridges[:, column]) for column in (1, 2))
             keep = len(self._peaks) > 1
             centres = np.column_stack([centre, centres]) if keep else centre[:, None]
             widths = np.column_stack([width, widths]) if keep else width[:, None]

@@ -24,8 +24,8 @@ class Scalars:
         }
         self._kept = np.ones(len(self.supports), dtype=bool)
 
-    def drop_last_shares(self) -> None:
-        """The last element of a simplex follows from the others."""
+    def drop_last_simplex_elements(self) -> None:
+        """Leave out the last element of each simplex, which follows from the others."""
         free = {coordinate.label for coordinate in self.model.space.coordinates}
         self._kept = np.array([label in free for label in self.supports])
         self.supports = {label: support for label, support in self.supports.items() if label in free}
@@ -35,7 +35,7 @@ class Scalars:
         return np.hstack(columns, dtype=float)[:, self._kept]
 
     def split(self, points: Array) -> Values:
-        """Unless a share was dropped, `points` may be traced."""
+        """The parameters by name. Unless an element of a simplex was dropped, `points` may be traced."""
         full = points
         if not self._kept.all():
             full = np.zeros((len(points), len(self._kept)))

@@ -24,7 +24,7 @@ from mcmc_infer.target.target import Target
 
 STARTS = 32
 MOST_PEAKS = 12
-MOST_SHARES = 500
+LARGEST_SIMPLEX = 500
 MANY_OBSERVATIONS = 10_000  # above which a trace pays even in the few hundred calls of the search
 
 
@@ -37,7 +37,7 @@ def exact_posterior(model: Model) -> ExactPosterior:
         raise ModelError(f"exact_posterior takes a Model, not a {type(model).__name__}. For a fit, pass fit.model.")
     scalars, target, rng = Scalars(model), Target.of(model.space), np.random.default_rng(0)
     one_simplex = len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
-    if target.dimension > (MOST_SHARES - 1 if one_simplex else 2):
+    if target.dimension > (LARGEST_SIMPLEX - 1 if one_simplex else 2):
         raise _too_many(target.dimension)
     points = target.draw_starts(STARTS, rng)
     if model.jeffreys:
@@ -45,15 +45,15 @@ def exact_posterior(model: Model) -> ExactPosterior:
     starts = scalars.join(target.constrain(points))
     if solution := recognise(scalars.log_density, scalars.supports, one_simplex, starts):
         marginals: dict[str, Marginal] = dict(zip(scalars.supports, solution.marginals, strict=True))
-        summit = partial(scalars.estimate, lambda: (solution.summit, solution.status))
-        return _assemble("conjugate", scalars, marginals, solution.log_integral, summit)
+        maximum = partial(scalars.estimate, lambda: (solution.maximum, solution.status))
+        return _assemble("conjugate", scalars, marginals, solution.log_integral, maximum)
     if target.dimension > 2:
         raise _too_many(target.dimension)
 
-    scalars.drop_last_shares()
+    scalars.drop_last_simplex_elements()
     quadrature = _integrate(scalars, _find_peaks(scalars, target, points, rng))
-    summit = partial(scalars.estimate, quadrature.summit)
-    return _assemble("quadrature", scalars, quadrature.marginals, quadrature.log_integral, summit)
+    maximum = partial(scalars.estimate, quadrature.maximum)
+    return _assemble("quadrature", scalars, quadrature.marginals, quadrature.log_integral, maximum)
 
 
 def _find_peaks(scalars: Scalars, target: Target, points: Array, rng: np.random.Generator) -> list[Peak]:
@@ -84,7 +84,7 @@ def _assemble(
     scalars: Scalars,
     marginals: dict[str, Marginal],
     log_integral: float,
-    summit: Callable[[], MapEstimate],
+    maximum: Callable[[], MapEstimate],
 ) -> ExactPosterior:
     model = scalars.model
     levels = np.array([0.5, 0.02, 0.3, 0.8, 0.99])
@@ -93,12 +93,12 @@ def _assemble(
         shapes = {name: value.shape[1:] for name, value in model.derive(scalars.split(points[:1])).items()}
         derived = _derived_marginals(scalars, marginals, points) if shapes and len(marginals) <= 2 else {}
     return ExactPosterior(
-        method, {**model.shapes, **shapes}, marginals | derived, log_integral, model.evidence_refusal(), summit
+        method, {**model.shapes, **shapes}, marginals | derived, log_integral, model.evidence_refusal(), maximum
     )
 
 
 def _derived_marginals(scalars: Scalars, marginals: dict[str, Marginal], points: Array) -> dict[str, Marginal]:
-    """Those of the derived scalars that are monotone in one parameter and ignore any other."""
+    """The marginals of the derived scalars that are monotone in one parameter and ignore any other."""
 
     def derive(points: Array) -> dict[str, Array]:
         return {

@@ -1,4 +1,4 @@
-"""A density of the user's own values, carried onto axes."""
+"""A density of the user's own values, as a function of unconstrained positions on axes."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,9 +8,10 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.exact.axis import Axis
 from mcmc_infer.model.space import describe_values
+from mcmc_infer.summary.circular import wrap
 
 MAX_EVALUATIONS = 20_000_000
-BULK_DEPTH = 12.0  # log units below the peak
+BULK_DROP = 12.0  # log units below the peak
 
 
 class Surface:
@@ -20,16 +21,16 @@ class Surface:
         self._log_density, self.names, self.axes = log_density, names, axes
         self.limits = np.array([axis.limits for axis in axes]).T
         self.evaluations = 0
-        self.highest, self.summit = -np.inf, np.zeros(len(axes))
+        self.highest_log_pdf, self.maximum = -np.inf, np.zeros(len(axes))
         self._failures = [np.empty((0, len(axes)))]
 
     def values(self, positions: Array) -> Array:
         columns = zip(self.axes, positions.T, strict=True)
-        return np.column_stack([axis.wrap(axis.value(column), axis.support.lower) for axis, column in columns])
+        return np.column_stack([wrap(axis.value(at), axis.support.lower, axis.period) for axis, at in columns])
 
     def positions(self, values: Array) -> Array:
         columns = zip(self.axes, values.T, strict=True)
-        positions = np.column_stack([axis.position(axis.wrap(column, axis.lower)) for axis, column in columns])
+        positions = np.column_stack([axis.position(wrap(x, axis.lower, axis.period)) for axis, x in columns])
         return np.clip(positions, *self.limits)
 
     def covariance(self, point: Array, neighbours: Array) -> Array:
@@ -40,32 +41,32 @@ class Surface:
         least = [1.0 if axis.support.integer else 64 * axis.resolution(at) for axis, at in pairs]
         return cov_factor.T @ cov_factor + np.diag(np.maximum(np.array(least), 1e-150)) ** 2
 
-    def height(self, positions: Array) -> Array:
+    def log_pdf(self, positions: Array) -> Array:
         """The log density per unit of the user's values, which is what MAP maximises."""
         self.evaluations += len(positions)
         if self.evaluations > MAX_EVALUATIONS:
             raise ModelError(f"Quadrature has not settled after {MAX_EVALUATIONS:,} evaluations. Use sample().")
         with np.errstate(all="ignore"):
-            heights = self._log_density(self.values(positions))
-        self._failures.append(positions[np.isnan(heights)])
-        heights = np.where(np.isfinite(heights), heights, -np.inf)
-        if heights.max(initial=-np.inf) > self.highest:
-            self.highest, self.summit = heights.max(), positions[heights.argmax()]
-        return heights
+            logp = self._log_density(self.values(positions))
+        self._failures.append(positions[np.isnan(logp)])
+        logp = np.where(np.isfinite(logp), logp, -np.inf)
+        if logp.max(initial=-np.inf) > self.highest_log_pdf:
+            self.highest_log_pdf, self.maximum = logp.max(), positions[logp.argmax()]
+        return logp
 
     def log_density(self, positions: Array) -> Array:
         """Per unit of position. Closer to a bound than floats can show, the density goes on as a power law."""
         shown = np.clip(positions, *self.limits)
-        heights = self.height(shown)
-        result = heights.copy()
+        logp = self.log_pdf(shown)
+        result = logp.copy()
         for index, axis in enumerate(self.axes):
-            result += axis.log_stretch(positions[:, index])
+            result += axis.log_jacobian(positions[:, index])
             excess = positions[:, index] - shown[:, index]
-            beyond = np.flatnonzero((excess != 0) & np.isfinite(heights))
+            beyond = np.flatnonzero((excess != 0) & np.isfinite(logp))
             if len(beyond):
                 inner = shown[beyond]
                 inner[:, index] = axis.position(axis.value(inner[:, index] - np.sign(excess[beyond])))
-                slope = (heights[beyond] - self.height(inner)) / (shown[beyond, index] - inner[:, index])
+                slope = (logp[beyond] - self.log_pdf(inner)) / (shown[beyond, index] - inner[:, index])
                 result[beyond] += np.where(np.isfinite(slope), slope * excess[beyond], -np.inf)
         return result
 
@@ -77,10 +78,10 @@ class Surface:
             return
         steps = np.diag(np.where([axis.support.integer for axis in self.axes], 1, 1e-6 * widths))
         beside = (failures[:, None] + np.vstack([steps, -steps])).reshape(-1, len(widths))
-        heights = self.log_density(np.vstack([beside, centre]))
-        if heights[:-1].max() > heights[-1] - BULK_DEPTH:
-            point = self.values(failures[[heights[:-1].argmax() // (2 * len(widths))]])[0]
+        logp = self.log_density(np.vstack([beside, centre]))
+        if logp[:-1].max() > logp[-1] - BULK_DROP:
+            point = self.values(failures[[logp[:-1].argmax() // (2 * len(widths))]])[0]
             raise ModelError(
                 f"The density is NaN at {describe_values(dict(zip(self.names, point, strict=True)))}, beside the bulk "
-                "of the posterior. Mend the function, bound the prior, or return -inf where a value is impossible."
+                "of the posterior. Fix the function, bound the prior, or return -inf where a value is impossible."
             )

@@ -12,6 +12,7 @@ from mcmc_infer.exact.axis import Axis
 from mcmc_infer.exact.integrate import Lines
 from mcmc_infer.exact.marginal import Curve
 from mcmc_infer.exact.panels import GAUSS_NODES, GAUSS_WEIGHTS, NODES, TO_COEFFICIENTS
+from mcmc_infer.summary.circular import wrap
 
 # From the masses at a panel's Gauss nodes to the Chebyshev series of the mass up to a point of it.
 _TO_CUMULATIVE = chebyshev.chebint(np.linalg.inv(chebyshev.chebvander(GAUSS_NODES, 31)) / GAUSS_WEIGHTS, lbnd=-1).T
@@ -25,7 +26,6 @@ class Tabulated(Curve):
         lines = Lines(lambda _, position: density(position), axis, breaks[None], tolerance, moments=True)
         self.axis, self.period, self._density = axis, axis.period, density
         self.log_integral = float(lines.log_integrals[0])
-        self.noise = float(lines.noise[0])
         self._panels = panels = lines.panels
         self._roughness = panels.roughness()
         with np.errstate(invalid="ignore"):
@@ -46,7 +46,7 @@ class Tabulated(Curve):
         rough = self._roughness[panel] > 1
         if rough.any():
             height[rough] = self._heights[panel[rough], np.searchsorted((NODES[1:] + NODES[:-1]) / 2, local[rough])]
-        return height - self.axis.log_stretch(position)
+        return height - self.axis.log_jacobian(position)
 
     def cdf_at(self, position: Array) -> Array:
         panel, local = self._locate(position)
@@ -54,7 +54,7 @@ class Tabulated(Curve):
 
     def pdf(self, value: Array) -> Array:
         axis = self.axis
-        value = axis.wrap(value, axis.lower)
+        value = wrap(value, axis.lower, axis.period)
         inside = (value >= axis.lower) & (value <= axis.upper) & np.isfinite(value)
         position = axis.position(value[inside])
         bound = np.isinf(position)
@@ -90,7 +90,7 @@ class Tabulated(Curve):
     def _tail_moments(self, function: Callable[[Array], Array], origin: float, side: int) -> Array:
         knots = self.knots[::side]
         position = knots[(knots >= self.axis.limits[0]) & (knots <= self.axis.limits[1])][:2]
-        heights = self._accurate_log_pdf(position) + self.axis.log_stretch(position)
+        heights = self._accurate_log_pdf(position) + self.axis.log_jacobian(position)
         with np.errstate(all="ignore"):
             # A power law is an exponential in a logarithmic position.
             logs = np.log(np.abs(position)) if self.axis.linear else position
@@ -108,7 +108,7 @@ class Tabulated(Curve):
         fresh = (self._roughness[self._locate(position)[0]] > 1e-7) | (position < self.knots[0])
         fresh |= position > self.knots[-1]
         if fresh.any():
-            height[fresh] = self._density(position[fresh]) - self.log_integral - self.axis.log_stretch(position[fresh])
+            height[fresh] = self._density(position[fresh]) - self.log_integral - self.axis.log_jacobian(position[fresh])
         return height
 
     def _locate(self, position: Array) -> tuple[Array, Array]:

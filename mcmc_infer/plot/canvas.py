@@ -1,56 +1,20 @@
 """What all figures share: panels, labels that stay text, and tick labels that need no offset."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.run.fit import Fit
-from mcmc_infer.summary.estimates import Estimates
+from mcmc_infer.plot.arguments import Labels
 from mcmc_infer.summary.render import printable
-from mcmc_infer.support import element_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Told apart with any common colour blindness. Line styles differ too, for print in grey.
-BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
+BLUE, ORANGE, GREEN, *_ = COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-USUAL_PANELS, MOST_PANELS = 12, 40
-Names = str | Sequence[str] | None
-Labels = Mapping[str, str] | None
-
-
-def require(source: Any, kinds: Any, wanted: str) -> None:
-    if not isinstance(source, kinds):
-        raise ModelError(f"This figure takes {wanted}, not {type(source).__name__}.")
-
-
-def choose(source: Estimates, names: Names, labels: Labels = None) -> tuple[list[str], str]:
-    """The scalars to draw, and a remark if the default had to leave some out."""
-    for name in labels or ():
-        source.element(name)
-    if names is None:
-        own = source.record.parameters if isinstance(source, Fit) else list(source.draws)
-        groups = [element_names(name, source.draws[name].shape[2:]) for name in own]
-        if (count := sum(map(len, groups))) > USUAL_PANELS:
-            shown = [name for group in sorted(groups, key=len) for name in group][:USUAL_PANELS]
-            return shown, f"{USUAL_PANELS} of {count:,} scalars. Choose others with names=."
-        return [name for group in groups for name in group], ""
-    shown = []
-    for name in [names] if isinstance(names, str) else names:
-        key, index = source.locate(name)
-        shape = source.draws[key].shape[2:]
-        shown += np.reshape(element_names(key, shape), shape)[index].ravel().tolist()
-    return limited(shown), ""
-
-
-def limited(names: list[str]) -> list[str]:
-    if not 0 < len(names) <= MOST_PANELS:
-        raise ModelError(f"A figure holds 1 to {MOST_PANELS} scalars, not {len(names):,}. Choose some with names=.")
-    return names
 
 
 def blank_figure(ax: Any, size: tuple[float, float], layout: Literal["constrained", "none"]) -> "Figure | None":
@@ -112,10 +76,6 @@ class Panels:
             write = self.figure.suptitle if self.own else self.axes[0].set_title
             write(remark, color=ORANGE, fontsize="small", **PLAIN)
         return self.figure
-
-
-def warning(source: Any) -> str:
-    return "NOT CONVERGED: see the summary." if isinstance(source, Fit) and not source.converged else ""
 
 
 def wrapped(text: str, width: int = 30) -> str:

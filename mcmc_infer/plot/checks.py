@@ -8,22 +8,9 @@ import numpy as np
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
-from mcmc_infer.plot.canvas import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    ORANGE,
-    USUAL_PANELS,
-    Labels,
-    Names,
-    Panels,
-    choose,
-    label_axis,
-    limited,
-    number_axis,
-    require,
-)
-from mcmc_infer.plot.densities import as_on, draw_interval, dress
+from mcmc_infer.plot.arguments import USUAL_PANELS, Labels, Names, choose, limited, require
+from mcmc_infer.plot.canvas import BLUE, COLOURS, GREEN, ORANGE, Panels, label_axis, number_axis
+from mcmc_infer.plot.densities import draw_interval, format_axes, on_scale_of
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.workflow.calibration import Calibration
@@ -35,7 +22,7 @@ if TYPE_CHECKING:
 
 POWERS = {0.8: ":", 1.25: "--"}
 BAND = 0.99
-Rival = tuple[Estimates, str, str]  # with its colour and line style
+Series = tuple[Estimates, str, str]  # with its colour and line style
 
 
 def sensitivity(
@@ -44,16 +31,16 @@ def sensitivity(
     """What `sensitivity` returned: each posterior, with its median and equal-tail interval beneath."""
     require(result, (Sensitivity, PowerScaling), "what sensitivity(fit) returns")
     if isinstance(result, PowerScaling):
-        rivals, prob = _scaled(result), 0.9
-        remark = "" if len(rivals) == 5 else "Powers that the draws cannot be reweighted to are left out."
+        series, prob = _scaled(result), 0.9
+        remark = "" if len(series) == 5 else "Powers that the draws cannot be reweighted to are left out."
     else:
         styles = zip(result.alternatives.items(), itertools.cycle(COLOURS), itertools.cycle(["-", "--", "-.", ":"]))
-        rivals, prob, remark = {key: (one, colour, line) for (key, one), colour, line in styles}, result.prob, ""
-    fitted: Any = next(iter(rivals.values()))[0]
+        series, prob, remark = {key: (one, colour, line) for (key, one), colour, line in styles}, result.prob, ""
+    fitted: Any = next(iter(series.values()))[0]
     shown, omitted = choose(getattr(fitted, "fit", fitted), names, labels)
     panels = Panels(ax, len(shown))
     for axes, name in zip(panels.axes, shown, strict=True):
-        present = {key: rival for key, rival in rivals.items() if name in rival[0].element_names}
+        present = {key: one for key, one in series.items() if name in one[0].element_names}
         _compare(axes, panels.keys, name, present, prob)
         label_axis(axes.xaxis, name, labels)
         if isinstance(result, PowerScaling):
@@ -63,31 +50,31 @@ def sensitivity(
     return panels.finish(remark, omitted)
 
 
-def _scaled(result: PowerScaling) -> dict[str, Rival]:
-    rivals: dict[str, Rival] = {"as fitted": (result.fit, BLUE, "-")}
+def _scaled(result: PowerScaling) -> dict[str, Series]:
+    series: dict[str, Series] = {"as fitted": (result.fit, BLUE, "-")}
     for factor, colour in (("prior", GREEN), ("likelihood", ORANGE)):
         for power, line in POWERS.items():
             with contextlib.suppress(ModelError):
-                rivals[f"{factor}, power {power:g}"] = result.posterior(**{factor: power}), colour, line
-    return rivals
+                series[f"{factor}, power {power:g}"] = result.posterior(**{factor: power}), colour, line
+    return series
 
 
-def _compare(axes: Any, keys: dict[str, Any], name: str, rivals: dict[str, Rival], prob: float) -> None:
-    marginals = [source.marginal(name) for source, _, _ in rivals.values()]
-    first = as_on(axes, Scalar(marginals[0]))
+def _compare(axes: Any, keys: dict[str, Any], name: str, series: dict[str, Series], prob: float) -> None:
+    marginals = [source.marginal(name) for source, _, _ in series.values()]
+    first = on_scale_of(axes, Scalar(marginals[0]))
     log = first.log and all(one.chains.min() > 0 for one in marginals)
     scalars = [Scalar(one, log) for one in marginals]
     for one in scalars[1:]:
         one.turn_towards(scalars[0])
-    curves = [one.masses() if one.bars else one.density() for one in scalars]
+    curves = [one.density() for one in scalars]
     top = max(float(height.max()) for _, height in curves)
-    for row, (key, (_, colour, line)) in enumerate(rivals.items()):
+    for row, (key, (_, colour, line)) in enumerate(series.items()):
         scalar, (x, height) = scalars[row], curves[row]
         style = {"color": colour, "linestyle": line, "marker": "." if scalar.bars else "", "label": key}
         (keys[key],) = axes.plot(scalar.back(x), height, **style)
         draw_interval(axes, scalar, prob, -0.06 * top * (row + 1), colour)
     view = min(one.view[0] for one in scalars), max(one.view[1] for one in scalars)
-    dress(axes, scalars[0], view, (-0.06 * top * (len(scalars) + 1), 1.06 * top))
+    format_axes(axes, scalars[0], view, (-0.06 * top * (len(scalars) + 1), 1.06 * top))
 
 
 def calibration(result: Calibration, names: Names = None, *, ax: Any = None) -> "Figure":

@@ -7,14 +7,11 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.plot.canvas import (
-    BLUE,
-    number_axis,
-)
+from mcmc_infer.plot.canvas import BLUE, number_axis
 from mcmc_infer.plot.smoothing import Scalar
 
 
-def as_on(axes: Any, scalar: Scalar) -> Scalar:
+def on_scale_of(axes: Any, scalar: Scalar) -> Scalar:
     """The scalar on the scale that the axes already have, if they have been used."""
     log = axes.get_xscale() == "log"
     if log == scalar.log or not (log or axes.has_data()):
@@ -64,7 +61,7 @@ def _on_axis(scalar: Scalar, pieces: list[Any]) -> list[tuple[float, float]]:
     return [(max(low, lower), min(high, upper)) for low, high in moved if low <= upper and high >= lower]
 
 
-def dress(axes: Any, scalar: Scalar, view: tuple[float, float], heights: tuple[float, float]) -> None:
+def format_axes(axes: Any, scalar: Scalar, view: tuple[float, float], heights: tuple[float, float]) -> None:
     """Scales, limits and ticks of a panel of densities. What the user's axes already show stays in view."""
     limits: Any = scalar.back(np.array(view))
     if not axes.get_autoscalex_on():

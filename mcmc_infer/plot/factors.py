@@ -13,11 +13,12 @@ from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.solve import exact_posterior
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.summary.circular import wrap
 from mcmc_infer.summary.estimates import Estimates
 
 NODES = 150
 WIDEST_FOR_PRIOR = 2.5  # widths of the posterior's view
-REACH = 3  # widths of the posterior's view to either side, within which the view widens to show a factor whole
+MARGIN = 3  # widths of the posterior's view to either side, within which the view widens to show a factor whole
 FEWEST_DRAWS, NOISE = 5, 0.08  # effective draws under the kernel, and their error as a part of the likelihood's peak
 PRIOR_DRAWS, PRIOR_VALUES = 40_000, 4_000_000
 CHEAP_OBSERVATIONS = {1: 100_000, 2: 300}  # for quadrature, by the number of parameters
@@ -47,7 +48,7 @@ def cheap_exact(fit: Fit) -> ExactPosterior | None:
         return None
 
 
-class Factoriser:
+class PriorAndLikelihood:
     """Finds the factors of a fit's scalars."""
 
     def __init__(self, fit: Fit) -> None:
@@ -58,15 +59,13 @@ class Factoriser:
         model, (key, index), x = self.model, self.fit.locate(name), _nodes(scalar)
         if model is None or model.initial is not None or key not in model.shapes or scalar.marginal.constant:
             return Factors(x)
-        parameter, points = model.parameters[key], scalar.back(x)
-        if scalar.period:
-            points = scalar.marginal.support.lower + np.mod(points - scalar.marginal.support.lower, scalar.period)
-        example, stretch = parameter.example, points * math.log(10) if scalar.log else 1
+        parameter, (points, jacobian) = model.parameters[key], scalar.to_parameter(x)
+        example = parameter.example
         proper = example.normalised and model.log_prior is None
         if len(model.shapes) == 1 and not parameter.shape:
             terms = model.log_terms({key: points})
             likelihood = _exponential(np.where(terms[:, 0] > -np.inf, terms[:, 1], np.nan), False)
-            prior = _exponential(terms[:, 0], proper) * stretch
+            prior = _exponential(terms[:, 0], proper) * jacobian
             return Factors(x, prior, likelihood if model.has_likelihood else None, proper)
         entangled = example.ordered or example.event_axes or (parameter.shape and example.family == "Density")
         if model.log_prior is not None or example.family == "Jeffreys":
@@ -74,10 +73,10 @@ class Factoriser:
         if parameter.parents or entangled or math.prod(parameter.shape) * len(x) > PRIOR_VALUES:
             if self._prior_draws is None:
                 return Factors(x)
-            return Factors(x, _share_near(self._prior_draws.element(name).ravel(), scalar, x), None, True)
+            return Factors(x, _knn_density(self._prior_draws.element(name).ravel(), scalar, x), None, True)
         filled = np.multiply.outer(points, np.ones(parameter.shape))
-        prior = _exponential(example.log_density(filled)[(slice(None), *index)], proper) * stretch
-        return Factors(x, prior, _quotient(x, posterior(x), prior, scalar) if model.has_likelihood else None, proper)
+        prior = _exponential(example.log_density(filled)[(slice(None), *index)], proper) * jacobian
+        return Factors(x, prior, _over_prior(x, posterior(x), prior, scalar) if model.has_likelihood else None, proper)
 
     @cached_property
     def _prior_draws(self) -> Estimates | None:
@@ -93,7 +92,7 @@ class Factoriser:
 
 
 def whole_view(scalar: Scalar, factors: Factors) -> tuple[float, float]:
-    """The posterior's view, widened to take in each factor that rises and falls within reach of it."""
+    """The posterior's view, widened to take in each factor that rises and falls near it."""
     (low, high), x = scalar.view, factors.x
     for curve, widest in ((factors.prior, WIDEST_FOR_PRIOR * (high - low)), (factors.likelihood, math.inf)):
         if curve is None or not np.isfinite(curve).all() or scalar.bars:
@@ -111,21 +110,19 @@ def _nodes(scalar: Scalar) -> Array:
     low, high = scalar.view
     if scalar.bars:
         return np.arange(math.ceil(low), high) if scalar.marginal.support.integer else np.array(scalar.view)
-    reach = REACH * (high - low)
-    wide = np.linspace(max(low - reach, scalar.bounds[0]), min(high + reach, scalar.bounds[1]), NODES)
+    margin = MARGIN * (high - low)
+    wide = np.linspace(max(low - margin, scalar.bounds[0]), min(high + margin, scalar.bounds[1]), NODES)
     x = np.concatenate([wide[(wide < low) | (wide > high)], np.linspace(low, high, NODES)])
     x = np.unique(np.round(x) if scalar.marginal.support.integer else x)
     return x[(x > scalar.bounds[0]) & (x < scalar.bounds[1])]
 
 
-def _quotient(x: Array, posterior: Array, prior: Array, scalar: Scalar) -> Array | None:
+def _over_prior(x: Array, posterior: Array, prior: Array, scalar: Scalar) -> Array | None:
     """The likelihood with the other parameters integrated out, but only where the draws fix it well."""
     width = 1.0 if scalar.bars else scalar.bandwidth(max(scalar.modes, key=len))
     with np.errstate(all="ignore"):
-        ratio, draws = (
-            posterior / prior,
-            scalar.ess * posterior * (1 if scalar.bars else 2 * math.sqrt(math.pi) * width),
-        )
+        ratio = posterior / prior
+        draws = scalar.ess * posterior * (1 if scalar.bars else 2 * math.sqrt(math.pi) * width)
         known = np.isfinite(ratio) & (draws > FEWEST_DRAWS)
         if not scalar.bars:  # smoothing blunts a sharp prior in the posterior, and that would pass for likelihood
             known &= np.abs(np.gradient(np.gradient(np.log(prior), x / width), x / width)) < 0.3
@@ -142,12 +139,10 @@ def _exponential(logs: Array, absolute: bool) -> Array:
     return np.exp(np.where(logs == np.inf, np.nan, logs) - (0 if absolute or not len(finite) else finite.max()))
 
 
-def _share_near(draws: Array, scalar: Scalar, x: Array) -> Array:
-    """The density of prior draws at the nodes, from the span of the draws that rank nearest to each."""
+def _knn_density(draws: Array, scalar: Scalar, x: Array) -> Array:
+    """A nearest-neighbour estimate of the density of prior draws at the nodes."""
     with np.errstate(all="ignore"):
-        values = scalar.forward(draws.astype(float))
-    if scalar.period:
-        values = scalar.bounds[0] + np.mod(values - scalar.bounds[0], scalar.period)
+        values = wrap(scalar.forward(draws.astype(float)), scalar.bounds[0], scalar.period)
     if scalar.bars:
         return np.array([np.mean(values == node) for node in x])
     values = np.sort(values[np.isfinite(values)])

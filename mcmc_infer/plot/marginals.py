@@ -1,6 +1,5 @@
 """Prior, likelihood and posterior on one axis."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,20 +7,10 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.solve import exact_posterior
-from mcmc_infer.plot.canvas import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    Labels,
-    Names,
-    Panels,
-    choose,
-    label_axis,
-    require,
-    warning,
-)
-from mcmc_infer.plot.densities import as_on, draw_density, draw_interval, dress, within
-from mcmc_infer.plot.factors import Factoriser, Factors, cheap_exact, whole_view
+from mcmc_infer.plot.arguments import Labels, Names, choose, require, warning
+from mcmc_infer.plot.canvas import BLUE, GREEN, ORANGE, Panels, label_axis
+from mcmc_infer.plot.densities import draw_density, draw_interval, format_axes, on_scale_of, within
+from mcmc_infer.plot.factors import Factors, PriorAndLikelihood, cheap_exact, whole_view
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.estimates import Estimates
@@ -30,7 +19,7 @@ from mcmc_infer.summary.marginal import check_prob
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-HEADROOM = 2.5  # a prior or an exact curve that soars at a bound is cut off at so many times the posterior's peak
+HEADROOM = 2.5  # a prior or an exact curve that diverges at a bound is cut off at so many times the posterior's peak
 
 
 def posterior(
@@ -51,29 +40,29 @@ def posterior(
     require(fit, Estimates, "a fit")
     prob, (shown, remark) = check_prob(prob), choose(fit, names, labels)
     scalars = [Scalar(fit.marginal(name)) for name in shown]
-    factorise, truth = None, None
+    find_factors, truth = None, None
     if isinstance(fit, Fit):
-        factorise = Factoriser(fit)
+        find_factors = PriorAndLikelihood(fit)
         if exact:
-            truth = exact_posterior(factorise.model or fit.require_model("exact=True"))
+            truth = exact_posterior(find_factors.model or fit.require_model("exact=True"))
         elif exact is None:
             truth = cheap_exact(fit)
     panels = Panels(ax, len(shown))
     for axes, name, scalar in zip(panels.axes, shown, scalars, strict=True):
-        scalar = as_on(axes, scalar)
-        x, height = curve = scalar.masses() if scalar.bars else scalar.density()
+        scalar = on_scale_of(axes, scalar)
+        x, height = curve = scalar.density()
         panels.keys["posterior"], panels.keys[f"{100 * prob:g}% HPD"] = draw_density(axes, scalar, curve, prob)
         top = peak = float(height.max())
         factors = Factors(x)
-        if factorise:
-            factors = factorise(name, scalar, lambda at: _read(at, x, height, scalar.bars))  # noqa: B023
+        if find_factors:
+            factors = find_factors(name, scalar, lambda at: _read(at, x, height, scalar.bars))  # noqa: B023
         view = whole_view(scalar, factors)
         for key, values, style in _curves(name, scalar, factors, truth, view, peak):
             marks = {"marker": "o", "markersize": 3, "linewidth": 0.6} if scalar.bars else {"linewidth": 1.3}
             (panels.keys[key],) = axes.plot(scalar.back(factors.x), values, label=key, **style, **marks)
             top = max(top, min(np.nan_to_num(values[within(factors.x, view)]).max(), HEADROOM * peak))
         panels.keys[f"median, {100 * prob:g}% equal-tail"] = draw_interval(axes, scalar, prob, -0.045 * top, BLUE)
-        dress(axes, scalar, view, (-0.09 * top, 1.06 * top))
+        format_axes(axes, scalar, view, (-0.09 * top, 1.06 * top))
         label_axis(axes.xaxis, name, labels)
     return panels.finish(warning(fit), remark)
 
@@ -102,8 +91,8 @@ def _curves(
         else:
             curves.append(("likelihood (scaled)", values / highest * peak, style))
     if truth is not None and name in truth.element_names:
-        points, lower = scalar.back(x), scalar.marginal.support.lower
-        values = truth.pdf(name, lower + np.mod(points - lower, scalar.period) if scalar.period else points)
-        values = np.where(np.isfinite(values), values, np.nan) * (points * math.log(10) if scalar.log else 1)
+        points, jacobian = scalar.to_parameter(x)
+        values = truth.pdf(name, points)
+        values = np.where(np.isfinite(values), values, np.nan) * jacobian
         curves.append(("exact", values, {"color": "black", "linestyle": ":"}))
     return curves

@@ -6,22 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.plot.canvas import (
-    BLUE,
-    ORANGE,
-    PLAIN,
-    Labels,
-    Names,
-    blank_figure,
-    choose,
-    given_axes,
-    label_axis,
-    number_axis,
-    require,
-    warning,
-)
-from mcmc_infer.plot.densities import as_on, draw_density
-from mcmc_infer.plot.smoothing import Scalar, joint_density, spread_out
+from mcmc_infer.plot.arguments import Labels, Names, choose, require, warning
+from mcmc_infer.plot.canvas import BLUE, ORANGE, PLAIN, blank_figure, given_axes, label_axis, number_axis
+from mcmc_infer.plot.densities import draw_density, on_scale_of
+from mcmc_infer.plot.smoothing import Scalar, joint_density, thinned
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.marginal import check_prob
 
@@ -57,20 +45,20 @@ def corner(
     limits = [scalar.back(np.array(scalar.view)) for scalar in scalars]
     for at, scalar in enumerate(scalars):
         if not (axes := grid[at, at]).get_autoscalex_on():  # an earlier plot stays in view
-            scalars[at] = as_on(axes, scalar)
+            scalars[at] = on_scale_of(axes, scalar)
             both = [*scalars[at].back(np.array(scalars[at].view)), *axes.get_xlim()]
             limits[at] = np.array([min(both), max(both)])
     for (row, column), axes in grid.items():
         across, up = scalars[column], scalars[row]
         if row == column:
-            curve = across.masses() if across.bars else across.density()
+            curve = across.density()
             earlier = 0 if axes.get_autoscaley_on() else axes.get_ylim()[1]
             draw_density(axes, across, curve, levels[0], color)
             axes.set(ylim=(0, max(1.08 * curve[1].max(), earlier)), yticks=[])
         else:
             _contours(axes, across, up, levels, color)
-            _dress(axes.yaxis, up, limits[row], shown[row] if column == 0 else None, labels, side)
-        _dress(axes.xaxis, across, limits[column], shown[column] if row == count - 1 else None, labels, side)
+            _format_axis(axes.yaxis, up, limits[row], shown[row] if column == 0 else None, labels, side)
+        _format_axis(axes.xaxis, across, limits[column], shown[column] if row == count - 1 else None, labels, side)
     if figure is not None:
         percents = ", ".join(f"{100 * prob:g}%" for prob in levels[::-1])
         note = f"HPD regions: {percents}" if count > 1 else f"HPD region: {100 * levels[0]:g}%"
@@ -108,11 +96,11 @@ def _contours(axes: Any, across: Scalar, up: Scalar, probs: list[float], colour:
     regions.set(edgecolor=colour, linewidth=0.6, antialiased=True)
     outside = np.flatnonzero(heights < levels[0])
     outside = outside[:: len(outside) // MOST_DOTS + 1]
-    dots = (one.back(spread_out(one.values)[outside]) for one in (across, up))
+    dots = (one.back(thinned(one.values)[outside]) for one in (across, up))
     axes.plot(*dots, ".", color=colour, markersize=1.5, markeredgewidth=0, alpha=0.6)
 
 
-def _dress(axis: Any, scalar: Scalar, limits: Any, name: str | None, labels: Labels, side: float) -> None:
+def _format_axis(axis: Any, scalar: Scalar, limits: Any, name: str | None, labels: Labels, side: float) -> None:
     which = axis.axis_name
     axis.axes.set(**({f"{which}scale": "log"} if scalar.log else {}), **{f"{which}lim": limits})
     number_axis(axis, 4, scalar.marginal.support.integer)

@@ -11,7 +11,8 @@ from mcmc_infer.distributions.units import split
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
 from mcmc_infer.model.model import Model
-from mcmc_infer.plot.canvas import BLUE, Panels, label_axis, limited, number_axis, require, warning
+from mcmc_infer.plot.arguments import limited, require, warning
+from mcmc_infer.plot.canvas import BLUE, Panels, label_axis, number_axis
 from mcmc_infer.plot.smoothing import MOST_BARS
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.circular import around_data, circular_mean, nearest_turn
@@ -47,21 +48,19 @@ def curve(
     means, replicates = (_columns(one.draws[name])[:, order] for one in (shown.expected, shown))
     data = prediction.observed[name].ravel() if name in prediction.observed else None
     if support.periodic:  # everything goes within half a turn of the curve, which does not jump at the cut
-        period = support.upper - support.lower
+        period = support.period
         centres = np.unwrap([circular_mean(one, support) for one in means.T], period=period)
         means, replicates = nearest_turn(means, centres, period), nearest_turn(replicates, centres, period)
         data = None if data is None else nearest_turn(data, np.interp(places, at[order], centres), period)
     levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
-    means, replicates = (np.sort(np.ascontiguousarray(draws.T)) for draws in (means, replicates))
-    inner, outer = _quantiles(means, levels), _quantiles(replicates, levels)
+    inner, outer = (np.quantile(draws, levels, axis=0, method="inverted_cdf") for draws in (means, replicates))
     panels, at = Panels(ax, 1), at[order]
     (axes,), keys = panels.axes, panels.keys
     # Points in no order, or several predictions at one x, do not make a line.
-    joined = label != "observation" and np.allclose(
-        inner[1, 1:][(tied := np.diff(at) == 0)], inner[1, :-1][tied], atol=0
-    )
+    tied = np.diff(at) == 0
+    joined = label != "observation" and np.allclose(inner[1, 1:][tied], inner[1, :-1][tied], atol=0)
     if joined and not support.integer:
-        outer = inner[1] + np.array([_steadied(at, replicates, inner[1], level) for level in levels])
+        outer = inner[1] + np.array([_smoothed_quantile(at, replicates, inner[1], level) for level in levels])
     if data is not None:
         many = len(data) > 300
         (keys["data"],) = axes.plot(
@@ -171,20 +170,13 @@ def _on_grid(fitted: Prediction, name: str, label: str) -> tuple[Prediction, Arr
     return (fine, at) if same else None
 
 
-def _quantiles(ordered: Array, levels: Any) -> Array:
-    """`(level, place)`, from the sorted draws `(place, draw)`. NaN where a draw is."""
-    count = ordered.shape[1]
-    ranks = np.clip(np.ceil(np.multiply(levels, count)).astype(int) - 1, 0, count - 1)
-    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
-
-
-def _steadied(at: Array, ordered: Array, centre: Array, level: float) -> Array:
-    """Each place's quantile less `centre`, smoothed along the curve by no more than its Monte Carlo error allows."""
-    reach = 3 * np.sqrt(level * (1 - level) / ordered.shape[1])
-    low, rough, high = _quantiles(ordered, [level - reach, level, level + reach]) - centre
+def _smoothed_quantile(at: Array, draws: Array, centre: Array, level: float) -> Array:
+    """A quantile of `(draw, place)` less `centre`, smoothed along the curve within its Monte Carlo error."""
+    levels = np.clip(level + 3 * np.sqrt(level * (1 - level) / len(draws)) * np.array([-1, 0, 1]), 0, 1)
+    low, rough, high = np.quantile(draws, levels, axis=0, method="inverted_cdf") - centre
     if len(rough) < 2 * SMOOTHED or not np.isfinite(rough).all():
         return rough
-    # A running mean, and a straight line at each end: savgol_filter, which takes longer to import than this to draw.
+    # A Savitzky-Golay filter of degree 1, by hand, since importing scipy.signal takes most of a second.
     even, steps, half = np.linspace(at[0], at[-1], len(at)), np.arange(SMOOTHED), SMOOTHED // 2
     spaced = np.interp(even, at, rough)
     first, last = (np.polyval(np.polyfit(steps, end, 1), steps) for end in (spaced[:SMOOTHED], spaced[-SMOOTHED:]))
@@ -195,8 +187,8 @@ def _steadied(at: Array, ordered: Array, centre: Array, level: float) -> Array:
 def _edges(data: Array, simulated: Array, whole: bool, count: int) -> Array:
     """Bins over all of the data and most of the simulations."""
     low, high = np.quantile(simulated[np.isfinite(simulated)], [0.002, 0.998], method="inverted_cdf")
-    if reach := 2 * np.ptp(data):
-        low, high = max(low, data.min() - reach), min(high, data.max() + reach)
+    if margin := 2 * np.ptp(data):
+        low, high = max(low, data.min() - margin), min(high, data.max() + margin)
     low, high = min(low, data.min()), max(high, data.max())
     if whole:
         step = 1 if high - low < MOST_BARS / 2 else np.ceil((high - low + 1) / count)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.summary.circular import wrap
 from mcmc_infer.summary.marginal import Marginal
 from mcmc_infer.support import Support
 
@@ -31,13 +32,13 @@ class Scalar:
             marginal = Marginal(self.forward(marginal.chains), Support(*self.bounds), errors=False)
         self.ess = float(np.clip(np.nan_to_num(marginal.diagnostics()[0]), 10, max(len(values), 10)))
         pieces = [(low.value, high.value) for low, high in marginal.hpd(0.95)]
-        self.period = support.upper - support.lower if support.periodic else 0.0
+        self.period = support.period
         cuts = np.array([(before[1] + after[0]) / 2 for before, after in itertools.pairwise(pieces)])
         ordered = np.sort(self.values)
         if self.period and len(cuts):
             cuts = np.append(cuts, (pieces[-1][1] + pieces[0][0] + self.period) / 2)
             ordered = np.sort(cuts[-1] - np.mod(cuts[-1] - ordered, self.period))
-            cuts = np.sort(ordered[0] + np.mod(cuts - ordered[0], self.period))
+            cuts = np.sort(wrap(cuts, ordered[0], self.period))
         self.modes = [part for part in np.split(ordered, np.searchsorted(ordered, cuts)) if len(part)]
         self.view = self._choose_view(pieces)
         self.bars = marginal.constant or (support.integer and self.view[1] - self.view[0] <= MOST_BARS)
@@ -65,7 +66,7 @@ class Scalar:
     def _choose_view(self, pieces: list[tuple[float, float]]) -> tuple[float, float]:
         low, inner_low, inner_high, high = np.quantile(self.values, [0.001, 0.025, 0.975, 0.999]).tolist()
         if self.period and (high - low > 0.7 * self.period or len(self.modes) > 1):
-            self.values = self.bounds[0] + np.mod(self.values - self.bounds[0], self.period)
+            self.values = wrap(self.values, self.bounds[0], self.period)
             return self.bounds
         if self.period:
             self.bounds = (low + high - self.period) / 2, (low + high + self.period) / 2
@@ -78,19 +79,22 @@ class Scalar:
         return max(low - margin, self.bounds[0]), min(high + margin, self.bounds[1])
 
     def bandwidth(self, mode: Array, exponent: float = 0.2) -> float:
-        """Silverman's rule for one mode's sorted draws."""
+        """The bandwidth by Silverman's (1986) rule, for one mode's sorted draws."""
         quartiles = (mode[3 * len(mode) // 4] - mode[len(mode) // 4]) / 1.34
         spread = min(quartiles or math.inf, float(np.std(mode - mode[0]))) or (self.view[1] - self.view[0]) / 300
         width = spread * max(self.ess * len(mode) / len(self.values), 1) ** -exponent
         return max(width, 0.7) if self.marginal.support.integer else width
 
-    def masses(self) -> tuple[Array, Array]:
-        """The values drawn, and their probabilities."""
-        values, counts = np.unique(self.values, return_counts=True)
-        return values, counts / counts.sum()
+    def to_parameter(self, x: Array) -> tuple[Array, Array | float]:
+        """The parameter's values at positions on the axis, and the Jacobian that carries a density to the axis."""
+        points = wrap(self.back(x), self.marginal.support.lower, self.period)
+        return points, points * math.log(10) if self.log else 1.0
 
     def density(self) -> tuple[Array, Array]:
-        """A kernel estimate across the view, with a bandwidth for each mode."""
+        """Nodes and a kernel density estimate, with a bandwidth for each mode. For bars, values and probabilities."""
+        if self.bars:
+            values, counts = np.unique(self.values, return_counts=True)
+            return values, counts / counts.sum()
         curves = [curve for mode in self.modes if (curve := self._smooth(mode))]
         beyond = [np.nextafter(x[[0, -1]], [-np.inf, np.inf]) for x, _ in curves]
         x = np.unique(np.concatenate([self.view, *beyond, *(x for x, _ in curves)]))
@@ -102,21 +106,21 @@ class Scalar:
 
         width = self.bandwidth(mode)
         if self.wraps:
-            (low, high), mode = self.bounds, self.bounds[0] + np.mod(mode - self.bounds[0], self.period)
+            (low, high), mode = self.bounds, wrap(mode, self.bounds[0], self.period)
         else:
             low = max(self._end(mode, -width, self.bounds[0], mode is self.modes[0]), self.view[0] - 4 * width)
             high = min(self._end(mode[::-1], width, self.bounds[1], mode is self.modes[-1]), self.view[1] + 4 * width)
         if not low < high:
             return None
         cells = int(np.clip((high - low) / width * CELLS_PER_BANDWIDTH, 8, MOST_CELLS))
-        step, inside = (high - low) / cells, mode[(mode >= low) & (mode <= high)]
-        counts = np.bincount(_cell(inside, low, high, cells), minlength=cells) / (len(self.values) * step)
+        step = (high - low) / cells
+        counts = np.histogram((mode - low) / (high - low), cells, (0, 1))[0] / (len(self.values) * step)
         sigma = float(np.clip(width / step, 0.5, cells))
         lags = np.arange(-math.ceil(4 * sigma), math.ceil(4 * sigma) + 1)
         kernel = np.exp(-0.5 * (lags / sigma) ** 2)
         if self.wraps:
             height = correlate1d(counts, kernel / kernel.sum(), mode="wrap")
-        else:  # a local straight line, which unlike a local mean does not sag at a wall
+        else:  # a local linear estimate (Jones 1993), which unlike a local mean does not sag at a bound
             m0, m1, m2 = (correlate1d(np.ones(cells), kernel * lags**k, mode="constant") for k in range(3))
             s0, s1 = (correlate1d(counts, kernel * lags**k, mode="constant") for k in range(2))
             height = np.maximum((m2 * s0 - m1 * s1) / (m0 * m2 - m1**2), 0)
@@ -130,17 +134,13 @@ class Scalar:
         return bound if room < 4 * abs(outward) else float(inward[0] + 4 * outward)
 
 
-def _cell(values: Array, low: float, high: float, cells: int) -> Array:
-    return np.clip((values - low) / (high - low) * cells, 0, cells - 1).astype(int)
-
-
-def spread_out(draws: Array) -> Array:
+def thinned(draws: Array) -> Array:
     """Enough of the draws to set a contour's level."""
     return draws[:: len(draws) // LEVEL_DRAWS + 1]
 
 
 def joint_density(first: Scalar, second: Scalar) -> tuple[list[Array], Array, Array]:
-    """The two axes' nodes, the smoothed density on them, and its height at each of `spread_out` draws."""
+    """The two axes' nodes, the smoothed density on them, and its height at each of `thinned` draws."""
     from scipy.ndimage import gaussian_filter, map_coordinates
 
     pair = first, second
@@ -148,17 +148,16 @@ def joint_density(first: Scalar, second: Scalar) -> tuple[list[Array], Array, Ar
     places = np.array([(one.values[seen] - one.view[0]) / (one.view[1] - one.view[0]) for one in pair])
     whole = [one.bars and one.marginal.support.integer for one in pair]
     cells = [round(one.view[1] - one.view[0]) if own else PAIR_CELLS for one, own in zip(pair, whole, strict=True)]
-    index = [_cell(place, 0, 1, count) for place, count in zip(places, cells, strict=True)]
-    counts = np.bincount(index[0] * cells[1] + index[1], minlength=cells[0] * cells[1]).reshape(cells)
+    counts = np.histogramdd(places.T, cells, [(0, 1)] * 2)[0]
     with np.errstate(all="ignore"):  # a thin ridge needs a finer kernel than its two marginals do
         narrowing = max(1 - np.nan_to_num(np.corrcoef(places)[0, 1]) ** 2, 0) ** 0.25
     widths = [one.bandwidth(max(one.modes, key=len), 1 / 6) / (one.view[1] - one.view[0]) for one in pair]
     sigmas = [0 if own else max(narrowing * width * PAIR_CELLS, 0.6) for width, own in zip(widths, whole, strict=True)]
-    density = gaussian_filter(counts.astype(float), sigmas, mode=["wrap" if one.wraps else "reflect" for one in pair])
-    heights = np.zeros(len(spread_out(seen)))  # and stays zero out of view
-    at = [spread_out(one.values)[spread_out(seen)] for one in pair]
+    density = gaussian_filter(counts, sigmas, mode=["wrap" if one.wraps else "reflect" for one in pair])
+    heights = np.zeros(len(thinned(seen)))  # and stays zero out of view
+    at = [thinned(one.values)[thinned(seen)] for one in pair]
     at = [(x - one.view[0]) / (one.view[1] - one.view[0]) * n - 0.5 for x, one, n in zip(at, pair, cells, strict=True)]
-    heights[spread_out(seen)] = map_coordinates(density, at, order=1, mode="nearest")
+    heights[thinned(seen)] = map_coordinates(density, at, order=1, mode="nearest")
     nodes = []
     for axis, one in enumerate(pair):
         if whole[axis]:  # two nodes at the edges of each value's cell, so that contours step between them

@@ -29,7 +29,7 @@ PAPERS = {
 
 
 def methods_used(record: Record) -> list[str]:
-    """Keys of `PAPERS`."""
+    """The keys of `PAPERS` for the methods that a run used."""
     sampler, methods = record.sampler, []
     if sampler["name"] == "hmc":
         methods = ["HMC", "Trajectory length", "Metric"]

@@ -21,7 +21,6 @@ from mcmc_infer.storage.packing import as_path, pack_supports
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.table import Summary, summarize
 from mcmc_infer.support import Support
-from mcmc_infer.version import __version__
 
 
 class Fit(Estimates):
@@ -89,7 +88,7 @@ class Fit(Estimates):
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit in ArviZ's groups. Only `log_likelihood=True`, which adds the pointwise terms, calls the model."""
-        return to_inference_data(self.groups(log_likelihood), self.attributes())
+        return to_inference_data(self.groups(log_likelihood))
 
     def save(self, path: str | os.PathLike[str], log_likelihood: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. Only `log_likelihood=True` calls the model."""
@@ -101,7 +100,7 @@ class Fit(Estimates):
             "sampler_state": self.sampler_state,
             "tuning": self.parametrisation,
         }
-        netcdf.write(as_path(path, "save"), self.groups(log_likelihood), self.attributes(), extras)
+        netcdf.write(as_path(path, "save"), self.groups(log_likelihood), extras)
 
     def groups(self, log_likelihood: bool = False) -> Groups:
         """The arrays of each ArviZ group."""
@@ -113,10 +112,6 @@ class Fit(Estimates):
             terms = self.require_model("The pointwise log likelihood").pointwise_log_likelihood(self.flat_parameters())
             groups["log_likelihood"] = unflatten(terms, self.draws)
         return groups | {"observed_data": self.observed_data}
-
-    def attributes(self) -> dict[str, str]:
-        """What each exported group says of its origin."""
-        return {"inference_library": "mcmc_infer", "inference_library_version": __version__}
 
     def flat_parameters(self) -> dict[str, Array]:
         """Each parameter's draws as `(chain * draw, *shape)`, without the derived quantities."""

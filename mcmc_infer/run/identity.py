@@ -48,38 +48,35 @@ def require_same_parameters(path: Path, model: Model, shapes: dict[str, Any], su
         there, here = (
             ", ".join(f"{name}{list(shape) or ''}" for name, shape in each) for each in (found, model.shapes.items())
         )
-        raise _foreign(path, f"its parameters are {there}, and this model's are {here}")
+        raise _other_model(path, f"its parameters are {there}, and this model's are {here}")
     for name in shapes:
         if not np.allclose(supports[name], model.supports[name], rtol=RELATIVE, atol=0):
-            raise _foreign(path, f"its prior allows other values of {name}")
+            raise _other_model(path, f"its prior allows other values of {name}")
 
 
 def require_same_density(path: Path, model: Model, evaluator: Evaluator, witnesses: list[Witness]) -> None:
     neutral = {name: array.shape for name, array in model.space.default_parametrisation().items()}
     for points, stored, parametrisation in witnesses:
         if {name: array.shape for name, array in parametrisation.items()} != neutral:
-            raise _foreign(path, "its priors depend on each other in another way")
+            raise _other_model(path, "its priors depend on each other in another way")
         terms = evaluator.evaluate(points, parametrisation).terms
         terms = np.where(np.isfinite(terms).all(axis=1, keepdims=True), terms, -np.inf)
         for row, column in np.argwhere(~np.isclose(terms, stored, rtol=RELATIVE, atol=ABSOLUTE)):
             place = {name: value[row] for name, value in evaluator.constrain(points, parametrisation).items()}
             part = "likelihood" if column == LIKELIHOOD else "prior"
-            raise _foreign(path, _difference(place, part, stored[row, column], terms[row, column]))
+            found = f"its log {part} is {stored[row, column]:.12g}, and this model's is {terms[row, column]:.12g}"
+            raise _other_model(path, f"at {describe_values(place)} {found}")
 
 
 def require_model_of(path: Path, fit: Fit, model: Model) -> None:
-    """Works in the user's parameters, which mean the same in every version."""
+    """Raise `ModelError` unless `model` made the fit. The user's parameters mean the same in every version."""
     shapes = {name: fit.draws[name].shape[2:] for name in fit.record.parameters}
     require_same_parameters(path, model, shapes, fit.supports)
     if difference := compare_with_draws(model, fit, fit.statistics, fit.record).difference:
-        raise _foreign(path, difference, " Or a variable that the model reads has changed since: restore it.")
+        raise _other_model(path, difference, " Or a variable that the model reads has changed since: restore it.")
 
 
-def _difference(place: dict[str, Array], part: str, stored: float, found: float) -> str:
-    return f"at {describe_values(place)} its log {part} is {stored:.12g}, and this model's is {found:.12g}"
-
-
-def _foreign(path: Path, reason: str, advice: str = "") -> ModelError:
+def _other_model(path: Path, reason: str, advice: str = "") -> ModelError:
     return ModelError(
         f"{path} belongs to another model or other data: {reason}. It is untouched. Use the model that made it, or "
         f"name another file.{advice}"

@@ -11,6 +11,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array, farthest_points
 from mcmc_infer.errors import ModelError
+from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values, describe_values
@@ -25,7 +26,7 @@ NOISE_PROBES, NOISE_MARGIN = 3, 20
 REPEATS = 200  # of a derived quantity that differs, before it is known not to be random
 
 
-class Verdict(NamedTuple):
+class Match(NamedTuple):
     difference: str  # empty if the model matches
     calls: int  # of the likelihood
 
@@ -39,10 +40,10 @@ def changed(purpose: str, difference: str) -> ModelError:
     )
 
 
-def compare_with_draws(model: Model, posterior: Estimates, statistics: Values, record: Record) -> Verdict:
+def compare_with_draws(model: Model, posterior: Estimates, statistics: Values, record: Record) -> Match:
     """The first difference in the log prior, the log likelihood or a derived quantity."""
     if not statistics:
-        return Verdict("", 0)
+        return Match("", 0)
     draws, stored = spread_draws(posterior, statistics, record.parameters)
     values = {name: draws[name] for name in record.parameters}
     kept = {name: function for name, function in model.derived.items() if name in draws}
@@ -52,8 +53,8 @@ def compare_with_draws(model: Model, posterior: Estimates, statistics: Values, r
             lambda at: {name: function.arrays(at) for name, function in kept.items()}, values, draws
         )
     except Exception as error:
-        return Verdict(f"at the draws it now raises {type(error).__name__} ({str(error).rstrip('. ')})", 0)
-    return Verdict(difference, calls)
+        return Match(f"at the draws it now raises {type(error).__name__} ({str(error).rstrip('. ')})", 0)
+    return Match(difference, calls)
 
 
 def spread_draws(posterior: Estimates, statistics: Values, parameters: list[str]) -> tuple[Values, Array]:
@@ -100,9 +101,7 @@ def compare_derived(derive: Callable[[Values], Values], values: Values, stored: 
     return ""
 
 
-def _compare_densities(
-    model: Model, values: Values, stored: Array, posterior: Estimates, solver_error: float
-) -> Verdict:
+def _compare_densities(model: Model, values: Values, stored: Array, posterior: Estimates, solver_error: float) -> Match:
     now, calls = _log_terms(model, values)
     tolerance = ABSOLUTE + (RELATIVE_IN_BATCHES if model.vectorized else RELATIVE) * np.abs(stored)
     tolerance[:, LIKELIHOOD if model.log_prior is None else slice(None)] += solver_error
@@ -124,15 +123,18 @@ def _compare_densities(
         with np.errstate(invalid="ignore"):
             noise = np.fmax.reduce(np.abs(nearby[:, column] - now[row, column]), initial=0.0)
         if gaps[row, column] > NOISE_MARGIN * noise:
+            if np.isnan(now[row, column]):
+                with tolerating_only():  # if an exception made the NaN, it says more
+                    _log_terms(model, take(values, [row]))
             part = "log likelihood" if column == LIKELIHOOD else "log prior"
             difference = _difference(take(values, row), part, stored[row, column], now[row, column])
             rough = " (or its ODE solver is too rough: lower rtol and atol)" if solver_error and column != PRIOR else ""
-            return Verdict(difference + rough, calls)
-    return Verdict("", calls)
+            return Match(difference + rough, calls)
+    return Match("", calls)
 
 
 def _log_terms(model: Model, values: Values) -> tuple[Array, int]:
-    """Unlike `Model.log_terms`, it calls the likelihood at a draw that has rounded to the edge of its prior."""
+    """Log prior and log likelihood, and the calls made. Unlike `Model.log_terms`, it evaluates draws on a bound."""
     evaluation = model.space.evaluate_values(values)
     terms = evaluation.terms[:, :2]
     with np.errstate(invalid="ignore"):

@@ -87,7 +87,7 @@ def fingerprint(value: Any) -> str:
 
 
 def describe_versions(evaluation: str, sampler: str) -> dict[str, str]:
-    """What decides the last bits of a run."""
+    """The versions and the platform, which decide the rounding of a run."""
     compilers = ["jax"] * ("by JAX" in evaluation) + ["llvmlite"] * ("by LLVM" in evaluation)
     used = ["numpy", "scipy", *compilers, *["emcee"] * (sampler == "emcee")]
     versions = {"mcmc_infer": __version__, "Python": platform.python_version()}
@@ -138,7 +138,7 @@ def _quote(function: Any, in_full: bool) -> str:
 
 
 def _source(code: CodeType) -> str | None:
-    """`inspect.getsource` would give a lambda's whole line, with whatever else is on it."""
+    """A function's own source, or None. `inspect.getsource` would give a lambda's whole line."""
     spans = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
     found = [
         node
@@ -150,7 +150,7 @@ def _source(code: CodeType) -> str | None:
 
 
 def _functions_at(parent: ast.AST, line: int) -> Iterator[Any]:
-    """Those that begin on a line, outermost first."""
+    """The functions that begin on a line, outermost first."""
     for node in ast.iter_child_nodes(parent):
         first = min(getattr(part, "lineno", line) for part in [node, *getattr(node, "decorator_list", [])])
         if first <= line <= getattr(node, "end_lineno", line):

@@ -33,7 +33,7 @@ class Record:
 
     @property
     def solver(self) -> SolverSettings:
-        """Those under which the model's ODEs had to be solved."""
+        """The settings under which the model's ODEs had to be solved."""
         return SolverSettings(*self.settings.get("solver", ()))
 
     @property

@@ -100,7 +100,7 @@ def _diagnostics(record: Record, summary: Summary, layout: tuple[int, ...], stat
 
 
 def _aligned(entries: Entries, wrap: bool) -> str:
-    """Only prose that we wrote is wrapped, so that the rest can be searched for and copied."""
+    """The entries in two columns. Only our own prose is wrapped, so that the rest can be searched and copied."""
     width = min(max(len(printable(label)) for label, _ in entries), WIDEST_LABEL)
     lines = []
     for label, text in entries:

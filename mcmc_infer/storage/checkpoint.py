@@ -72,15 +72,13 @@ class Checkpoint:
     @contextmanager
     def open(self) -> Iterator[Contents]:
         """Shut out other writers, and read what is there. Nothing is written before `begin`."""
-        if self.log is None:
-            with self.resources:
-                yield Contents()
-            return
-        with sole_writer(self.log.path):
-            contents = read_contents(self.log)
-            self.written = contents.values, contents.values.count
-            with self.resources:
-                yield contents
+        with self.resources:
+            contents = Contents()
+            if self.log is not None:
+                self.resources.enter_context(sole_writer(self.log.path))
+                contents = read_contents(self.log)
+                self.written = contents.values, contents.values.count
+            yield contents
 
     def begin(self, contents: Contents, describe: Callable[[], dict[str, Any]]) -> None:
         """Start writing. `describe` gives the run's status at any moment."""
@@ -156,5 +154,5 @@ class Checkpoint:
             raise OSError(
                 error.errno,
                 f"The checkpoint {self.log and self.log.path} could not be written: {error.strerror}. What it held is "
-                "whole. Make room or mend the path, then repeat the call to resume.",
+                "whole. Make room or fix the path, then repeat the call to resume.",
             ) from None

@@ -16,7 +16,7 @@ from mcmc_infer.errors import ModelError
 
 MARK = b"\nmcmc_infer CRC-32\n"
 TRAILER = struct.Struct(f"<{len(MARK)}sI")
-PROMISE = "mcmc_infer_checksum"  # an attribute: a file that has lost its end must not pass for one of format 1
+HAS_CHECKSUM = "mcmc_infer_checksum"  # an attribute: a file that has lost its end must not pass for one of format 1
 VERSION = "mcmc_infer_format"
 BYTES_AT_ONCE = 2**18
 # From the HDF5 File Format Specification, II.A and III.E.
@@ -76,7 +76,7 @@ def damaged(path: Path, reason: str) -> ModelError:
 
 
 def _require_first_format(path: Path, content: bytes) -> None:
-    if PROMISE.encode() in content:
+    if HAS_CHECKSUM.encode() in content:
         raise damaged(path, "the checksum at its end is cut off or overwritten")
     if VERSION.encode() not in content:
         raise ModelError(

@@ -49,9 +49,9 @@ class Columns:
         """
         blocks = self.blocks[name]
         _, walkers, *shape = blocks[0].shape
-        laid = np.empty((walkers, self.steps, *shape), dtype=blocks[0].dtype)
-        np.concatenate([block.swapaxes(0, 1) for block in blocks], axis=1, out=laid)
-        return laid.reshape(chains, -1, *shape)
+        result = np.empty((walkers, self.steps, *shape), dtype=blocks[0].dtype)
+        np.concatenate([block.swapaxes(0, 1) for block in blocks], axis=1, out=result)
+        return result.reshape(chains, -1, *shape)
 
     def flattened(self, name: str) -> Array:
         """`(draw, *shape)`, of all chains."""
@@ -59,19 +59,19 @@ class Columns:
 
     def by_element(self, name: str, chains: int, elements: Array) -> Array:
         """As `by_chain`, but floats `(element, chain, draw)`."""
-        laid, step = np.empty((len(elements), self.blocks[name][0].shape[1], self.steps)), 0
+        result, step = np.empty((len(elements), self.blocks[name][0].shape[1], self.steps)), 0
         for block in self.blocks[name]:
-            laid[:, :, step : step + len(block)] = block.reshape(*block.shape[:2], -1).T[elements]
+            result[:, :, step : step + len(block)] = block.reshape(*block.shape[:2], -1).T[elements]
             step += len(block)
-        return laid.reshape(len(elements), chains, -1)
+        return result.reshape(len(elements), chains, -1)
 
     def drain(self, chains: int, draws: int | None) -> dict[str, Array]:
         """Everything by chain. Each quantity's blocks are let go as soon as they are copied."""
-        laid = {}
+        result = {}
         for name in list(self.blocks):
-            laid[name] = self.by_chain(name, chains)[:, :draws]
+            result[name] = self.by_chain(name, chains)[:, :draws]
             del self.blocks[name]
-        return laid
+        return result
 
 
 def lay_out(

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.version import __version__
 
 Groups = dict[str, Mapping[str, Array]]
 
+ATTRIBUTES = {"inference_library": "mcmc_infer", "inference_library_version": __version__}
 LEADING = ("chain", "draw")
 WITHOUT_DRAWS = ("observed_data", "constant_data", "predictions_constant_data")
 REPLICATES = ("posterior_predictive", "prior_predictive")
@@ -23,7 +25,7 @@ def variable_names(groups: Mapping[str, Collection[str]]) -> dict[str, str]:
     return names
 
 
-def to_tree(groups: Groups, attributes: Mapping[str, Any]) -> Any:
+def to_tree(groups: Groups) -> Any:
     """An xarray DataTree. Arrays are `(chain, draw, *shape)`, except in the groups that hold data."""
     import xarray as xr
 
@@ -37,15 +39,15 @@ def to_tree(groups: Groups, attributes: Mapping[str, Any]) -> Any:
         labels = {dim: np.arange(size) for dim, size in zip([*leading, *own], array.shape, strict=True)}
         coordinates.setdefault(group, {}).update(labels if positions is None else labels | {own[0]: positions})
     return xr.DataTree.from_dict(
-        {group: xr.Dataset(variables, coordinates[group], dict(attributes)) for group, variables in datasets.items()}
+        {group: xr.Dataset(variables, coordinates[group], dict(ATTRIBUTES)) for group, variables in datasets.items()}
     )
 
 
-def to_inference_data(groups: Groups, attributes: Mapping[str, Any]) -> Any:
+def to_inference_data(groups: Groups) -> Any:
     """What the installed ArviZ takes: the tree itself from version 1, an InferenceData before."""
     import arviz as az
 
-    tree = to_tree(groups, attributes)
+    tree = to_tree(groups)
     return az.from_datatree(tree) if hasattr(az, "from_datatree") else tree
 
 

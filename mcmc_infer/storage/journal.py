@@ -1,7 +1,7 @@
 """The evaluations made since the last snapshot.
 
 A run is a function of its seed and of what the density returns. So a stage that cannot stop halfway, such as the
-search, resumes by running again while the journal answers for the likelihood. Entries are found by what was asked:
+search, resumes by running again with the journal in place of the likelihood. Entries are keyed by their inputs:
 those that no longer match, after a change of settings or of version, are simply never used.
 """
 
@@ -34,18 +34,16 @@ class Journal:
     def recall(self, entries: Iterable[Any]) -> None:
         self.recalled = {(entry.key, entry.row): entry for entry in map(Entry._make, entries)}
 
-    def remember(self, compute: Callable[[], tuple[Any, ...]], *question: Any) -> tuple[Any, ...]:
-        """`compute()`, which gives an evaluation and perhaps further arrays, unless that `question` is on record."""
-        if self.recalled and (entry := self.recalled.get((fingerprint(question), 0))):
+    def remember(self, compute: Callable[[], tuple[Any, ...]], *inputs: Any) -> tuple[Any, ...]:
+        """`compute()`, an evaluation and perhaps further arrays, unless the journal has it for `inputs`."""
+        if self.recalled and (entry := self.recalled.get((fingerprint(inputs), 0))):
             terms, *others = (array.copy() for array in entry.arrays)
             return Evaluation(terms, entry.calls), *others
         began = time.perf_counter()
         evaluation, *others = result = compute()
         seconds, arrays = time.perf_counter() - began, [evaluation.terms, *others]
-        if seconds > SECONDS_PER_BYTE * (question[0].nbytes + sum(array.nbytes for array in arrays) + 1000):
-            self.unwritten.append(
-                Entry(fingerprint(question), 0, evaluation.calls, [np.array(array) for array in arrays])
-            )
+        if seconds > SECONDS_PER_BYTE * (inputs[0].nbytes + sum(array.nbytes for array in arrays) + 1000):
+            self.unwritten.append(Entry(fingerprint(inputs), 0, evaluation.calls, list(map(np.array, arrays))))
         self.on_result(seconds)
         return result
 

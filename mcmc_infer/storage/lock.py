@@ -18,8 +18,17 @@ def sole_writer(path: Path) -> Iterator[None]:
     """Hold the checkpoint at `path`, or raise `ModelError` if a live run does."""
     import filelock
 
+    # The system lifts this lock when its holder dies. filelock's own substitute would outlast a kill on another node.
+    lock: Any = filelock.FileLock(path.with_name(f"{path.name}.lock"), blocking=False, fallback_to_soft=False)
     try:
-        lock = _acquire(path)
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in NO_FLOCK:
+                raise
+            # Its holder keeps touching this file. Whoever sees it untouched for the whole lease takes it over.
+            lock = filelock.SoftFileLease(path.with_name(f"{path.name}.lease"), lease_duration=LEASE_SECONDS)
+            lock.acquire(timeout=1.5 * LEASE_SECONDS)
     except filelock.Timeout:
         raise another_writer(path) from None
     try:
@@ -34,19 +43,3 @@ def another_writer(path: Path) -> ModelError:
         f"Another run is writing the checkpoint {path}. Wait for it, or name another file. To read its draws so far, "
         "use load()."
     )
-
-
-def _acquire(path: Path) -> Any:
-    import filelock
-
-    # The system lifts this lock when its holder dies. filelock's own substitute would outlast a kill on another node.
-    lock: Any = filelock.FileLock(path.with_name(f"{path.name}.lock"), blocking=False, fallback_to_soft=False)
-    try:
-        lock.acquire()
-    except OSError as error:
-        if error.errno not in NO_FLOCK:
-            raise
-        # Its holder keeps touching this file. Whoever sees it lie still for the whole lease takes it over.
-        lock = filelock.SoftFileLease(path.with_name(f"{path.name}.lease"), lease_duration=LEASE_SECONDS)
-        lock.acquire(timeout=1.5 * LEASE_SECONDS)
-    return lock

@@ -9,32 +9,31 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.storage.atomic import write_atomically
-from mcmc_infer.storage.checksum import PROMISE, VERSION, damaged, require_intact, require_plausible, trailer
-from mcmc_infer.storage.export import LEADING, Groups, to_tree, variable_names
+from mcmc_infer.storage.checksum import HAS_CHECKSUM, VERSION, damaged, require_intact, require_plausible, trailer
+from mcmc_infer.storage.export import ATTRIBUTES, LEADING, Groups, to_tree, variable_names
 from mcmc_infer.storage.packing import join, require_known_format, split
 
 FORMAT = 2
 OURS = "mcmc_infer"  # names the extra group, and the attribute that describes it
 
 
-def write(path: Path, groups: Groups, attributes: dict[str, str], extras: dict[str, Any]) -> None:
+def write(path: Path, groups: Groups, extras: dict[str, Any]) -> None:
     """Replace `path` whole or not at all."""
     import xarray as xr
 
     # ArviZ's group leaves the masked entries out.
     masked = {name: data for name, data in groups["observed_data"].items() if np.isnan(data).any()}
-    text, arrays = split(
-        extras | {"names": {group: list(arrays) for group, arrays in groups.items()}, "masked": masked}
-    )
-    tree = to_tree(groups, attributes)
+    names = {group: list(arrays) for group, arrays in groups.items()}
+    text, arrays = split(extras | {"names": names, "masked": masked})
+    tree = to_tree(groups)
     # End to end in one variable, since each costs HDF5 milliseconds.
     packed = io.BytesIO()
     for array in arrays:
         np.save(packed, array, allow_pickle=False)
-    promise = {PROMISE: "CRC-32, at the end of the file"}  # in two places, so that no one sector holds both
+    marker = {HAS_CHECKSUM: "CRC-32, at the end of the file"}  # in two places, so that no one sector holds both
     ours = {"arrays": ("byte", np.frombuffer(packed.getbuffer(), np.uint8))}
-    tree[OURS] = xr.Dataset(ours, attrs={"count": len(arrays)} | promise)
-    tree.attrs |= attributes | {VERSION: FORMAT, OURS: text} | promise
+    tree[OURS] = xr.Dataset(ours, attrs={"count": len(arrays)} | marker)
+    tree.attrs |= ATTRIBUTES | {VERSION: FORMAT, OURS: text} | marker
     # In memory first: HDF5 does not recover from a full disk, and its locks fail on many clusters.
     image = io.BytesIO()
     tree.to_netcdf(image, engine="h5netcdf")

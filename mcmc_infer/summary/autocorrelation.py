@@ -1,7 +1,7 @@
-"""Effective sample size of a series, by Geyer's initial monotone sequence over split chains.
+"""Effective sample size of a series, by Geyer's (1992) initial monotone sequence over split chains.
 
-The estimator is that of Vehtari et al. (2021), as in Stan and ArviZ. Most series forget their past within a few lags,
-so autocovariances are made only as far as they are read: by dot products at first, by FFT once that is cheaper.
+The estimator is that of Vehtari et al. (2021), as in Stan and ArviZ. Most series decorrelate within a few lags, so
+autocovariances are computed only as far as needed: by dot products at first, by FFT once that is cheaper.
 """
 
 import math

@@ -11,32 +11,30 @@ from mcmc_infer.support import Support
 
 def circular_mean(draws: Array, support: Support) -> float:
     """The direction of the average unit vector, between the support's bounds."""
-    period = support.upper - support.lower
-    angles = (draws - support.lower) * (math.tau / period)
+    angles = (draws - support.lower) * (math.tau / support.period)
     turns = math.atan2(np.sin(angles).sum(), np.cos(angles).sum()) / math.tau
-    return support.lower + period * (turns % 1)
+    return support.lower + support.period * (turns % 1)
+
+
+def wrap(angles: Any, start: float, period: float) -> Any:
+    """Angles moved by whole periods to within one period above `start`. A period of 0 leaves them as they are."""
+    return start + (angles - start) % period if period else angles
 
 
 def nearest_turn(angles: Any, centres: Any, period: float) -> Any:
-    """Angles moved by whole periods to within half a period of `centres`."""
-    return angles - period * np.round((angles - centres) / period)
+    """Angles moved by whole periods to within half a period of `centres`. A period of 0 leaves them as they are."""
+    return angles - period * np.round((angles - centres) / period) if period else angles
 
 
 def unwrap(draws: Array, support: Support) -> Array:
-    """One quantity's draws, moved by whole periods to within half a period of their circular mean.
-
-    Draws that are not periodic are returned as they are.
-    """
+    """A periodic quantity's draws, moved to within half a period of their circular mean. Any other's, as they are."""
     if not support.periodic:
         return draws
-    period = support.upper - support.lower
-    centre = circular_mean(draws, support)
+    centre, period = circular_mean(draws, support), support.period
     return np.clip(nearest_turn(draws, centre, period), centre - period / 2, centre + period / 2)
 
 
 def around_data(data: Array, replicates: Array, support: Support) -> tuple[Array, Array]:
-    """Angles within half a turn of the data's mean direction. Anything else as it is."""
-    if not support.periodic:
-        return data, replicates
-    centre, period = circular_mean(data, support), support.upper - support.lower
-    return nearest_turn(data, centre, period), nearest_turn(replicates, centre, period)
+    """Periodic data and replicates, moved to within half a period of the data's circular mean."""
+    centre = circular_mean(data, support) if support.periodic else 0.0
+    return nearest_turn(data, centre, support.period), nearest_turn(replicates, centre, support.period)

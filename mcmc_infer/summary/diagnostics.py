@@ -1,7 +1,6 @@
 """Rank-normalised effective sample sizes and R-hat (Vehtari et al. 2021), equal to ArviZ's where that has a value."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +11,8 @@ from mcmc_infer.summary.ranks import Ranking, normal_scores, rank
 _TAILS = (0.05, 0.95)
 
 
-class Diagnostics(NamedTuple):
-    """Bulk ESS, tail ESS and R-hat, each of shape `(quantity,)`."""
-
-    ess_bulk: Array
-    ess_tail: Array
-    rhat: Array
-
-
-def diagnose(draws: Array) -> Diagnostics:
-    """Diagnose draws of shape `(quantity, chain, draw)`. Unwrap periodic quantities first, with `circular.unwrap`.
+def diagnose_one(chains: Array, ranking: Ranking | None = None) -> tuple[float, float, float]:
+    """Bulk ESS, tail ESS and R-hat of one quantity's float64 `(chain, draw)`. Unwrap a periodic one first.
 
     - A quantity with one value throughout gets NaN, and nothing else does. Draws alone cannot tell a point mass from
       a stuck sampler, so the caller must decide.
@@ -30,14 +21,6 @@ def diagnose(draws: Array) -> Diagnostics:
     - The tail of a discrete quantity whose 5% or 95% point is its largest value is the event of lying below that.
     - One chain is compared with itself, half against half.
     """
-    results = np.empty((3, len(draws)))
-    for index, chains in enumerate(draws):
-        results[:, index] = diagnose_one(np.ascontiguousarray(chains, dtype=float))
-    return Diagnostics(*results)
-
-
-def diagnose_one(chains: Array, ranking: Ranking | None = None) -> tuple[float, float, float]:
-    """Bulk ESS, tail ESS and R-hat of one quantity's float64 `(chain, draw)`, whose ranking may be at hand."""
     if chains.shape[1] < MIN_DRAWS or not np.isfinite(chains).all():
         return 0.0, 0.0, math.inf
     halves = split_chains(chains)
@@ -47,7 +30,7 @@ def diagnose_one(chains: Array, ranking: Ranking | None = None) -> tuple[float, 
         return math.nan, math.nan, math.nan
     counts = ranking.edges[1:] - ranking.edges[:-1]
     group: Array = np.empty(halves.size, np.intp)
-    group[ranking.order] = _run_numbers(ranking.edges)
+    group[ranking.order] = np.arange(len(counts)).repeat(counts)
     group = group.reshape(halves.shape)
     scores = normal_scores(ranking.edges).take(group)
     rhat = max(_rhat(scores), _rhat(_folded_scores(ranking, counts).take(group)))
@@ -61,15 +44,6 @@ def diagnose_one(chains: Array, ranking: Ranking | None = None) -> tuple[float, 
     return ess_and_variance(scores)[0], min(tails), math.inf if _has_stuck_chain(chains) else rhat
 
 
-def _run_numbers(edges: Array) -> Array:
-    """For each sorted draw, which run of ties it is in. Faster than `repeat`, whose short runs defeat the processor."""
-    if len(edges) - 1 == edges[-1]:
-        return edges[:-1]
-    starts = np.zeros(edges[-1], np.intp)
-    starts[edges[1:-1]] = 1
-    return starts.cumsum(out=starts)
-
-
 def _folded_scores(ranking: Ranking, counts: Array) -> Array:
     """For each distinct value, the normal score of its distance from the median."""
     middle = len(ranking.values) // 2
@@ -77,7 +51,7 @@ def _folded_scores(ranking: Ranking, counts: Array) -> Array:
     folded = rank(np.abs(ranking.values.take(ranking.edges[:-1]) - median))
     passed = np.zeros(len(counts) + 1, np.intp)
     counts.take(folded.order).cumsum(out=passed[1:])
-    scores = normal_scores(passed.take(folded.edges)).take(_run_numbers(folded.edges))
+    scores = normal_scores(passed.take(folded.edges)).repeat(np.diff(folded.edges))
     return folded.in_chain_order(scores, counts.shape)
 
 
@@ -113,11 +87,6 @@ def standardise(chains: Array) -> tuple[Array, float, float]:
     spread = math.sqrt(float(np.einsum("ij,ij->", deviations, deviations)) / (chains.size - 1))
     deviations /= spread
     return deviations, origin + shift * unit, spread * unit
-
-
-def mcse_mean(draws: Array) -> Array:
-    """Monte Carlo error of the mean of each quantity in `(quantity, chain, draw)`."""
-    return np.array([error_of_mean(deviations, sd) for deviations, _, sd in map(standardise, draws)])
 
 
 def error_of_mean(deviations: Array, sd: float) -> float:

@@ -7,7 +7,7 @@ MISSING = "-"
 
 
 class Rounding(NamedTuple):
-    """How a group of numbers is written: in units of 10**`power`, down to the digit worth 10**`last`."""
+    """How a group of numbers is written: in units of 10**`power`, down to the digit in place 10**`last`."""
 
     power: int
     last: int

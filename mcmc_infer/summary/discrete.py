@@ -11,7 +11,7 @@ from mcmc_infer.summary.ranks import Ranking
 
 _FEW_VALUES = 30
 _VALLEY_SDS = 4.0
-_VOID_DRAWS = 12  # An empty stretch is real if its neighbours promise it this many independent draws.
+_VOID_DRAWS = 12  # An empty stretch is real if its neighbours predict this many effective draws in it.
 
 
 def lattice_step(ranking: Ranking, integer: bool) -> float:
@@ -35,9 +35,9 @@ def has_few_values(ranking: Ranking, prob: float, step: float) -> bool:
     return np.sort(np.diff(ranking.edges))[-_FEW_VALUES:].sum() >= max(prob, 0.9) * len(ranking.values)
 
 
-def _peaks(counts: Array, stride: float, voids: Array) -> list[int]:
+def _peaks(counts: Array, tau: float, voids: Array) -> list[int]:
     """The local maxima that stand clear of the noise in the counts, or lie beyond a void."""
-    heights = np.where(voids, -math.inf, np.sqrt(2 * counts / stride)).tolist()  # A difference of two has an sd of 1.
+    heights = np.where(voids, -math.inf, np.sqrt(2 * counts / tau)).tolist()  # A difference of two has an sd of 1.
     peaks, best, low = [], 0, math.inf
     for index, height in enumerate(heights):
         if min(height, heights[best]) - low > _VALLEY_SDS:
@@ -54,22 +54,22 @@ def discrete_region(ranking: Ranking, prob: float, step: float, ess: float) -> l
     """Runs of neighbouring values, grown from the peaks. An end that another run might well move has an error."""
     values, counts = ranking.values[ranking.edges[:-1]], np.diff(ranking.edges)
     size = len(ranking.values)
-    stride, gaps = size / ess, np.diff(values)
+    tau, gaps = size / ess, np.diff(values)
     if step:
         missed = gaps / step - 1
         holes = (missed > 0.5).nonzero()[0]
-        real = missed[holes] * np.sqrt(counts[holes] * counts[holes + 1].astype(float)) > _VOID_DRAWS * stride
+        real = missed[holes] * np.sqrt(counts[holes] * counts[holes + 1].astype(float)) > _VOID_DRAWS * tau
     else:  # Off a lattice, values are neighbours unless they stand well apart or are too few to tell.
         holes = (gaps > (10 * np.median(gaps) if len(gaps) > 2 else 0)).nonzero()[0]
         real = np.ones(len(holes), bool)
     # One empty place stands for each stretch that was never visited.
     voids = np.insert(np.zeros(len(counts), bool), holes + 1, real)
     values, counts = np.insert(values, holes + 1, values[holes] + step), np.insert(counts, holes + 1, 0)
-    peaks = _peaks(counts, stride, voids)
+    peaks = _peaks(counts, tau, voids)
 
     # A void is crossed last of all, and a stray value beyond one is taken only just before that.
     costs = np.where(voids, 2, -counts)
-    starts = sorted((-counts[peak] if counts[peak] >= min(4 * stride, counts.max()) else 1, peak) for peak in peaks)
+    starts = sorted((-counts[peak] if counts[peak] >= min(4 * tau, counts.max()) else 1, peak) for peak in peaks)
 
     def grow(target: float) -> Array:
         chosen, held = np.zeros(len(counts), bool), 0
@@ -86,7 +86,7 @@ def discrete_region(ranking: Ranking, prob: float, step: float, ess: float) -> l
     margin = 2 * math.sqrt(prob * (1 - prob) / ess)
     chosen = grow(prob)
     level, rival = counts[chosen].min(), counts[~chosen].max(initial=0)
-    close = np.abs(np.sqrt(counts) - np.sqrt(np.where(chosen, rival, level))) < math.sqrt(2 * stride)
+    close = np.abs(np.sqrt(counts) - np.sqrt(np.where(chosen, rival, level))) < math.sqrt(2 * tau)
     doubtful = (grow(prob - margin) != grow(prob + margin)) | (close & (rival > 0))
     changes = np.diff(chosen, prepend=False, append=False).nonzero()[0]
     ends = []
@@ -98,7 +98,7 @@ def discrete_region(ranking: Ranking, prob: float, step: float, ess: float) -> l
 
 
 def trim(pieces: list[Interval], values: Array, prob: float) -> list[Interval]:
-    """On a lattice each end takes in the whole of its value. Give back those that the probability does not need."""
+    """The pieces without the end values that `prob` can spare, since on a lattice an end includes all its draws."""
     ends = [end for piece in pieces for end in piece]
     points = [end.value for end in ends]
     first, last = values.searchsorted(points, "left"), values.searchsorted(points, "right")

@@ -3,18 +3,20 @@
 import difflib
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.summary.figure import Figure
+from mcmc_infer.model.functions import canonical
+from mcmc_infer.summary.figure import pick
 from mcmc_infer.summary.intervals import check_finite
 from mcmc_infer.summary.marginal import Marginal, check_prob
 from mcmc_infer.support import Support, element_names
+
+Index = tuple[int, ...]
 
 _STATISTICS: dict[str, Callable[[Marginal, float], Any]] = {
     "mean": lambda marginal, prob: marginal.mean(),
@@ -49,7 +51,7 @@ class Estimates:
         return self._element(*self._scalar(name))
 
     def support(self, name: str) -> Support:
-        """Where one scalar lives."""
+        """One scalar's support."""
         return self._support(*self._scalar(name))
 
     def marginal(self, name: str) -> Marginal:
@@ -107,23 +109,9 @@ class Estimates:
         """
         return self._read(name, statistic, prob, "flag")
 
-    def locate(self, name: str) -> tuple[str, tuple[int, ...]]:
+    def locate(self, name: str) -> tuple[str, Index]:
         """The quantity that a name belongs to, and the index into its leading axes."""
-        if not isinstance(name, str):
-            raise ModelError(f"Name a quantity with a string, such as {next(iter(self.draws), 'mu')!r}, not {name!r}.")
-        if (key := self._key(name)) is not None:
-            return key, ()
-        match = _ELEMENT.fullmatch(name.strip())
-        if match is None or (key := self._key(match[1])) is None:
-            near = difflib.get_close_matches(match[1] if match else name, list(self.draws), n=1)
-            names = ", ".join(list(self.draws)[:20]) + (", ..." if len(self.draws) > 20 else "")
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise ModelError(f"There is no quantity named {name!r}.{hint} The names are: {names}.")
-        index, shape = tuple(map(int, match[2].split(","))), self.draws[key].shape[2:]
-        if len(index) > len(shape) or any(not -size <= at < size for at, size in zip(index, shape, strict=False)):
-            kind = f"has shape {shape}, and indices start at 0" if shape else "is a scalar"
-            raise ModelError(f"There is no element {name!r}: {key!r} {kind}.")
-        return key, tuple(at % size for at, size in zip(index, shape, strict=False))
+        return locate(name, self.draws, lambda key: self.draws[key].shape[2:])
 
     def _read(self, name: str, statistic: str, prob: float = 0.9, field: str = "value") -> Any:
         if statistic not in _STATISTICS:
@@ -132,7 +120,7 @@ class Estimates:
         key, index = self.locate(name)
         shape = self.draws[key].shape[2 + len(index) :]
         results = [
-            _pick(_STATISTICS[statistic](self._marginal(key, index + rest, field != "value"), prob), field)
+            pick(_STATISTICS[statistic](self._marginal(key, index + rest, field != "value"), prob), field)
             for rest in np.ndindex(shape)
         ]
         if not shape:
@@ -142,24 +130,24 @@ class Estimates:
         array = np.array(results, object if field == "flag" else float)
         return tuple(array.reshape(-1, 2).T.reshape(2, *shape)) if statistic == "equal_tail" else array.reshape(shape)
 
-    def _element(self, key: str, index: tuple[int, ...]) -> Array:
+    def _element(self, key: str, index: Index) -> Array:
         where: Any = (slice(None), slice(None), *index)
         return self.draws[key][where]
 
-    def _support(self, key: str, index: tuple[int, ...]) -> Support:
+    def _support(self, key: str, index: Index) -> Support:
         draws, supports = self.draws[key], self.supports.get(key)
         flat = sum(position * math.prod(draws.shape[3 + axis :]) for axis, position in enumerate(index))
         support = supports[flat] if supports else Support()
         return support._replace(integer=True) if draws.dtype.kind in "biu" else support
 
-    def _marginal(self, key: str, index: tuple[int, ...], errors: bool = True) -> Marginal:
+    def _marginal(self, key: str, index: Index, errors: bool = True) -> Marginal:
         chains = np.ascontiguousarray(self._element(key, index), dtype=float)
         if chains.size == 0:
             raise ModelError(f"There are no draws of {key!r} to summarise.")
         check_finite(chains, f"The draws of {key}{list(index) or ''}")
         return Marginal(chains, self._support(key, index), errors)
 
-    def _scalar(self, name: str) -> tuple[str, tuple[int, ...]]:
+    def _scalar(self, name: str) -> tuple[str, Index]:
         key, index = self.locate(name)
         shape = self.draws[key].shape[2:]
         if len(index) < len(shape):
@@ -167,15 +155,25 @@ class Estimates:
             raise ModelError(f'{key!r} has shape {shape}. Name one element, such as "{key}[{first}]".')
         return key, index
 
-    def _key(self, name: str) -> str | None:
-        if name in self.draws:
-            return name
-        wanted = unicodedata.normalize("NFKC", name)
-        return next((key for key in self.draws if unicodedata.normalize("NFKC", key) == wanted), None)
 
+def locate(name: str, names: Collection[str], shape_of: Callable[[str], Index]) -> tuple[str, Index]:
+    """Which of `names` a name such as "b" or "b[1, 2]" belongs to, and the index into that quantity's leading axes."""
 
-def _pick(result: Any, field: str) -> Any:
-    """One field of every figure in a result, in the same nesting."""
-    if isinstance(result, Figure):
-        return getattr(result, field)
-    return type(result)(_pick(part, field) for part in result)
+    def find(name: str) -> str | None:
+        return name if name in names else next((key for key in names if canonical(key) == canonical(name)), None)
+
+    if not isinstance(name, str):
+        raise ModelError(f"Name a quantity with a string, such as {next(iter(names), 'mu')!r}, not {name!r}.")
+    if (key := find(name)) is not None:
+        return key, ()
+    match = _ELEMENT.fullmatch(name.strip())
+    if match is None or (key := find(match[1])) is None:
+        near = difflib.get_close_matches(match[1] if match else name, names, n=1)
+        listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise ModelError(f"There is no quantity named {name!r}.{hint} The names are: {listed}.")
+    index, shape = tuple(map(int, match[2].split(","))), shape_of(key)
+    if len(index) > len(shape) or any(not -size <= at < size for at, size in zip(index, shape, strict=False)):
+        kind = f"has shape {shape}, and indices start at 0" if shape else "is a scalar"
+        raise ModelError(f"There is no element {name!r}: {key!r} {kind}.")
+    return key, tuple(at % size for at, size in zip(index, shape, strict=False))

@@ -93,7 +93,7 @@ def _support(chains: Array, bounds: Any, period: float | None) -> Support:
     if not (isinstance(period, numbers.Real) and 0 < period < math.inf):
         raise ModelError(f"period must be a positive number, such as 2 * pi or 360, not {period!r}.")
     if math.isfinite(upper - lower) and not math.isclose(upper - lower, period, rel_tol=1e-6):
-        raise ModelError(f"bounds={bounds!r} must span one period, {period}. Leave out the bounds, or mend them.")
+        raise ModelError(f"bounds={bounds!r} must span one period, {period}. Leave out the bounds, or fix them.")
     if not math.isfinite(lower):
         # The usual ranges start at a multiple of half the period.
         lower = upper - period if math.isfinite(upper) else math.floor(least / period) * period

@@ -16,7 +16,7 @@ from mcmc_infer.summary.figure import Figure, Flag, Interval
 from mcmc_infer.summary.ranks import Ranking, rank
 from mcmc_infer.summary.region import continuous_region
 from mcmc_infer.summary.tails import missing_moment
-from mcmc_infer.summary.valleys import Shape, ess_for_shape
+from mcmc_infer.summary.valleys import Quantiles, ess_for_shape
 from mcmc_infer.support import Support
 
 
@@ -25,8 +25,8 @@ def check_prob(prob: float) -> float:
     if isinstance(prob, numbers.Real) and 0 < prob < 1:
         return float(prob)
     percent = isinstance(prob, numbers.Real) and 1 < prob < 100
-    mend = f"For {prob:g}%, write prob={prob / 100:g}." if percent else "For 90%, write prob=0.9."
-    raise ModelError(f"prob must be a number strictly between 0 and 1, not {prob!r}. {mend}")
+    fix = f"For {prob:g}%, write prob={prob / 100:g}." if percent else "For 90%, write prob=0.9."
+    raise ModelError(f"prob must be a number strictly between 0 and 1, not {prob!r}. {fix}")
 
 
 class Marginal:
@@ -56,8 +56,8 @@ class Marginal:
         return lattice_step(self._ranking, self.support.integer)
 
     @cached_property
-    def _shape(self) -> Shape:
-        return Shape(self._ranking, self._ess, self._step)
+    def _quantiles(self) -> Quantiles:
+        return Quantiles(self._ranking, self._ess, self._step)
 
     @cached_property
     def _standardised(self) -> tuple[Array, float, float]:
@@ -67,13 +67,13 @@ class Marginal:
     def _missing_moment(self) -> Flag | None:
         if not self.errors or self.constant:
             return None
-        return missing_moment(self._ranking.values, self.support, self._ess, lambda: self._shape.valleys)
+        return missing_moment(self._ranking.values, self.support, self._ess, lambda: self._quantiles.valleys)
 
     @cached_property
     def _directions(self) -> tuple[float, Array, Array, float]:
         """The circular mean, the cosines and sines of the angles from it, and the length of a radian."""
         centre = circular_mean(self.chains, self.support)
-        radian = (self.support.upper - self.support.lower) / math.tau
+        radian = self.support.period / math.tau
         angles = (self.chains - centre) / radian
         return centre, np.cos(angles), np.sin(angles), radian
 
@@ -92,8 +92,8 @@ class Marginal:
             centre, cosines, sines, radian = self._directions
             length, (deviations, _, sd) = max(float(cosines.mean()), 1e-300), standardise(sines)
             error = min(error_of_mean(deviations, sd) / length, math.pi / 2)
-            aimless = error > 0.25 or length < 4 * error_of_average(cosines)
-            return Figure(centre, radian * error, "no direction" if aimless else None)
+            undirected = error > 0.25 or length < 4 * error_of_average(cosines)
+            return Figure(centre, radian * error, "no direction" if undirected else None)
         deviations, mean, sd = self._standardised
         return Figure(mean, error_of_mean(deviations, sd) if self.errors else math.nan, self._missing_moment)
 
@@ -116,7 +116,7 @@ class Marginal:
         # The error of the share of draws below the point, carried back through the quantile function.
         below = self.chains <= value if value < values[-1] else self.chains < value
         periodic = self.support.periodic and not self.constant
-        share = self._share_error_on_circle(below) if periodic else error_of_average(below)
+        share = self._cdf_error_on_circle(below) if periodic else error_of_average(below)
         if not share > 0:
             return Figure(value, share)
         points = [_interpolate(values, prob + sds * share) for sds in (-4, -2, 0, 2, 4)]
@@ -128,10 +128,10 @@ class Marginal:
         span = min(prob + 2 * share, 1) - max(prob - 2 * share, 0)
         return Figure(value, (points[3] - points[1]) * share / span, self.mean().flag if periodic else None)
 
-    def _near_valley(self, prob: float, reach: float) -> bool:
-        return any(abs(valley / self.chains.size - prob) < reach for valley in self._shape.valleys)
+    def _near_valley(self, prob: float, margin: float) -> bool:
+        return any(abs(valley / self.chains.size - prob) < margin for valley in self._quantiles.valleys)
 
-    def _share_error_on_circle(self, below: Array) -> float:
+    def _cdf_error_on_circle(self, below: Array) -> float:
         """Shares are counted from the point opposite the mean, which has an error of its own."""
         _, cosines, sines, _ = self._directions
         per_radian = float((cosines < -math.cos(math.pi / 8)).mean()) / (math.pi / 4)
@@ -150,7 +150,7 @@ class Marginal:
             return self._arcs(prob)
         if has_few_values(self._ranking, prob, self._step):
             return discrete_region(self._ranking, prob, self._step, self._ess)
-        pieces = continuous_region(self._shape, prob, self.support, self._error_of_sum if self.errors else None)
+        pieces = continuous_region(self._quantiles, prob, self.support, self._error_of_sum if self.errors else None)
         return trim(pieces, values, prob) if self._step else pieces
 
     def _error_of_sum(self, by_rank: Array) -> float:
@@ -160,7 +160,7 @@ class Marginal:
         """Cut the circle where it is emptiest, and find the region on that line."""
         lower, upper = self.support[:2]
         period, values = upper - lower, self._ranking.values
-        two_turns = Shape(rank(np.concatenate([values, values + period])), 2 * self._ess, self._step)
+        two_turns = Quantiles(rank(np.concatenate([values, values + period])), 2 * self._ess, self._step)
         cut = values[round(two_turns.sparsest()) % len(values)]
         line = np.where(self.chains < cut, self.chains + period, self.chains)
         pieces = Marginal(line, Support(integer=self.support.integer), self.errors).hpd(prob)

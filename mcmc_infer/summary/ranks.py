@@ -23,13 +23,6 @@ class Ranking(NamedTuple):
         return series.reshape(shape)
 
 
-def tie_edges(values: Array) -> Array:
-    """Where each run of equal sorted values starts, followed by their number."""
-    starts = np.ones(len(values) + 1, bool)
-    np.not_equal(values[1:], values[:-1], out=starts[1:-1])
-    return starts.nonzero()[0]
-
-
 def rank(draws: Array) -> Ranking:
     """Sort finite float64 draws of any shape."""
     flat = draws.ravel()
@@ -45,7 +38,7 @@ def rank(draws: Array) -> Ranking:
     if (values[1:] < values[:-1]).any():  # Some draws differ in those bits alone.
         order = order.take(values.argsort(kind="stable"))
         values = flat.take(order)
-    return Ranking(values, order, tie_edges(values))
+    return Ranking(values, order, np.concatenate([[True], values[1:] != values[:-1], [True]]).nonzero()[0])
 
 
 @functools.cache
@@ -58,7 +51,7 @@ def _normal_quantile_curve() -> tuple[Array, Array]:
 
 @functools.lru_cache(maxsize=1)
 def _score_table(size: int) -> Array:
-    """Blom's normal score for each average rank among `size` draws, indexed by the sum of the run's two edges."""
+    """Blom's (1958) normal score for each average rank among `size` draws, indexed by the sum of a run's edges."""
     tails = (np.arange(size) / 2 + 1 / 8) / (size + 1 / 4)
     depths = np.interp(np.sqrt(-np.log(tails)), *_normal_quantile_curve())
     return np.concatenate([-depths, [0], depths[::-1]], dtype=np.float32)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 WIDTH = 120
+_CELL_STYLE = "white-space:nowrap;padding:0.2em 0.6em"
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -110,16 +111,10 @@ class Table:
         """An HTML fragment."""
 
         def row(cells: Sequence[str], tag: str) -> str:
-            styles = (
-                f"text-align:{'left' if at < self.left else 'right'};white-space:nowrap;padding:0.2em 0.6em"
-                for at in range(len(cells))
-            )
-            pairs = zip(styles, cells, strict=True)
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="{style}">{escape_html(cell)}</{tag}>' for style, cell in pairs)
-                + "</tr>"
-            )
+            sides = ["left"] * self.left + ["right"] * len(cells)
+            pairs = zip(sides, map(escape_html, cells), strict=False)
+            parts = (f'<{tag} style="text-align:{side};{_CELL_STYLE}">{cell}</{tag}>' for side, cell in pairs)
+            return f"<tr>{''.join(parts)}</tr>"
 
         title = f"<p><strong>{escape_html(self.title)}</strong></p>\n" if self.title else ""
         body = "\n".join(row(cells, "td") for cells in self.rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_infer.summary.circular import nearest_turn
 from mcmc_infer.summary.estimates import Estimates
-from mcmc_infer.summary.figure import Figure, Interval
+from mcmc_infer.summary.figure import Figure, pick
 from mcmc_infer.summary.marginal import Marginal
 from mcmc_infer.support import Support
 
@@ -34,40 +34,20 @@ class Row:
     """Why there are no diagnostics, or no figures at all."""
 
 
-def _parts(interval: Interval, part: str) -> tuple[Any, Any]:
-    return getattr(interval[0], part), getattr(interval[1], part)
-
-
-def make_row(name: str, estimates: Estimates, prob: float, peak: float | None) -> Row:
-    """Summarise one scalar, whose MAP is `peak`."""
+def make_row(name: str, estimates: Estimates, prob: float, map_value: float | None) -> Row:
+    """Summarise one scalar, whose MAP is `map_value`."""
     chains, support = np.ascontiguousarray(estimates.element(name), dtype=float), estimates.support(name)
     if chains.size and np.isfinite(chains).all():
         marginal = Marginal(chains, support)
         mean, sd, median = marginal.mean(), marginal.sd(with_error=False), marginal.quantile(0.5)
         tails, pieces, diagnostics = marginal.equal_tail(prob), marginal.hpd(prob), marginal.diagnostics()
         problem = "every draw is the same, so there is no ESS or R-hat." if marginal.constant else None
-        if support.periodic and peak is not None:
-            peak = float(nearest_turn(peak, mean.value, support.upper - support.lower))
+        map_value = None if map_value is None else float(nearest_turn(map_value, mean.value, support.period))
     else:  # One derived quantity that failed must not hide the rest of the table.
         mean = sd = median = Figure(math.nan, math.nan)
         tails, pieces, diagnostics = (mean, mean), [(mean, mean)], (math.nan,) * 3
         problem = "some draws are NaN or infinite." if chains.size else "there are no draws."
-
-    def laid_out(part: str) -> dict[str, Any]:
-        points = {"mean": getattr(mean, part), "median": getattr(median, part)}
-        return points | {"equal_tail": _parts(tails, part), "hpd": [_parts(piece, part) for piece in pieces]}
-
-    bulk, tail, rhat = diagnostics
-    return Row(
-        name=name,
-        sd=sd.value,
-        map=peak,
-        **laid_out("value"),
-        ess_bulk=bulk,
-        ess_tail=tail,
-        rhat=rhat,
-        mcse=laid_out("error"),
-        flags=laid_out("flag"),
-        support=support,
-        problem=problem,
-    )
+    figures = {"mean": mean, "median": median, "equal_tail": tails, "hpd": pieces}
+    values, mcse, flags = ({key: pick(one, field) for key, one in figures.items()} for field in Figure._fields)
+    values |= dict(zip(("ess_bulk", "ess_tail", "rhat"), diagnostics, strict=True))
+    return Row(name, sd=sd.value, map=map_value, mcse=mcse, flags=flags, support=support, problem=problem, **values)

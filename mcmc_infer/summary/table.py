@@ -1,7 +1,6 @@
 """The summary table: every estimate of every scalar, to read, to use in code, or to put in a paper."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.functions import canonical
 from mcmc_infer.summary.digits import MISSING, Rounding, rounding, significant
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.marginal import check_prob
@@ -45,11 +45,11 @@ def summarize(
 ) -> "Summary":
     """Summarise every scalar. `map_values` may leave quantities out, and is ignored if the status is "unbounded"."""
     prob = check_prob(prob)
-    peaks: dict[str, float] = {}
+    map_by_element: dict[str, float] = {}
     if map_values is not None and map_status != "unbounded":
         for name, value in map_values.items():
-            peaks.update(zip(element_names(name, np.shape(value)), map(float, np.ravel(value)), strict=True))
-    rows = [make_row(name, estimates, prob, peaks.get(name)) for name in estimates.element_names]
+            map_by_element.update(zip(element_names(name, np.shape(value)), map(float, np.ravel(value)), strict=True))
+    rows = [make_row(name, estimates, prob, map_by_element.get(name)) for name in estimates.element_names]
     return Summary(rows, prob, map_status, verdict)
 
 
@@ -68,9 +68,7 @@ class Summary(Tabular):
 
     def __getitem__(self, name: str) -> Row:
         if name not in self:
-            raise KeyError(
-                f"The summary has no row {name!r}. Its rows are {list_some([row.name for row in self.rows])}."
-            )
+            raise KeyError(f"The summary has no row {name!r}. Its rows are {list_some([row.name for row in self])}.")
         return self._by_name[name if name in self._by_name else _plain(name)]
 
     def __contains__(self, name: str) -> bool:
@@ -140,7 +138,7 @@ class Summary(Tabular):
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", str(name)).replace(" ", "")
+    return canonical(str(name)).replace(" ", "")
 
 
 def _flat(by_statistic: dict[str, Any]) -> list[Any]:
@@ -235,5 +233,5 @@ def _latex_cells(row: Row, digits: int) -> list[str]:
     median, down, up = map(style.digits, (row.median, below, above))
     estimate = rf"{median} \pm {up}" if up == down else f"{median}^{{+{up}}}_{{-{down}}}"
     region = r" \cup ".join(f"[{style.digits(low)}, {style.digits(high)}]" for low, high in row.hpd)
-    peak = "--" if row.map is None or not math.isfinite(row.map) else cell(style.digits(row.map))
-    return [escape_latex(row.name), cell(estimate, up == down), peak, cell(region, len(row.hpd) > 1)]
+    map_value = "--" if row.map is None or not math.isfinite(row.map) else cell(style.digits(row.map))
+    return [escape_latex(row.name), cell(estimate, up == down), map_value, cell(region, len(row.hpd) > 1)]

@@ -18,19 +18,19 @@ _MIN_ESS = 100
 
 
 def missing_moment(values: Array, support: Support, ess: float, valleys: Callable[[], list[float]]) -> Flag | None:
-    """Judge each unbounded side of sorted draws. `valleys` is asked only when a tail looks heavy."""
+    """The flag for the heavier unbounded tail of sorted draws, or None. `valleys` is called only for a heavy one."""
     found = []
     for bound, sign in ((support.lower, -1), (support.upper, 1)):
-        if math.isinf(bound) and (flag := _judge(values[::sign], sign, ess)):
+        if math.isinf(bound) and (flag := _tail_flag(values[::sign], sign, ess)):
             if cuts := valleys():  # A small distant mode is no tail: judge the outermost mode alone.
                 mode = values[round(cuts[-1]) :] if sign > 0 else values[: round(cuts[0])]
-                flag = _judge(mode[::sign], sign, ess * len(mode) / len(values))
+                flag = _tail_flag(mode[::sign], sign, ess * len(mode) / len(values))
             found.append(flag)
     return "no mean" if "no mean" in found else "no variance" if "no variance" in found else None
 
 
-def _judge(values: Array, sign: int, ess: float) -> Flag | None:
-    """Judge the tail at the end of `values`, which increase once multiplied by `sign`."""
+def _tail_flag(values: Array, sign: int, ess: float) -> Flag | None:
+    """The flag, if any, for the tail at the end of `values`, which increase once multiplied by `sign`."""
     if ess < _MIN_ESS:
         return None
     size, effective = len(values), 1.8 * math.sqrt(ess)

@@ -1,4 +1,4 @@
-"""Valleys of a density that its draws prove: the only places where an HPD region may be split.
+"""Significant valleys (antimodes) of a density: the only places where an HPD region may be split.
 
 Windows of sorted draws, of every size, bound the density from both sides. A valley is a window whose upper bound lies
 below the lower bounds of some window to its left and some window to its right (after Dümbgen and Walther 2008).
@@ -23,7 +23,7 @@ _EXTRA_SDS = 1.0  # Set by simulation: uniform draws, the worst case, then show 
 
 
 def ess_for_shape(ranking: Ranking, shape: tuple[int, ...]) -> float:
-    """How many independent draws would show the density's shape as well as these do.
+    """The effective sample size for estimating the density's shape.
 
     That is the ESS of the ranks, except where modes were stacked one after another or the draws were sorted. Both
     ruin the ESS and leave the shape plain to see, so the correlation within short stretches gives a floor.
@@ -44,11 +44,11 @@ def ess_for_shape(ranking: Ranking, shape: tuple[int, ...]) -> float:
     lagged = np.vecdot(stretches[:, 1:], stretches[:, :-1]) / (np.vecdot(stretches, stretches) + 1e-30)
     correlation = float(np.median(lagged))
     correlation = max(correlation + (1 + 4 * correlation) / length, 0)
-    # Only a sampler that forgets quickly within a stretch earns the floor.
+    # The floor applies only if the correlation within a stretch is weak.
     return max(ess, size * (1 - correlation) / (1 + correlation) / 1.5) if correlation < 0.5 else ess
 
 
-class Shape:
+class Quantiles:
     """The sorted draws as a continuous quantile function of position, which runs from 0 to `size`."""
 
     def __init__(self, ranking: Ranking, ess: float, step: float = 0.0) -> None:
@@ -61,14 +61,14 @@ class Shape:
         repeats = counts.astype(float)
         if step:
             self._positions = np.column_stack([edges[:-1] + 0.25, edges[1:] - 0.25]).ravel()
-            reach = step * (0.5 - 0.25 / counts)
+            half_width = step * (0.5 - 0.25 / counts)
             distinct = distinct - distinct[0]
-            self._points = np.column_stack([distinct - reach, distinct + reach]).ravel()
+            self._points = np.column_stack([distinct - half_width, distinct + half_width]).ravel()
             repeats[:] = 1
         else:
             self._positions = (edges[:-1] + edges[1:]) / 2
             self._points = distinct - distinct[len(distinct) // 2]
-            # A heavy value to which the draws return is an atom of the posterior, not a chain that lingered.
+            # A heavy value to which the draws return is an atom of the posterior, not a chain that was stuck.
             for atom in (counts > max(_ATOM_SHARE * size, 10 * size / len(counts))).nonzero()[0][::-1]:
                 if np.ptp(ranking.order[edges[atom] : edges[atom + 1]]) < counts[atom] < size / 4:
                     continue
@@ -79,8 +79,8 @@ class Shape:
         self._edges = edges.astype(float)
         self._repeats = np.zeros(len(edges))
         (repeats * counts).cumsum(out=self._repeats[1:])
-        self.stride = max(size / ess, self._repeats[-1] / size)
-        """How many draws are worth one independent draw."""
+        self.tau = max(size / ess, self._repeats[-1] / size)
+        """The autocorrelation time: the number of draws per effective draw."""
         self.resolution = max(float(self._points[-1] - self._points[0]) * 1e-100, 1e-300)
 
     def quantile(self, positions: Array) -> Array:
@@ -89,12 +89,12 @@ class Shape:
 
     def _bounds(self, start: float, stop: float) -> tuple[Array, Array, Array, Array, Array]:
         """Cell edges, each window's first and last edge, and bounds on the cube root of its width per draw."""
-        cells = int(min(max((stop - start) / (_CELL_DRAWS * self.stride), 1), _MAX_CELLS))
+        cells = int(min(max((stop - start) / (_CELL_DRAWS * self.tau), 1), _MAX_CELLS))
         edges = start + 0.5 + np.arange(cells + 1) * ((stop - start - 1) / cells)
         first, last, deviates = _windows(cells)
         points, repeats = self.quantile(edges), np.interp(edges, self._edges, self._repeats)
         counts = edges[last] - edges[first]
-        effective = counts / np.maximum(self.stride, (repeats[last] - repeats[first]) / counts)
+        effective = counts / np.maximum(self.tau, (repeats[last] - repeats[first]) / counts)
         # A width is a gamma variate, whose cube root is nearly normal (Wilson and Hilferty 1931).
         root = np.cbrt((points[last] - points[first] + self.resolution) / counts)
         centre, margin = 1 - 1 / (9 * effective + 1), deviates / (3 * np.sqrt(effective))
@@ -115,18 +115,18 @@ class Shape:
         return self._sparsest_point(edges[first[window]], edges[last[window]])
 
     def is_flat(self) -> bool:
-        """Whether there are draws enough to show a slope, and no stretch is provably denser than another."""
+        """Whether there are draws enough to show a slope, and no stretch is significantly denser than another."""
         *_, least, most = self._overall_bounds
-        return bool(self.size > 400 * self.stride and least.max() < most.min() and not self.valleys)
+        return bool(self.size > 400 * self.tau and least.max() < most.min() and not self.valleys)
 
     @functools.cached_property
     def _overall_bounds(self) -> tuple[Array, Array, Array, Array, Array]:
         return self._bounds(0, self.size)
 
     def _voids(self) -> list[float]:
-        """Spacings that dwarf the few draws on both sides of them. These part modes too small to fill a cell."""
+        """The positions of spacings far wider than their neighbours. These separate modes too small to fill a cell."""
         points = self.values.take(self._edges[:-1].astype(int))
-        few = max(math.ceil(_VOID_DRAWS * self.stride * len(points) / self.size), _VOID_DRAWS)
+        few = max(math.ceil(_VOID_DRAWS * self.tau * len(points) / self.size), _VOID_DRAWS)
         if len(points) < 2 * few + 2:
             return []
         widths = points[few:] - points[:-few]
@@ -136,21 +136,21 @@ class Shape:
 
     @functools.cached_property
     def valleys(self) -> list[float]:
-        """The positions of the proven valleys, in order."""
+        """The positions of the significant valleys, in order."""
         found = self._voids()
         pending = list(itertools.pairwise([0.0, *found, float(self.size)]))
         while pending:
             start, stop = pending.pop()
-            if stop - start < 3 * _CELL_DRAWS * self.stride:
+            if stop - start < 3 * _CELL_DRAWS * self.tau:
                 continue
             edges, first, last, least, most = self._bounds(start, stop) if found else self._overall_bounds
             before, after = np.full((2, len(edges)), np.inf)
             np.minimum.at(before, last, most)
             np.minimum.at(after, first, most)
             before, after = np.minimum.accumulate(before), np.minimum.accumulate(after[::-1])[::-1]
-            proven = least > np.maximum(before[first], after[last])
-            if proven.any():
-                window = (least * proven).argmax()
+            significant = least > np.maximum(before[first], after[last])
+            if significant.any():
+                window = (least * significant).argmax()
                 cut = self._sparsest_point(edges[first[window]], edges[last[window]])
                 if start + 1 < cut < stop - 1:
                     found.append(cut)

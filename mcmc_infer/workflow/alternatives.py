@@ -16,6 +16,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import LIKELIHOOD, Values
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.matching import changed, compare_derived, spread_draws
+from mcmc_infer.run.quantities import add_derived
 from mcmc_infer.run.sampling import sample
 from mcmc_infer.samplers.weights import log_sum_exp
 from mcmc_infer.summary.estimates import Estimates
@@ -23,12 +24,12 @@ from mcmc_infer.summary.table import Summary, summarize
 from mcmc_infer.target.acceleration import Accelerator
 from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.common import open_target
-from mcmc_infer.workflow.reweighting import kept_share, objection, pareto_k, reweight
+from mcmc_infer.workflow.reweighting import pareto_k, relative_ess, reweight, why_unreliable
 
 PROBES = 400
 SURVEY_CALLS = 1000
-STRETCHES = (1, 3, 10, 100)
-HARMLESS_GAIN = math.log(10)  # mass that no draw saw is still negligible at ten times its weight
+SCALES = (1, 3, 10, 100)
+HARMLESS_LOG_RATIO = math.log(10)  # mass that no draw saw is still negligible at ten times its weight
 NEGLIGIBLE_MASS = math.log(1e-3)
 
 
@@ -44,13 +45,13 @@ class Alternative(Estimates):
         source: Estimates,
         model: Model,
         method: Literal["fitted", "reweighted", "sampled"],
-        weighing: "Weighing | None" = None,
+        weights: "Weights | None" = None,
     ) -> None:
         super().__init__(source.draws, source.supports)
         self.model, self.method, self.fit = model, method, source if isinstance(source, Fit) else None
-        weighing = weighing or Weighing()
-        self.reason, self.pareto_k, self.share = weighing.reason, weighing.pareto_k, weighing.share
-        self.calls = weighing.calls + (self.fit.calls if self.fit is not None and method == "sampled" else 0)
+        weights = weights or Weights()
+        self.reason, self.pareto_k, self.share = weights.reason, weights.pareto_k, weights.share
+        self.calls = weights.calls + (self.fit.calls if self.fit is not None and method == "sampled" else 0)
 
     def summary(self, prob: float = 0.9) -> Summary:
         """The table of a fit. Reweighted draws have no MAP."""
@@ -58,8 +59,8 @@ class Alternative(Estimates):
 
 
 @dataclass
-class Weighing:
-    """What came of trying to reweight. It can be trusted if there is no `reason` against it."""
+class Weights:
+    """Importance weights for the draws. They can be trusted if there is no `reason` against them."""
 
     reason: str = ""
     log_weights: Array | None = None
@@ -68,22 +69,22 @@ class Weighing:
     calls: int = 0
 
 
-def explore(
+def evaluate_alternatives(
     fit: Fit, old: Model, choices: Mapping[str, Mapping[str, Any]], workers: Any, rng: np.random.Generator
 ) -> dict[str, Alternative]:
-    """Every choice is vetted before any is sampled, so that a fault in the last does not waste the first."""
+    """The posterior under each choice. All are checked before any is sampled, so that a fault wastes no run."""
     before = old.log_prior_of(fit.flat_parameters())
     models: dict[str, Model] = {}
-    weighings: dict[str, Weighing] = {}
+    all_weights: dict[str, Weights] = {}
     found: dict[str, Alternative] = {}
     name = ""
     try:
         for name, priors in choices.items():
             models[name] = _change_priors(old, priors)
             with np.errstate(all="ignore"):
-                weighings[name] = _weigh(fit, old, before, models[name], workers, rng)
+                all_weights[name] = _weights_for(fit, old, before, models[name], workers, rng)
         for name, model in models.items():
-            found[name] = _settle(fit, model, weighings[name], workers, rng)
+            found[name] = _alternative(fit, model, all_weights[name], workers, rng)
     except (ModelError, ConvergenceError) as error:
         error.args = (f"Under the priors {name!r}: {error}",)
         raise
@@ -98,64 +99,62 @@ def _change_priors(old: Model, priors: Mapping[str, Any]) -> Model:
     return new
 
 
-def _settle(fit: Fit, model: Model, weighing: Weighing, workers: Any, rng: np.random.Generator) -> Alternative:
-    if not weighing.reason:
-        assert weighing.log_weights is not None
-        draws = reweight(fit.draws, weighing.log_weights, rng)
-        return Alternative(Estimates(draws, fit.supports | model.supports), model, "reweighted", weighing)
+def _alternative(fit: Fit, model: Model, weights: Weights, workers: Any, rng: np.random.Generator) -> Alternative:
+    if not weights.reason:
+        assert weights.log_weights is not None
+        draws = reweight(fit.draws, weights.log_weights, rng)
+        return Alternative(Estimates(draws, fit.supports | model.supports), model, "reweighted", weights)
     _require_same_additions(fit)
     start = None  # one of the draws, since the fit may have needed a start of the user's to find them
-    if weighing.log_weights is not None and len(rows := np.flatnonzero(np.isfinite(weighing.log_weights))):
+    if weights.log_weights is not None and len(rows := np.flatnonzero(np.isfinite(weights.log_weights))):
         start = take(fit.flat_parameters(), rows[fit.statistics["log_likelihood"].ravel()[rows].argmax()])
     fresh = sample(model, seed=rng, ess=fit.record.settings["ess"], initial=start, workers=workers)
     for functions in fit.added:
         fresh.derive(functions)
-    return Alternative(fresh, model, "sampled", weighing)
+    return Alternative(fresh, model, "sampled", weights)
 
 
 def _require_same_additions(fit: Fit) -> None:
-    """The functions given to `derive` are about to be called again, on a fresh fit."""
+    """Raise `ModelError` if the functions given to `derive`, which a fresh fit calls again, have changed."""
     stored, _ = spread_draws(fit, fit.statistics, fit.record.parameters)
     added = {name for functions in fit.added for name in functions}
 
     def derive_again(values: Values) -> Values:
         draws = {name: value[None] for name, value in values.items()}
-        copy = Fit(draws, {}, {}, None, fit.record, fit.model)
         for functions in fit.added:
-            copy.derive(functions)
-        return {name: copy.draws[name][0] for name in added}
+            draws, _ = add_derived(functions, draws, None, fit.record, fit.model)
+        return {name: draws[name][0] for name in added}
 
-    if difference := compare_derived(
-        derive_again, {name: stored[name] for name in stored if name not in added}, stored
-    ):
+    originals = {name: value for name, value in stored.items() if name not in added}
+    if difference := compare_derived(derive_again, originals, stored):
         raise changed("sensitivity", difference)
 
 
-def _weigh(fit: Fit, old: Model, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weighing:
+def _weights_for(fit: Fit, old: Model, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weights:
     values = fit.flat_parameters()
     log_weights = new.log_prior_of(values) - before
-    laid = log_weights.reshape(fit.statistics["log_prior"].shape)
+    by_chain = log_weights.reshape(fit.statistics["log_prior"].shape)
     if reason := _wider_support(old, new):
-        return Weighing(reason, laid)
-    if _marked(old) != _marked(new):
-        return Weighing("a Jeffreys prior costs likelihood calls at every draw", laid)
+        return Weights(reason, by_chain)
+    if _jeffreys_parameters(old) != _jeffreys_parameters(new):
+        return Weights("a Jeffreys prior costs likelihood calls at every draw", by_chain)
     # A draw that has rounded to a bound no longer gives the prior that was stored with it.
     joint = old.log_prior is not None or old.jeffreys is not None
     recovered = joint or np.allclose(before, fit.statistics["log_prior"].ravel(), rtol=1e-6, atol=0.01)
     if not recovered or not (log_weights < np.inf).all():
-        return Weighing("some draws lie too close to a bound to be weighed")
-    weighing = Weighing("", laid, share=kept_share(log_weights))
-    if weighing.share:
-        weighing.pareto_k = pareto_k(log_weights)
-    weighing.reason = objection(weighing.share, weighing.pareto_k)
-    if not weighing.reason:
+        return Weights("some draws lie too close to a bound to be weighed")
+    weights = Weights("", by_chain, share=relative_ess(log_weights))
+    if weights.share:
+        weights.pareto_k = pareto_k(log_weights)
+    weights.reason = why_unreliable(weights.share, weights.pareto_k)
+    if not weights.reason:
         with open_target(new, workers) as target:
-            weighing.reason = _unseen_mass(old, new, target, values, log_weights, rng)
-        weighing.calls = target.ledger.calls
-    return weighing
+            weights.reason = _unseen_mass(old, new, target, values, log_weights, rng)
+        weights.calls = target.ledger.calls
+    return weights
 
 
-def _marked(model: Model) -> list[Any]:
+def _jeffreys_parameters(model: Model) -> list[Any]:
     return [(name, model.supports[name]) for name, prior in model.priors.items() if isinstance(prior, Jeffreys)]
 
 
@@ -175,7 +174,7 @@ def _unseen_mass(
     """Why the new posterior may hold mass where no draw went, of which the weights can know nothing.
 
     That can happen only where the new prior is far above the old. If there is no such place the likelihood is not
-    called. Otherwise the new posterior is surveyed as it would be before a run, which also refuses an improper one.
+    called. Otherwise the new posterior is searched as it would be before a run, which also refuses an improper one.
     """
     typical = log_sum_exp(log_weights) - math.log(len(log_weights))
     rows = rng.choice(np.flatnonzero(log_weights > -np.inf), PROBES)
@@ -184,7 +183,7 @@ def _unseen_mass(
         there = target.constrain(points)
         return new.log_prior_of(there) - typical, old.log_prior_of(there)
 
-    def gains(points: Array) -> Array:
+    def log_ratios(points: Array) -> Array:
         return np.nan_to_num(np.subtract(*log_priors(points)), nan=-np.inf)
 
     scattered, seen = target.draw_starts(PROBES, rng), target.unconstrain(take(values, rows))
@@ -192,24 +191,24 @@ def _unseen_mass(
     if (np.isfinite(now) & np.isneginf(was)).any():
         return "the new prior allows values that the fitted one did not"
     centre = np.median(seen, axis=0)
-    probes = [centre + stretch * (points - centre) for stretch in STRETCHES for points in (scattered, seen)]
-    if gains(np.concatenate(probes)).max() < HARMLESS_GAIN:
+    probes = [centre + scale * (points - centre) for scale in SCALES for points in (scattered, seen)]
+    if log_ratios(np.concatenate(probes)).max() < HARMLESS_LOG_RATIO:
         return ""
 
-    limit = max(HARMLESS_GAIN, float(log_weights.max() - typical))
+    limit = max(HARMLESS_LOG_RATIO, float(log_weights.max() - typical))
     starts = seen[np.isfinite(seen).all(axis=1)][:8]
     target = Accelerator(new).equip(target, starts, SURVEY_CALLS)
     search = survey(target, starts[:1], rng)
     target, modes = search.target, search.modes
     masses = np.array([mode.log_mass for mode in modes])
     whole = log_sum_exp(masses)
-    for mode, gain in zip(modes, gains(np.array([mode.point for mode in modes])), strict=True):
-        if gain > limit and mode.log_mass > whole + NEGLIGIBLE_MASS:
+    for mode, log_ratio in zip(modes, log_ratios(np.array([mode.point for mode in modes])), strict=True):
+        if log_ratio > limit and mode.log_mass > whole + NEGLIGIBLE_MASS:
             return f"the new posterior has a mode that the draws never saw, at {target.describe(mode.point)}"
     # A plateau of the likelihood has no peak to find, but draws from a proper prior measure it.
     scattered = target.draw_starts(PROBES, rng)
-    if not new.evidence_refusal() and len(far := scattered[gains(scattered) > limit]):
-        heights = target.evaluate(far)[:, LIKELIHOOD]
-        if log_sum_exp(heights) - math.log(PROBES) > whole + NEGLIGIBLE_MASS:
+    if not new.evidence_refusal() and len(far := scattered[log_ratios(scattered) > limit]):
+        log_likelihoods = target.evaluate(far)[:, LIKELIHOOD]
+        if log_sum_exp(log_likelihoods) - math.log(PROBES) > whole + NEGLIGIBLE_MASS:
             return "the new posterior has mass far from the draws"
     return ""

@@ -18,24 +18,24 @@ class Bridge(NamedTuple):
     error: float
 
 
-def bridge(held: Array, offered: Array) -> Bridge:
-    """From log(density / proposal) at posterior draws `(chain, draw)` and at independent draws of the proposal.
+def bridge(at_draws: Array, at_proposals: Array) -> Bridge:
+    """The log constant and its error, from log(density / proposal) at posterior `(chain, draw)` and at proposals.
 
     Unlike importance weights, its terms are bounded, so its error holds however light the proposal's tails are.
-    To leave a region out of the bridge, set `held` to +inf there and `offered` to -inf.
+    To leave a region out of the bridge, set `at_draws` to +inf there and `at_proposals` to -inf.
     """
-    finite = np.concatenate([held[np.isfinite(held)], offered[np.isfinite(offered)]])
-    if not (np.isfinite(held).any() and np.isfinite(offered).any()):
+    finite = np.concatenate([at_draws[np.isfinite(at_draws)], at_proposals[np.isfinite(at_proposals)]])
+    if not (np.isfinite(at_draws).any() and np.isfinite(at_proposals).any()):
         return Bridge(math.nan, math.inf)
-    # The two samples are balanced by what they are worth. Any balance is consistent, and this one is best.
-    worth = diagnose_one(np.minimum(held, finite.max()))[0]
-    balance = math.log((worth if worth >= 1 else held.size) / len(offered))
+    # The two samples are balanced by their effective sizes. Any balance is consistent, and this one is best.
+    ess = diagnose_one(np.minimum(at_draws, finite.max()))[0]
+    balance = math.log((ess if ess >= 1 else at_draws.size) / len(at_proposals))
 
     def terms(log_value: float) -> tuple[Array, Array]:
-        return expit(log_value - balance - held), expit(offered + balance - log_value)
+        return expit(log_value - balance - at_draws), expit(at_proposals + balance - log_value)
 
     low, high = finite.min() - 50, finite.max() + 50
-    low = max(low, np.median(held[np.isfinite(held)]) - 1e4)
+    low = max(low, np.median(at_draws[np.isfinite(at_draws)]) - 1e4)
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         from_posterior, from_proposal = terms(middle)
@@ -47,6 +47,6 @@ def bridge(held: Array, offered: Array) -> Bridge:
         return Bridge(math.nan, math.inf)
     error = math.hypot(
         error_of_average(from_posterior / from_posterior.mean()),
-        (from_proposal / from_proposal.mean()).std(ddof=1) / math.sqrt(len(offered)),
+        (from_proposal / from_proposal.mean()).std(ddof=1) / math.sqrt(len(at_proposals)),
     )
     return Bridge(float(middle), error)

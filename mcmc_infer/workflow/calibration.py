@@ -115,7 +115,7 @@ def calibrate(
 
 
 def _check_request(model: Model, sampler: str | Sampler, simulations: int, simulate: Any, ess: float) -> None:
-    """A mistake in the call must raise, and not be counted as so many failed fits."""
+    """Raise `ModelError` for a mistake in the call, which would otherwise be counted as failed fits."""
     if not isinstance(model, Model):
         raise ModelError(f"calibrate takes a Model, not {type(model).__name__}. For a fit, pass fit.model.")
     resolve_sampler(sampler)
@@ -164,8 +164,8 @@ def _rank(fit: Fit, model: Model, truth: Values, count: int, rng: np.random.Gene
         # It moves with data and parameters together, so it shows faults that no single parameter does, such as data
         # that are ignored. Truth and draws are evaluated in one way, so that equal points tie.
         both = {name: np.concatenate([truth[name], draws[name]]) for name in model.shapes}
-        heights = model.space.evaluate_values(both).terms[:, 1]
-        truth[LOG_LIKELIHOOD], draws[LOG_LIKELIHOOD] = heights[:1], heights[1:]
+        log_likelihoods = model.space.evaluate_values(both).terms[:, 1]
+        truth[LOG_LIKELIHOOD], draws[LOG_LIKELIHOOD] = log_likelihoods[:1], log_likelihoods[1:]
     ranks: dict[str, int] = {}
     for name, value in truth.items():
         own, true = draws[name].reshape(count, -1), value.reshape(-1)

@@ -1,13 +1,13 @@
 """What every step after a fit starts with: a fit that can be built on, and a random stream of its own."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import layout
+from mcmc_infer.arrays import Array, layout
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
@@ -50,8 +50,8 @@ def open_target(model: Model, workers: Any) -> Iterator[Target]:
         yield Target.of(model.space, JournalledCalls(model.space, where, Journal()))
 
 
-def thin(draws: Values, most: int) -> Values:
-    """At most about `most` evenly spaced draws, from arrays `(chain, draw, *shape)`."""
+def thin(draws: Mapping[str, Array], most: int, names: Iterable[str] | None = None) -> Values:
+    """At most about `most` evenly spaced draws of all arrays `(chain, draw, *shape)`, or of those in `names`."""
     chains, length = layout(draws)
     stride = -(-length // max(most // chains, 1))
-    return {name: value[:, ::stride] for name, value in draws.items()}
+    return {name: draws[name][:, ::stride] for name in names or draws}

@@ -1,4 +1,4 @@
-"""Rival models of the same data: Bayes factors, and leave-one-out cross-validation by ArviZ."""
+"""Rival models of the same data: Bayes factors, and PSIS-LOO (Vehtari, Gelman and Gabry 2017) by ArviZ."""
 
 import math
 from collections.abc import Mapping
@@ -71,7 +71,7 @@ class Comparison(Tabular):
 
     def table(self) -> Table:
         likeliest = max(self.evidence, key=lambda name: self.evidence[name].log_value, default="")
-        aptest = max(self.loo, key=lambda name: self.loo[name].elpd, default="")
+        best_loo = max(self.loo, key=lambda name: self.loo[name].elpd, default="")
         rows = []
         for name in self.names:
             row = [name, *[MISSING] * 6]
@@ -81,7 +81,7 @@ class Comparison(Tabular):
                 row[3] = f"{self.probabilities[name]:.3g}" if self.probabilities else MISSING
             if score := self.loo.get(name):
                 row[4], row[6] = with_error(score.elpd, score.error), f"{score.effective_parameters:.1f}"
-                row[5] = "best" if name == aptest else with_error(*self.elpd_difference(name, aptest)[:2])
+                row[5] = "best" if name == best_loo else with_error(*self.elpd_difference(name, best_loo)[:2])
             rows.append(row)
         header = ["", "log evidence", "log Bayes factor", "probability", "LOO elpd", "elpd difference", "LOO p"]
         legend = "Errors are Monte Carlo errors for the evidence, and over data sets for LOO. Prior odds are equal."
@@ -137,7 +137,7 @@ def compare(fits: Mapping[str, Fit], *, seed: Any = None) -> Comparison:
 
 
 def _require_same_data(models: Mapping[str, Model], counts: Mapping[str, int]) -> list[str]:
-    """Refuse data that differ, and say where they cannot be seen."""
+    """Notes on the models whose data cannot be seen. Raises `ModelError` if the data differ."""
     visible = {name: _observations(model) for name, model in models.items() if model.data}
     pointwise = {name: np.array(count) for name, count in counts.items() if count > 1}
     for known in (visible, pointwise):
@@ -174,7 +174,7 @@ def _count_terms(fit: Fit, model: Model) -> int:
 def _leave_one_out(fit: Fit, model: Model, observations: int) -> LeaveOneOut:
     import arviz as az
 
-    draws = thin({name: fit.draws[name] for name in fit.record.parameters}, min(MOST_TERMS // observations, DRAWS[1]))
+    draws = thin(fit.draws, min(MOST_TERMS // observations, DRAWS[1]), fit.record.parameters)
     terms = _terms(model, flatten(draws)).reshape(*layout(draws), -1)
     sums = terms.sum(axis=2)
     efficiency = float(np.nan_to_num(min(diagnose_one(sums)[0] / sums.size, 1.0), nan=1.0))
@@ -183,10 +183,9 @@ def _leave_one_out(fit: Fit, model: Model, observations: int) -> LeaveOneOut:
     pointwise, pareto_k = terms[0, 0].copy(), np.full(observations, -np.inf)
     groups: Any = {"posterior": {"sum": sums}, "log_likelihood": {"y": terms[:, :, moving]}}
     with ignoring_warnings():  # the table says which terms are unreliable
-        found = az.loo(to_inference_data(groups, {}), pointwise=True, reff=efficiency)
+        found = az.loo(to_inference_data(groups), pointwise=True, reff=efficiency)
     pointwise[moving] = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
     pareto_k[moving] = found.pareto_k
     effective = float(found.p if hasattr(found, "elpd_i") else found.p_loo)
-    return LeaveOneOut(
-        float(pointwise.sum()), math.sqrt(observations * pointwise.var()), effective, pointwise, pareto_k
-    )
+    error = math.sqrt(observations * pointwise.var())
+    return LeaveOneOut(float(pointwise.sum()), error, effective, pointwise, pareto_k)

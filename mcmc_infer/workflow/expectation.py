@@ -1,4 +1,4 @@
-"""The value that a distribution expects: the curve that its draws scatter about."""
+"""The mean of a distribution: the curve that its draws scatter about."""
 
 from collections.abc import Callable
 from typing import Any

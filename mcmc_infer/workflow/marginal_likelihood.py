@@ -1,4 +1,4 @@
-"""The evidence, by bridge sampling between a fit's draws and its learned proposal."""
+"""The evidence, by bridge sampling (Meng and Wong 1996) between a fit's draws and its learned proposal."""
 
 import math
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.bridge import bridge
 from mcmc_infer.workflow.common import open_target, require_converged, require_fit, stream, thin
 
-FIRST_OFFERS = 500
-MOST_OFFERS = 100_000  # by default
+FIRST_PROPOSALS = 500
+MOST_PROPOSALS = 100_000  # by default
 VALUES_AT_ONCE = 2**20
 MOST_DRAWS = 40_000
 MOST_COORDINATES = 2000
@@ -66,17 +66,17 @@ def evidence(
     most, rng = _check_request(fit, model, error, max_calls) - checks, stream("evidence", seed, fit)
     with open_target(model, workers) as target, np.errstate(all="ignore"):
         target = target.reparametrised(fit.parametrisation or target.parametrisation)
-        proposal, held = _choose_proposal(fit, *_lift(fit, model, target, rng), rng)
-        offered, wanted = np.empty(0), min(FIRST_OFFERS, most)
+        proposal, at_draws = _choose_proposal(fit, *_unconstrained_draws(fit, model, target, rng), rng)
+        fresh, wanted = np.empty(0), min(FIRST_PROPOSALS, most)
         while True:
-            offered = np.concatenate([offered, _offer(target, proposal, wanted - len(offered), rng)])
-            found = bridge(held, offered)
-            if found.error <= error or len(offered) >= most:
+            fresh = np.concatenate([fresh, _fresh_ratios(target, proposal, wanted - len(fresh), rng)])
+            found = bridge(at_draws, fresh)
+            if found.error <= error or len(fresh) >= most:
                 break
-            wanted = int(min(len(offered) * min(1.2 * (found.error / error) ** 2, 4), most))
+            wanted = int(min(len(fresh) * min(1.2 * (found.error / error) ** 2, 4), most))
     if not found.error <= max(LARGEST_ERROR, min(error, 0.5)):
         raise ConvergenceError(
-            f"The evidence cannot be trusted: after {len(offered):,} points the proposal still barely overlaps the "
+            f"The evidence cannot be trusted: after {len(fresh):,} points the proposal still barely overlaps the "
             f"posterior (the error of the logarithm is {found.error:.2g} or more). Sample again with a larger ess=, so "
             "that a better proposal can be fitted, or raise max_calls=.",
             fit,
@@ -94,7 +94,7 @@ def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:
             "likelihood, or compare models by leave-one-out."
         )
     if max_calls is None:
-        return int(np.clip(fit.calls, 4 * FIRST_OFFERS, MOST_OFFERS))
+        return int(np.clip(fit.calls, 4 * FIRST_PROPOSALS, MOST_PROPOSALS))
     max_calls = int(max_calls) if isinstance(max_calls, float) and max_calls.is_integer() else max_calls
     require_count("max_calls", max_calls)
     if max_calls < 100:
@@ -102,12 +102,12 @@ def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:
     return max_calls
 
 
-def _lift(fit: Fit, model: Model, target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
+def _unconstrained_draws(fit: Fit, model: Model, target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
     """The draws as points `(chain, draw, d)`, and their log density, NaN where a point cannot be recovered.
 
     Many points share one integer or one angle, so each draw takes one of them in proportion to its density.
     """
-    draws = thin({name: fit.draws[name] for name in fit.record.parameters}, MOST_DRAWS)
+    draws = thin(fit.draws, MOST_DRAWS, fit.record.parameters)
     log_likelihood = thin(fit.statistics, MOST_DRAWS)["log_likelihood"]
     space, points = model.space, target.unconstrain(flatten(draws))
     points[:, target.integer] += rng.uniform(-0.5, 0.5, (len(points), target.integer.sum()))
@@ -120,7 +120,7 @@ def _lift(fit: Fit, model: Model, target: Target, rng: np.random.Generator) -> t
 
     for axis, coordinate in enumerate(target.space.coordinates):
         if coordinate.support.periodic:
-            turns = np.arange(-1, 2) * (coordinate.support.upper - coordinate.support.lower)
+            turns = np.arange(-1, 2) * coordinate.support.period
             copies = np.array([log_prior(points + turn * (np.arange(target.dimension) == axis)) for turn in turns])
             points[:, axis] += turns[(copies + rng.gumbel(size=copies.shape)).argmax(axis=0)]
     log_density = log_prior(points) + log_likelihood.ravel()
@@ -135,9 +135,9 @@ def _is_resolved(target: Target, points: Array) -> Array:
 
 
 def _choose_proposal(fit: Fit, points: Array, log_density: Array, rng: np.random.Generator) -> tuple[Proposal, Array]:
-    """A proposal, and log(density / proposal) at draws that it was not fitted to: on its own it would look too good."""
+    """A proposal, and log(density / proposal) at held-out draws, since it overfits the others."""
 
-    def held(proposal: Proposal, part: slice) -> Array:
+    def ratios_of(proposal: Proposal, part: slice) -> Array:
         own = points[:, part]
         ratios = log_density[:, part] - proposal.log_density(own.reshape(-1, own.shape[2])).reshape(own.shape[:2])
         return np.where(np.isnan(ratios), np.inf, ratios)
@@ -148,12 +148,12 @@ def _choose_proposal(fit: Fit, points: Array, log_density: Array, rng: np.random
     options = []
     if "proposal" in fit.sampler_state:
         learned = Proposal.from_state(fit.sampler_state)
-        options.append((learned, held(learned, slice(None))))
+        options.append((learned, ratios_of(learned, slice(None))))
         if spread(options[0][1]) < GOOD_SPREAD:
             return options[0]
     half = points.shape[1] // 2
     fitted = _fit_proposal(points[:, :half], log_density[:, :half], rng)
-    options.append((fitted, held(fitted, slice(half, None))))
+    options.append((fitted, ratios_of(fitted, slice(half, None))))
     return min(options, key=lambda option: spread(option[1]))
 
 
@@ -165,9 +165,9 @@ def _fit_proposal(points: Array, log_density: Array, rng: np.random.Generator) -
             "logarithm of the distance to the bound the parameter."
         )
     some_axes = np.moveaxis(points[:, :, :: 1 + points.shape[2] // 16], 2, 0)
-    worth = np.median([diagnose_one(np.ascontiguousarray(axis))[0] for axis in some_axes]) * known.mean()
+    ess = np.median([diagnose_one(np.ascontiguousarray(axis))[0] for axis in some_axes]) * known.mean()
     count = int(known.sum())
-    sample = Sample(points[known], log_density[known], np.full(count, 1 / count), float(np.clip(worth, 20, count)))
+    sample = Sample(points[known], log_density[known], np.full(count, 1 / count), float(np.clip(ess, 20, count)))
     low, centre, high = np.quantile(sample.points, [0.16, 0.5, 0.84], axis=0)
     widths = np.where(high > low, (high - low) / 2, sample.points.std(axis=0))
     proposal = refit(Proposal.from_modes([Mode(centre, 0.0, widths)]), sample, rng)
@@ -183,7 +183,7 @@ def _fit_proposal(points: Array, log_density: Array, rng: np.random.Generator) -
     return proposal
 
 
-def _offer(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> Array:
+def _fresh_ratios(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> Array:
     """log(density / proposal) at fresh draws of the proposal."""
     ratios, size = np.full(count, -np.inf), min(VALUES_AT_ONCE // target.dimension, 4096)
     for start in range(0, count, size):

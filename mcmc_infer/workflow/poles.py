@@ -1,6 +1,6 @@
 """The part of a prior that a power should scale: all but its pole at a bound.
 
-A density that goes as 1/x near zero is level in log x. Such a factor says on which scale the prior is vague, and holds
+A density that goes as 1/x near zero is flat in log x. Such a factor says on which scale the prior is vague, and holds
 no information. Scaled with the rest, it would make Gamma(0.001, rate=0.001) weigh as much as a count, with a negative
 share of the precision, and would make it improper at any power over 1.001.
 """
@@ -16,7 +16,7 @@ LEVEL = 1.0  # a fall in log density
 
 
 class ScaledPrior:
-    """One parameter's prior over its poles, which are found from the density itself, near `(n, *shape)` draws."""
+    """One parameter's prior divided by its poles, which are found from the density itself, near `(n, *shape)` draws."""
 
     def __init__(self, prior: Distribution, draws: Array) -> None:
         self._prior = prior.replace(prior.arguments, prior.shape)
@@ -37,10 +37,10 @@ class ScaledPrior:
             lowest = np.maximum(np.nextafter(self._lower, np.inf), self._lower + tiny)
             values = np.clip(values, lowest, np.minimum(np.nextafter(self._upper, -np.inf), self._upper - tiny))
         with np.errstate(all="ignore"):
-            held = np.zeros(values.shape)
+            of_poles = np.zeros(values.shape)
             for place, exponent in self._poles:
-                held += np.where(exponent < 0, exponent * np.log(np.abs(values - place)), 0)
-            terms = self._prior.log_density(values) - (held.sum(axis=-1) if self._prior.event_axes else held)
+                of_poles += np.where(exponent < 0, exponent * np.log(np.abs(values - place)), 0)
+            terms = self._prior.log_density(values) - (of_poles.sum(axis=-1) if self._prior.event_axes else of_poles)
         return terms.reshape(len(values), -1)
 
     def is_level(self, from_prior: Array, from_posterior: Array) -> Array:
@@ -58,23 +58,23 @@ class ScaledPrior:
         poles = []
         for bound, inward in ((self._lower, 1), (self._upper, -1)):
             if np.isfinite(bound).any():
-                reach = np.maximum(np.abs(draws - bound).max(axis=0), np.spacing(np.abs(bound)) / NEARNESS[-1])
-                outer, inner = self._slopes(bound, bound + inward * np.multiply.outer(NEARNESS, reach))
+                span = np.maximum(np.abs(draws - bound).max(axis=0), np.spacing(np.abs(bound)) / NEARNESS[-1])
+                outer, inner = self._log_log_slopes(bound, bound + inward * np.multiply.outer(NEARNESS, span))
                 # A density that vanishes faster than any power, as a lognormal does, lives on the logarithm.
                 poles.append((bound, np.where(inner > outer + SAME_SLOPE, -1, _exponent(outer, inner))))
         if (self._lower > 0).any():  # a bound can stop short of the pole, as those of LogUniform do
             ratio = np.minimum((self._upper / self._lower) ** (1 / 4), 2)
             points = np.array([self._lower * ratio**power for power in (1, 2, 3)])
             zero = np.zeros(self._shape)
-            poles.append((zero, np.where(self._lower > 0, _exponent(*self._slopes(zero, points)), 0)))
+            poles.append((zero, np.where(self._lower > 0, _exponent(*self._log_log_slopes(zero, points)), 0)))
         return poles
 
-    def _slopes(self, place: Array, points: Array) -> Array:
-        """Of the log density against the log distance from a place, between successive points."""
+    def _log_log_slopes(self, place: Array, points: Array) -> Array:
+        """The slopes of the log density against the log distance from a place, between successive points."""
         return np.diff(self._prior.log_density(points), axis=0) / np.diff(np.log(np.abs(points - place)), axis=0)
 
 
 def _exponent(one: Array, other: Array) -> Array:
-    """That of the power law with these two slopes, as far as it lies between a level density's and 1/x's."""
+    """The exponent of the power law with these two slopes, clipped to [-1, 0]. It is 0 if they differ."""
     slope = np.round(other, 6)
     return np.where(np.abs(one - other) <= SAME_SLOPE, np.clip(slope, -1, 0), 0)

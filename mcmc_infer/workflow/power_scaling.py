@@ -11,9 +11,9 @@ from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.support import element_names
-from mcmc_infer.workflow.influence import Factors, Influence, judge
+from mcmc_infer.workflow.influence import Factors, Influence, influence_on
 from mcmc_infer.workflow.poles import ScaledPrior
-from mcmc_infer.workflow.reweighting import kept_share, objection, pareto_k, reweight
+from mcmc_infer.workflow.reweighting import pareto_k, relative_ess, reweight, why_unreliable
 
 PRIOR_DRAWS = 4000
 
@@ -38,7 +38,7 @@ class PowerScaling(Tabular):
     def posterior(self, prior: float = 1.0, likelihood: float = 1.0) -> Estimates:
         """The draws reweighted to these powers. Raises `ModelError` if they are too far from 1 for that."""
         log_weights = (prior - 1) * self.log_prior + (likelihood - 1) * self.fit.statistics["log_likelihood"]
-        if reason := objection(kept_share(log_weights), pareto_k(log_weights)):
+        if reason := why_unreliable(relative_ess(log_weights), pareto_k(log_weights)):
             raise ModelError(f"The draws cannot be carried to these powers: {reason}. Choose powers nearer to 1.")
         return Estimates(reweight(self.fit.draws, log_weights, np.random.default_rng(0)), self.fit.supports)
 
@@ -88,7 +88,7 @@ def scale_powers(fit: Fit, model: Model, rng: np.random.Generator) -> PowerScali
             chains, support = np.ascontiguousarray(fit.element(label), dtype=float), fit.support(label)
             if np.isfinite(chains).all():
                 own = None if from_prior is None or support.periodic else from_prior.reshape(PRIOR_DRAWS, -1)[:, index]
-                influence = judge(chains, support, factors, own, name in scaled)
+                influence = influence_on(chains, support, factors, own, name in scaled)
                 excused = level is not None and level[index]
                 influences[label] = replace(influence, conflict=False) if excused else influence
     return PowerScaling(influences, scaled, log_prior, fit)

@@ -1,5 +1,6 @@
 """Data that the model expects, before it has seen any or after."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -47,12 +48,7 @@ class Prediction(Tabular, Estimates):
     """
 
     def __init__(
-        self,
-        model: Model,
-        fit: Fit | None,
-        parameters: Values,
-        changed: Mapping[str, Any],
-        rng: np.random.Generator,
+        self, model: Model, fit: Fit | None, parameters: Values, changed: Mapping[str, Any], rng: np.random.Generator
     ) -> None:
         self.model, self.fit, self.parameters = model, fit, parameters
         self.kind: Literal["posterior", "prior"] = "prior" if fit is None else "posterior"
@@ -60,10 +56,10 @@ class Prediction(Tabular, Estimates):
         self._layout, flat = layout(parameters), flatten(parameters)
         first = distributions_at(model, take(flat, slice(1)), changed)
         # A covariance matrix for each draw is the largest thing held at once.
-        numbers = sum(int(np.prod(one.value_shape() + one.event_shape())) for one in first.values())
-        size, count = max(VALUES_AT_ONCE // numbers, 1), int(np.prod(self._layout))
+        numbers = sum(math.prod(one.value_shape() + one.event_shape()) for one in first.values())
+        size, count = max(VALUES_AT_ONCE // numbers, 1), math.prod(self._layout)
         parts: dict[str, list[Array]] = {name: [] for name in first}
-        # Means with no closed form are dear, so those wait until they are asked for.
+        # Means with no closed form are expensive, so those wait until they are asked for.
         self._curves: dict[str, list[Array | Distribution]] = {name: [] for name in first}
         for start in range(0, count, size):
             values = take(flat, slice(start, start + size))
@@ -119,20 +115,18 @@ class Prediction(Tabular, Estimates):
     def to_arviz(self, *others: "Prediction", log_likelihood: bool = False) -> Any:
         """These and `others`, such as the prior's, in ArviZ's groups, with the fit that they came from."""
         groups: Groups = {"observed_data": self.model.data}
-        attributes = {"inference_library": "mcmc_infer"}
         fits = [one for one in (self, *others) if one.fit is not None]
         if fits and (fit := fits[0].fit) is not None:
             if any(one.fit is not fit or one._layout != fits[0]._layout for one in fits):
                 raise ModelError("To be exported together, predictions must come from one fit, with the same draws=.")
-            count, attributes = int(np.prod(fits[0]._layout)), fit.attributes()
             for group, arrays in fit.groups(log_likelihood).items():
-                groups[group] = arrays if "data" in group or not arrays else thin(dict(arrays), count)
+                groups[group] = arrays if "data" in group or not arrays else thin(arrays, math.prod(fits[0]._layout))
         for one in (self, *others):
             own = one._groups()
             if repeated := groups.keys() & own.keys():
                 raise ModelError(f"Two of these predictions belong in the group {repeated.pop()}. Export them apart.")
             groups |= own
-        return to_inference_data(groups, attributes)
+        return to_inference_data(groups)
 
     def table(self) -> Table:
         """A check of a few statistics against the data or, at new inputs, the first predictions."""
@@ -155,14 +149,14 @@ class Prediction(Tabular, Estimates):
                     rows.append([label, *_cells(self.expected.element(label)), *_cells(self.element(label))])
                 if len(labels) > ROWS_SHOWN:
                     notes.append(f"{name} has {len(labels):,} elements: summary() lists them all.")
-        title = f"{self.kind.capitalize()} predictive draws: {int(np.prod(self._layout)):,} data sets"
+        title = f"{self.kind.capitalize()} predictive draws: {math.prod(self._layout):,} data sets"
         return Table(header, rows, "\n".join(filter(None, [self._warning(), title])), notes, 1 + bool(self.observed))
 
     def _warning(self) -> str | None:
         return None if self.fit is None else self.fit.record.warning
 
     def _join(self, parts: list[Array]) -> Array:
-        """It empties `parts` as it goes, so that the draws are never held twice."""
+        """The parts as one array `(chain, draw, *shape)`. It empties `parts`, so that no draws are held twice."""
         stop = sum(map(len, parts))
         whole = np.empty((stop, *parts[0].shape[1:]), np.result_type(*{part.dtype for part in parts}))
         while parts:
@@ -199,7 +193,7 @@ def predict(
     if fit is not None and not fit.statistics:
         raise ModelError(f"predict needs draws, and this run made none: {fit.record.shortfall}.")
     example = model.draw_prior(1, rng) if fit is None else take(fit.flat_parameters(), slice(1))
-    size = sum(int(np.prod(one.value_shape())) for one in distributions_at(model, example, changed).values())
+    size = sum(math.prod(one.value_shape()) for one in distributions_at(model, example, changed).values())
     available = (draws or PRIOR_DRAWS) if fit is None else fit.statistics["log_prior"].size
     count = min(draws or max(USUAL_VALUES // size, FEWEST_DRAWS), available)
     if count * size > MOST_VALUES:
@@ -210,7 +204,7 @@ def predict(
     if fit is None:
         parameters = {name: value[None] for name, value in model.draw_prior(count, rng).items()}
     else:
-        parameters = thin({name: fit.draws[name] for name in fit.record.parameters}, count)
+        parameters = thin(fit.draws, count, fit.record.parameters)
     return Prediction(model, fit, parameters, changed, rng)
 
 

@@ -13,7 +13,7 @@ from mcmc_infer.summary.digits import MISSING, rounding, significant
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.summary.rows import Row, make_row
-from mcmc_infer.workflow.alternatives import Alternative, explore
+from mcmc_infer.workflow.alternatives import Alternative, evaluate_alternatives
 from mcmc_infer.workflow.common import model_of, require_converged, stream
 from mcmc_infer.workflow.power_scaling import PowerScaling, scale_powers
 
@@ -85,7 +85,7 @@ def sensitivity(
     if priors is None:
         return scale_powers(fit, model, rng)
     choices = _name_choices(priors)
-    alternatives = explore(fit, model, choices, workers, rng)
+    alternatives = evaluate_alternatives(fit, model, choices, workers, rng)
     return Sensitivity({FITTED: Alternative(fit, model, "fitted")} | alternatives, prob)
 
 
@@ -118,9 +118,7 @@ def _cells(row: Row, fitted: Row) -> tuple[list[str], list[str]]:
     def interval(ends: tuple[float, float]) -> str:
         return f"[{point(ends[0])}, {point(ends[1])}]"
 
-    change, unit = row.median - fitted.median, fitted.sd
-    if row.support.periodic:
-        change = nearest_turn(change, 0, row.support.upper - row.support.lower)
+    change, unit = nearest_turn(row.median - fitted.median, 0, row.support.period), fitted.sd
     if fitted.flags["mean"]:  # the sd of a normal with the same equal-tail interval stands in
         unit = min(unit, (fitted.equal_tail[1] - fitted.equal_tail[0]) / 3.29)
     mean = significant(row.mean) + "*" if row.flags["mean"] else style.text(row.mean)

@@ -13,14 +13,14 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values, describe_values
 from mcmc_infer.support import element_names
 
-MEND = "Keep the priors, and any new inputs, to where the likelihood is defined."
+ADVICE = "Keep the priors, and any new inputs, to where the likelihood is defined."
 
 
 def distributions_at(model: Model, values: Values, inputs: Mapping[str, Any]) -> dict[str, Distribution]:
     try:
         return model.observation_distributions(values, inputs)
     except FloatingPointError:
-        raise ModelError(f"The likelihood fails at {describe_values(take(values, 0))}. {MEND}") from None
+        raise ModelError(f"The likelihood fails at {describe_values(take(values, 0))}. {ADVICE}") from None
 
 
 def has_hidden_limits(distribution: Distribution) -> bool:
@@ -34,9 +34,9 @@ def replicate(
     """One data set for each of `values`. An entry that is not `observed` is NaN if its inputs are missing too."""
     count = batch_size(values)
     try:
-        sound = _is_sound(batch)
-        drawn = (batch if sound else _without_gaps(batch)).draw(rng, count)
-        if sound and np.isfinite(drawn).all():
+        defined = _is_always_defined(batch)
+        drawn = (batch if defined else _without_gaps(batch)).draw(rng, count)
+        if defined and np.isfinite(drawn).all():
             return drawn
         undefined = np.isnan(batch.log_density(drawn))
     except ModelError:
@@ -52,12 +52,12 @@ def replicate(
         row, entry = np.argwhere(wrong.reshape(count, -1))[0]
         raise ModelError(
             f"{element_names(name, drawn.shape[1:])[entry]} cannot be drawn at {describe_values(take(values, row))}: "
-            f"an argument of its {batch.family} is out of range there, or overflows. {MEND}"
+            f"an argument of its {batch.family} is out of range there, or overflows. {ADVICE}"
         )
     return np.where(undefined, np.nan, drawn) if undefined.any() else drawn
 
 
-def _is_sound(batch: Distribution) -> bool:
+def _is_always_defined(batch: Distribution) -> bool:
     """Whether the arguments alone show that every draw is defined, which spares a pass of the density."""
     if batch.truncated or batch.event_axes or batch.arguments.keys() - batch.domains.keys():
         return False

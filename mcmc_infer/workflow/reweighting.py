@@ -1,4 +1,4 @@
-"""Draws carried to a nearby posterior by importance weights."""
+"""Importance resampling of the draws, for a nearby posterior."""
 
 import math
 
@@ -7,10 +7,10 @@ import numpy as np
 from mcmc_infer.arrays import Array, flatten, unflatten
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.space import Values
-from mcmc_infer.samplers.weights import effective_count, normalise
+from mcmc_infer.samplers.weights import effective_count, normalise, resample
 
 LARGEST_K = 0.5  # beyond it the weights have no variance, so no Monte Carlo error would hold
-LEAST_SHARE = 0.2  # of the fit's effective draws that the weights must keep
+LEAST_RELATIVE_ESS = 0.2  # of the fit's effective draws that the weights must keep
 
 
 def pareto_k(log_weights: Array) -> float:
@@ -25,26 +25,25 @@ def pareto_k(log_weights: Array) -> float:
         return float(array_stats.psislw(-distinct)[1])
 
 
-def kept_share(log_weights: Array) -> float:
-    """The weights' effective sample size, as a part of their number."""
+def relative_ess(log_weights: Array) -> float:
+    """The weights' effective sample size, as a fraction of their number."""
     if not np.isfinite(log_weights.max()):
         return 0.0
     return effective_count(normalise(log_weights.ravel())) / log_weights.size
 
 
-def objection(share: float, k: float) -> str:
-    """Why weights with this effective share and Pareto shape cannot be trusted, or nothing."""
-    if share < LEAST_SHARE:
-        return f"weights would keep {share:.0%} of the effective draws, under {LEAST_SHARE:.0%}"
+def why_unreliable(share: float, k: float) -> str:
+    """Why weights with this relative ESS and Pareto k cannot be trusted, or ""."""
+    if share < LEAST_RELATIVE_ESS:
+        return f"weights would keep {share:.0%} of the effective draws, under {LEAST_RELATIVE_ESS:.0%}"
     return "" if k <= LARGEST_K else f"the weights' Pareto k is {k:.2f}, over {LARGEST_K}"
 
 
 def reweight(draws: Values, log_weights: Array, rng: np.random.Generator) -> Values:
-    """Each draw repeated in proportion to its weight, laid out `(chain, draw)` as the weights are.
+    """Each draw repeated in proportion to its weight, by systematic resampling, in the same layout.
 
-    The draws keep their order, so the result reads as a chain that lingers on heavy draws. Every summary of a fit
+    The draws keep their order, so the result reads as a chain that stays longer at heavy draws. Every summary of a fit
     then applies as it is, and its Monte Carlo error counts both the weights and the autocorrelation.
     """
-    edges = np.cumsum(normalise(log_weights.ravel()))
-    rows = np.searchsorted(edges, edges[-1] * (np.arange(len(edges)) + rng.random()) / len(edges), side="right")
+    rows = np.sort(resample(normalise(log_weights.ravel()), log_weights.size, rng))
     return unflatten(take(flatten(draws), rows), draws)

@@ -82,7 +82,7 @@ def test_a_normal_inverse_gamma_in_either_order(offset, unit):
     variance, mean = solution.marginals
     assert (variance.shape, variance.rate / unit**2, variance.power) == pytest.approx((3, 2, -1))
     assert (mean.nu, (mean.mu - offset) / unit, mean.sigma / unit) == pytest.approx((6, 1, np.sqrt(2 / 15)))
-    assert solution.summit[0] / unit**2 == pytest.approx(2 / 4.5)
+    assert solution.maximum[0] / unit**2 == pytest.approx(2 / 4.5)
     assert solution.log_integral == pytest.approx(0, abs=1e-6)
 
 

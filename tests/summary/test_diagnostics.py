@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
@@ -6,10 +8,22 @@ from hypothesis import strategies as st
 from scipy import special
 
 from mcmc_infer.summary.circular import unwrap
-from mcmc_infer.summary.diagnostics import diagnose, mcse_mean
+from mcmc_infer.summary.diagnostics import diagnose_one
+from mcmc_infer.summary.marginal import Marginal
 from mcmc_infer.summary.ranks import rank
 from mcmc_infer.support import Support
 from tests.summary.chains import sticky, wandering
+
+Diagnostics = namedtuple("Diagnostics", "ess_bulk ess_tail rhat")
+
+
+def diagnose(draws):
+    """Each diagnostic of draws `(quantity, chain, draw)`, as an array."""
+    return Diagnostics(*np.transpose([diagnose_one(np.ascontiguousarray(chains, dtype=float)) for chains in draws]))
+
+
+def mcse_mean(draws):
+    return np.array([Marginal(chains, Support()).mean().error for chains in draws])
 
 
 def assert_matches_arviz(draws):

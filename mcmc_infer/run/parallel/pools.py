@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.run.parallel.worker import Job, Reply, perform, settle
+from mcmc_infer.run.parallel.worker import Job, Reply, initialise, perform
 
 MOST_PROCESSES = 1024
 THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")
@@ -51,7 +51,7 @@ def own_pool(processes: int, token: str, model: bytes) -> Iterator[Send]:
             file.write(model)
         del model
         arguments = token, Path(name), os.getpid()
-        executor = loky.ProcessPoolExecutor(processes, initializer=settle, initargs=arguments, env=one_thread)
+        executor = loky.ProcessPoolExecutor(processes, initializer=initialise, initargs=arguments, env=one_thread)
         ready = set()
 
         def send(jobs: list[Job]) -> Generator[Reply, None, None]:
@@ -72,7 +72,7 @@ def own_pool(processes: int, token: str, model: bytes) -> Iterator[Send]:
         Path(name).unlink(missing_ok=True)
 
 
-def borrowed_pool(pool: Any) -> Send:
+def users_pool(pool: Any) -> Send:
     """The user's pool, which stays open."""
     if hasattr(pool, "get_executor"):  # a Dask client, whose own map returns futures
         pool = pool.get_executor()

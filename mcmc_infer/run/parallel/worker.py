@@ -64,7 +64,7 @@ def perform(job: Job) -> Reply:
     return Reply((socket.gethostname(), os.getpid()), threading.get_ident(), outcome, time.perf_counter() - began)
 
 
-def settle(token: str, model: Path, parent: int) -> None:
+def initialise(token: str, model: Path, parent: int) -> None:
     """Prepare a process that we started. Ctrl-C is the parent's business, and it must not outlive the parent."""
 
     def watch() -> None:

@@ -1,4 +1,4 @@
-"""Sharing batches among workers. The clock decides where rows go and how they are cut, neither of which moves a bit."""
+"""Sharing batches among workers. The clock decides where rows go and how they are cut, which changes no result."""
 
 import itertools
 import os
@@ -18,13 +18,13 @@ from mcmc_infer.model.functions import batch_size, take
 from mcmc_infer.model.space import Evaluation, Task, Values
 from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.run.parallel.local import Local
-from mcmc_infer.run.parallel.pools import Send, borrowed_pool, count_processes, own_pool
+from mcmc_infer.run.parallel.pools import Send, count_processes, own_pool, users_pool
 from mcmc_infer.run.parallel.worker import Failure, Job, Reply, running_here
 from mcmc_infer.threads import one_blas_thread
 
 SHORTEST_JOB_SECONDS = 0.002  # less, and sending it costs as much as doing it
 LONGEST_ROUND_TRIP = 0.05
-PATIENCE_SECONDS = 0.05  # lost on batches too small for the workers, before such batches stay at home
+PATIENCE_SECONDS = 0.05  # lost on batches too small for the workers, before such batches stay in this process
 
 
 class Workers(Local):
@@ -81,14 +81,14 @@ class Workers(Local):
         while waiting:
             pauses = len(self.seen) if lacking else 0
             copies = [self._model for _ in lacking] + [None] * (len(waiting) - len(lacking))
-            cargo = [(None, None)] * pauses + [(pieces[i], copy) for i, copy in zip(waiting, copies, strict=True)]
-            jobs = [Job(self.token, task, rows, copy, next(self.numbers)) for rows, copy in cargo]
+            payloads = [(None, None)] * pauses + [(pieces[i], copy) for i, copy in zip(waiting, copies, strict=True)]
+            jobs = [Job(self.token, task, rows, copy, next(self.numbers)) for rows, copy in payloads]
             sent, waiting, lacking = waiting, [], set()
             with closing(self._replies(jobs)) as replies:
                 for index, reply in zip(sent, itertools.islice(replies, pauses, None), strict=True):
                     self.seen.add((reply.worker, reply.thread))
                     if isinstance(reply.outcome, Failure):
-                        raise _revive(reply.outcome)
+                        raise _rebuild_error(reply.outcome)
                     if reply.outcome is None:
                         waiting.append(index)
                         lacking.add(reply.worker)
@@ -113,7 +113,7 @@ class Workers(Local):
         if self.processes is not None:
             return self.resources.enter_context(own_pool(self.processes, self.token, _pickle_model(self.space)))
         running_here[os.getpid(), self.token] = self.space
-        return borrowed_pool(self.pool)
+        return users_pool(self.pool)
 
     @cached_property
     def _model(self) -> bytes:
@@ -131,7 +131,7 @@ def _pickle_model(space: ModelSpace) -> bytes:
         ) from error
 
 
-def _revive(failure: Failure) -> BaseException:
+def _rebuild_error(failure: Failure) -> BaseException:
     error = pickle.loads(failure.pickled) if failure.pickled else WorkerError("The model failed on a worker.")
     error.add_note(f"On the worker:\n{failure.traceback}")
     return error

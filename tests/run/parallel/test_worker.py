@@ -10,10 +10,10 @@ from tests.run.long_runs import start_script, wait_until
 # As on Windows, where the parent's number stays after it has ended.
 WORKER = """
     import os, pathlib, sys, time
-    from mcmc_infer.run.parallel.worker import settle
+    from mcmc_infer.run.parallel.worker import initialise
 
     os.getppid = lambda: int(sys.argv[1])
-    settle("token", pathlib.Path("model"), int(sys.argv[1]))
+    initialise("token", pathlib.Path("model"), int(sys.argv[1]))
     pathlib.Path("settled").touch()
     time.sleep(600)
 """
