@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import mcmc_infer as mi
-from mcmc_infer.storage.log import HEADER, MAGIC, Log
+from mcmc_infer.storage.log import FORMAT, HEADER, MAGIC, Log
 
 arrays = npst.arrays(st.sampled_from(["f8", ">f4", "i8", "u1", "?"]), npst.array_shapes(min_dims=0, min_side=0))
 leaves = st.none() | st.booleans() | st.integers(-(2**130), 2**130) | st.floats() | st.text() | arrays
@@ -58,7 +58,7 @@ def test_any_changed_byte_is_noticed(log):
 
 
 def test_a_newer_format_is_refused(log):
-    log.path.write_bytes(HEADER.pack(MAGIC, 2, 0, 0))
+    log.path.write_bytes(HEADER.pack(MAGIC, FORMAT + 1, 0, 0))
     with pytest.raises(mi.ModelError, match="newer mcmc_infer"):
         list(log.read())
 
