@@ -39,8 +39,10 @@ class _StiffError(SolverError):
 
 
 def call_with(settings: SolverSettings, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """The function's result, with its ODEs solved under `settings`, unless an outer call has chosen others."""
-    token = SOLVER_SETTINGS.set(settings if SOLVER_SETTINGS.get() is DEFAULT_SETTINGS else SOLVER_SETTINGS.get())
+    """The function's result, with its ODEs solved under `settings`, or an outer call's where those ask for more."""
+    outer = SOLVER_SETTINGS.get()
+    tightening, most = min(settings.tightening, outer.tightening), max(settings.max_evaluations, outer.max_evaluations)
+    token = SOLVER_SETTINGS.set(SolverSettings(tightening, most) if outer is not DEFAULT_SETTINGS else settings)
     try:
         return function(*arguments, **keywords)
     finally:
@@ -59,7 +61,7 @@ class SolverWatch:
             yield function
             return
         supervisor, previous = _Supervisor(function), sys.gettrace()
-        sys.settrace(supervisor.trace_function())
+        sys.settrace(supervisor.trace_function(previous))
         try:
             yield supervisor
         finally:
@@ -102,7 +104,7 @@ class _Supervisor:
                     )
         return result
 
-    def trace_function(self) -> Callable[..., None]:
+    def trace_function(self, debugger: Any) -> Callable[..., Any]:
         hooks = {f"{solver}.__init__": self._start_solver for solver in ("RungeKutta", "Radau", "BDF", "LSODA")}
         hooks |= {"solve_ivp": self._choose_method, "odeint": self._start_odeint, "ode.integrate": self._continue_ode}
 
@@ -111,7 +113,13 @@ class _Supervisor:
                 self.saw_solver = True
                 hooks[frame.f_code.co_qualname](frame.f_locals, frame)
 
-        return on_call
+        def on_call_and_debug(frame: FrameType, event: str, argument: Any) -> Any:
+            on_call(frame, event, argument)
+            on_line = debugger(frame, event, argument)
+            sys.settrace(on_call_and_debug)  # coverage.py puts itself back at each call
+            return on_line
+
+        return on_call if debugger is None else on_call_and_debug
 
     def _choose_method(self, given: Any, frame: FrameType) -> None:
         if self.stiff and getattr(given["method"], "__name__", given["method"]) in ("RK23", "RK45", "DOP853"):

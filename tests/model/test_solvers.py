@@ -68,6 +68,24 @@ def test_a_solve_is_bounded_however_it_is_reached_and_otherwise_untouched(solve)
         target.raise_exception_at(np.array([1e9]))
 
 
+def test_a_debugger_still_sees_the_lines_of_a_supervised_function():
+    lines, before = [], sys.gettrace()
+
+    def debugger(frame, event, argument):
+        if frame.f_code is imported_late.__code__:
+            lines.append(event)
+            return debugger
+        return None
+
+    target = target_of(lambda k: imported_late(spin(k, [])), SolverSettings(max_evaluations=3000))
+    sys.settrace(debugger)
+    try:
+        found = target.log_density(np.array([[0.5], [1e9]]))
+    finally:
+        sys.settrace(before)
+    assert "line" in lines and np.isfinite(found).tolist() == [True, False]
+
+
 def test_rates_that_are_nan_from_the_start_do_not_stall_the_solver():
     target = target_of(lambda k: solve_ivp(lambda t, y: np.sqrt(k) * y, (0, 1), [1]).y[0, -1], SolverSettings(1, 3000))
     assert np.isfinite(target.log_density(np.array([[1.0], [-1.0]]))).tolist() == [True, False]
