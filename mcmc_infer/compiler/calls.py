@@ -45,6 +45,8 @@ def call_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         result = self.apply("map", (ufunc,), *inputs)
     else:
         result = _call(self, ufunc, partial(_elementwise, self, ufunc), inputs, options)
+    if ufunc is np.floor_divide and type(inputs[1]) is Traced:  # back ends differ on the sign of a sum that is zero
+        self.fall_back_if(inputs[1].unlabelled() == 0)
     if type(result) is Traced and result.ndim > 1 and not ufunc.signature and all(map(_is_row_major, inputs)):
         result.contents.row_major = True
     return result
