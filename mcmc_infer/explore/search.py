@@ -6,6 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.explore.boundaries import BoundaryFinder
 from mcmc_infer.explore.peaks import MOST_MODES, NEGLIGIBLE, PeakFinder
 from mcmc_infer.explore.scatter import Scatter
 from mcmc_infer.model.space import total
@@ -33,6 +34,7 @@ class Search(NamedTuple):
     target: Target  # reparametrised to suit the modes, which are in its coordinates
     modes: list[Mode]  # heaviest first, down to NEGLIGIBLE
     peaks: list[Mode]  # every distinct peak, however light
+    boundaries: BoundaryFinder  # with the hidden boundaries found so far
     points: int  # scattered over the prior and around the modes
     climbs: int
     exhausted: bool  # whether new modes of any weight had stopped appearing
@@ -49,13 +51,17 @@ class Search(NamedTuple):
 
 
 def find_modes(
-    target: Target, starts: Array, rng: np.random.Generator, vet: Callable[[Mode, Array], None] = lambda *_: None
+    target: Target,
+    starts: Array,
+    rng: np.random.Generator,
+    vet: Callable[[Mode, Array], None] = lambda *_: None,
+    boundaries: BoundaryFinder | None = None,
 ) -> Search:
     """Climb from the user's `starts` and from the prior, then look beyond what was found until nothing is new.
 
     `vet` is shown the first peak and the first start, before the coordinates are tuned, and may raise.
     """
-    searcher = _Searcher(target, rng)
+    searcher, boundaries = _Searcher(target, rng), boundaries or BoundaryFinder()
     with np.errstate(all="ignore"):
         origin = searcher.first_climbs(starts)
         vet(searcher.neck or searcher.peaks[0], origin)
@@ -64,12 +70,23 @@ def find_modes(
         searcher.retune()
         if searcher.peak_misleads():
             searcher.stop_short()
-            return Search(searcher.target, searcher.peaks, searcher.peaks, searcher.points, searcher.climbs, True, True)
-        exhausted = searcher.explore()
+            return Search(
+                searcher.target,
+                searcher.peaks,
+                searcher.peaks,
+                boundaries,
+                searcher.points,
+                searcher.climbs,
+                True,
+                True,
+            )
+        exhausted = searcher.explore(boundaries)
         if len(searcher.modes) > 1:
             searcher.retune()
         searcher.add_periodic_copies()
-    return Search(searcher.target, searcher.modes, searcher.peaks, searcher.points, searcher.climbs, exhausted)
+    return Search(
+        searcher.target, searcher.modes, searcher.peaks, boundaries, searcher.points, searcher.climbs, exhausted
+    )
 
 
 def refuse_start(target: Target, start: Array) -> NoReturn:
@@ -154,12 +171,12 @@ class _Searcher(PeakFinder):
                 points = np.array([mode.point + sign * shift for sign in (1, -1) for mode in modes])
                 self.climb_from(points, 2 * modes, floor=modes[0].log_density - NEGLIGIBLE, copies=True)
 
-    def explore(self) -> bool:
+    def explore(self, boundaries: BoundaryFinder) -> bool:
         """Rounds of scattering and climbing, each larger than the last. Returns whether nothing new was left."""
         first_call, dimension = self.target.ledger.calls, self.target.dimension
         count = 96 if dimension <= MANY else 24
         climbs = next(climbs for most, climbs in FIRST_CLIMBS if dimension <= most)
-        barren_rounds, scatter = 0, Scatter(self.target, self.peaks[0])
+        barren_rounds, scatter = 0, Scatter(self.target, self.peaks[0], boundaries)
         self.climb([self.objective.unscaled(*start) for start in self._sweep_plateaus()])
         while True:
             peaks_before, modes_before = len(self.peaks), {id(mode) for mode in self.modes}

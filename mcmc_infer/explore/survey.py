@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.explore.boundaries import BoundaryFinder, restoring
 from mcmc_infer.explore.propriety.probe import probe
 from mcmc_infer.explore.search import Search, find_modes
 from mcmc_infer.optimize.climb import Objective, climb, widen
@@ -16,14 +17,15 @@ def survey(
     target: Target, starts: Array, rng: np.random.Generator, vet: Callable[[Array], None] = lambda points: None
 ) -> Search:
     """Find the modes, and refuse a posterior that does not exist. `vet` gets the first peak, as a batch."""
+    boundaries = BoundaryFinder()
 
     def vet_first(peak: Mode, origin: Array) -> None:
         vet(peak.point[None])
-        probe(target, peak, origin, rng)
+        probe(target, peak, origin, rng, boundaries)
 
-    search = find_modes(target, starts, rng, vet_first)
+    search = find_modes(target, starts, rng, vet_first, boundaries)
     if len(search.peaks) > 1:  # the first climb may have ended on a foothill
-        _probe_from(search.target, np.array([mode.point for mode in search.modes[:2]]), rng)
+        _probe_from(search.target, np.array([mode.point for mode in search.modes[:2]]), rng, boundaries)
     return search
 
 
@@ -32,21 +34,20 @@ def probe_draws(target: Target, draws: Array, rng: np.random.Generator) -> None:
     low, centre, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=0)
     with np.errstate(all="ignore"):
         reach = np.nan_to_num((draws - centre) / (high - low))
-    _probe_from(target, draws[np.unique([reach.max(axis=1).argmax(), reach.min(axis=1).argmin()])], rng)
+    _probe_from(
+        target, draws[np.unique([reach.max(axis=1).argmax(), reach.min(axis=1).argmin()])], rng, BoundaryFinder()
+    )
 
 
-def _probe_from(target: Target, points: Array, rng: np.random.Generator) -> None:
+def _probe_from(target: Target, points: Array, rng: np.random.Generator, boundaries: BoundaryFinder) -> None:
     """Probe in the neutral tuning, where a group scale reaches zero along a straight line."""
     if target.space.bounded_likelihood and all(coordinate.proper for coordinate in target.space.coordinates):
         return
-    values, failed = target.constrain(points), list(target.ledger.failed_points)
+    values = target.constrain(points)
     target = target.reparametrised(target.space.default_parametrisation())
-    try:
+    with restoring(target.ledger.failed_points):
         objective, points = Objective(target), target.unconstrain(values)
         starts = [objective.unscaled(*start) for start in zip(points, objective(points), strict=True)]
         starts = [start for start in starts if start.log_density > -np.inf]
         for start, peak in zip(starts, widen(objective, climb(objective, starts)), strict=True):
-            probe(target, peak, start.point, rng)
-    finally:
-        target.ledger.failed_points.clear()
-        target.ledger.failed_points.extend(failed)
+            probe(target, peak, start.point, rng, boundaries)

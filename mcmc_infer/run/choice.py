@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from mcmc_infer import samplers
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.explore.poles import boundaries_hold, find_poles
+from mcmc_infer.explore.poles import Poles, boundaries_hold, find_poles
+from mcmc_infer.explore.search import Search
 from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers import HMC, Metropolis
@@ -54,17 +55,18 @@ class Choice:
         return target
 
     def start(
-        self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator
+        self, target: Target, search: Search, plan: Plan, rng: np.random.Generator
     ) -> tuple[Target, Start, Array | None]:
         """The target to sample, the sampler's start, and the hidden bounds, if any, that its coordinates remove."""
-        accelerator, dimension = self.accelerator, target.dimension
+        accelerator, dimension, modes = self.accelerator, target.dimension, search.modes
+        poles = cache(partial(find_poles, target, modes, search.boundaries))
         plan = plan._replace(call_cost=accelerator.call_cost)
         if self.automatic and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
             # A declared hierarchy hides no funnel from HMC, which is then the quicker way out of a poor fit.
             patient = dimension <= PATIENTLY_LEARNED and not (target.parametrisation and accelerator.has_cheap_gradient)
             if dimension <= NEVER_LEARNED:
                 start, bounds = _start_beside_poles(
-                    partial(try_metropolis, plan=plan, rng=rng, patient=patient), target, modes
+                    partial(try_metropolis, plan=plan, rng=rng, patient=patient), target, modes, poles()
                 )
                 if start is not None:
                     return target, start, bounds
@@ -74,7 +76,9 @@ class Choice:
             self.evaluation = accelerator.describe()
         if self.sampler.needs_gradient:
             return target, self.sampler.start(target, modes, plan, rng), None
-        return target, *_start_beside_poles(lambda one, peaks: self.sampler.start(one, peaks, plan, rng), target, modes)
+        return target, *_start_beside_poles(
+            lambda one, peaks: self.sampler.start(one, peaks, plan, rng), target, modes, poles()
+        )
 
     def state(self) -> dict[str, Any]:
         return {"sampler": self.sampler.name, "evaluation": self.evaluation, "history": self.accelerator.history}
@@ -98,11 +102,11 @@ def resolve_sampler(asked: Any) -> Sampler:
 
 
 def _start_beside_poles(
-    begin: Callable[[Target, Sequence[Mode]], Any], target: Target, modes: Sequence[Mode]
+    begin: Callable[[Target, Sequence[Mode]], Any], target: Target, modes: Sequence[Mode], poles: Poles | None
 ) -> tuple[Any, Array | None]:
     """A start in the logarithm of the distance to any pole at a hidden boundary, and the bounds that it assumes."""
-    if found := find_poles(target, modes):
-        bounds, peaks = found
+    if poles is not None:
+        bounds, peaks = poles
         start = begin(replace(target.with_boundaries(bounds), differentiate=None), peaks)
         if start is not None and boundaries_hold(target, bounds, start.points):
             return start, bounds

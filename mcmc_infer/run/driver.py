@@ -151,7 +151,7 @@ class Run:
         state.target, state.search, state.unexplored = target, search.describe(), not search.exhausted
         state.map = locate_maximum(model, target, search.peaks)
         self.progress.stage = "warming up"
-        state.target, start, state.bounds = self.choice.start(target, search.modes, plan, rng)
+        state.target, start, state.bounds = self.choice.start(target, search, plan, rng)
         state.sampler_state, state.chains, state.walkers = start.state, start.chains, len(start.points)
         self._discard_draws()
         self._mark()

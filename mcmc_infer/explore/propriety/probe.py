@@ -6,7 +6,8 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ImproperPosteriorError
-from mcmc_infer.explore.propriety.chart import MARGIN, NEAR_WALL, Chart, chart_walls
+from mcmc_infer.explore.boundaries import NEAR, BoundaryFinder, restoring
+from mcmc_infer.explore.propriety.chart import MARGIN, Chart
 from mcmc_infer.explore.propriety.edges import refuse_hidden_mass
 from mcmc_infer.explore.propriety.profile import follow, measure_blur, measure_widths
 from mcmc_infer.explore.propriety.rays import Sign, Suspect, choose_axes, is_open, screen, unit
@@ -23,25 +24,22 @@ SOUND_BLUR = 1e-4
 MOST_RUN_OFF = 3  # axes followed from the origin of a climb
 
 
-def probe(target: Target, peak: Mode, origin: Array, rng: np.random.Generator) -> None:
+def probe(
+    target: Target, peak: Mode, origin: Array, rng: np.random.Generator, boundaries: BoundaryFinder | None = None
+) -> None:
     """Raise if the mass around `peak`, where a climb from `origin` ended, is infinite or out of the floats' reach."""
     # The probe steps on poles on purpose. Those are no evidence against the function.
-    infinite_points = list(target.ledger.infinite_points)
-    try:
-        with np.errstate(all="ignore"):
-            _probe(target, peak, origin, rng)
-    finally:
-        target.ledger.infinite_points.clear()
-        target.ledger.infinite_points.extend(infinite_points)
+    with restoring(target.ledger.infinite_points), np.errstate(all="ignore"):
+        _probe(target, peak, origin, rng, boundaries or BoundaryFinder())
 
 
-def _probe(target: Target, peak: Mode, origin: Array, rng: np.random.Generator) -> None:
+def _probe(target: Target, peak: Mode, origin: Array, rng: np.random.Generator, boundaries: BoundaryFinder) -> None:
     axes = choose_axes(Chart(target), peak)
-    chart = chart_walls(target, peak, axes)
+    chart = Chart(target, boundaries.near(target, peak, axes))
     origin = chart.inward(origin)
     if len(chart.walled):
         gaps = np.abs(chart.walls - peak.point[:, None]).min(axis=1)
-        if (gaps > NEAR_WALL * peak.widths)[chart.walled].all():
+        if (gaps > NEAR * peak.widths)[chart.walled].all():
             peak = chart.redraw(peak)
         else:
             (peak,) = widen(chart, climb(chart, [chart.unscaled(origin, float(chart(origin[None])[0]))]))

@@ -1,0 +1,180 @@
+"""Finding the boundaries that the user's code hides, by returning -inf beyond them, along the axes through a peak."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.optimize.lockstep import Task, run, together
+from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.target.boundaries import TINY, least_gap
+from mcmc_infer.target.target import Target
+
+NEAR = 6.0  # standard deviations
+FAR = 8.0 ** np.arange(8)  # standard deviations
+NEAR_BISECTIONS, FAR_BISECTIONS = 10, 4  # after which only a density that still rises towards the boundary is followed
+OVERFLOWING = 1e100  # log units below the peak
+
+End = tuple[int, int]  # an axis, and -1 or 1
+
+
+class _Boundary(NamedTuple):
+    position: float  # infinite if there is none
+    exact: bool = False  # to the last float. Otherwise the position is a little inside it
+
+
+class BoundaryFinder:
+    """The hidden boundaries of one posterior. Each end of an axis through a peak is searched once, on demand.
+
+    No reparametrisation moves an axis that can hide a boundary, so the results hold in any of them.
+    """
+
+    def __init__(self) -> None:
+        self._searched: list[tuple[Mode, dict[End, _Boundary]]] = []
+
+    def near(self, target: Target, peak: Mode, axes: Array | None = None) -> Array:
+        """The `(d, 2)` exact bounds on `axes`, or on all: those near the peak, and those at 0 or 1 however far off."""
+        found, bounds = self._found_at(target, peak), no_bounds(target)
+        axes = hidden_axes(target) if axes is None else np.intersect1d(axes, hidden_axes(target))
+        ends = [(axis, side) for axis in axes.tolist() for side in (-1, 1)]
+        if new := [end for end in ends if end not in found]:
+            with restoring(target.ledger.infinite_points):  # poles that are stepped on deliberately are no fault
+                found.update(
+                    zip(new, _run([_search_near(peak, *end, self._exact(end)) for end in new], target), strict=True)
+                )
+        for axis, side in ends:
+            if found[axis, side].exact:
+                bounds[axis, int(side > 0)] = found[axis, side].position
+        return bounds
+
+    def room(self, target: Target, peak: Mode, axes: Array) -> Array:
+        """`(2, len(axes))`: about how far down and up each axis from the peak the density becomes zero for good."""
+        found = self._found_at(target, peak)
+        ends = [(axis, side) for side in (-1, 1) for axis in axes.tolist()]
+        boundaries = _run([_search_far(peak, *end, found.get(end)) for end in ends], target)
+        return np.abs(np.reshape([boundary.position for boundary in boundaries], (2, -1)) - peak.point[axes])
+
+    def _found_at(self, target: Target, peak: Mode) -> dict[End, _Boundary]:
+        """The record of this peak, or of an earlier climb to it. Another mode has its own, as a boundary may bend."""
+        fixed = [coordinate.parameter not in target.parametrisation for coordinate in target.space.coordinates]
+        point, widths = peak.point, peak.widths
+        for earlier, found in self._searched:
+            change = np.abs(point - earlier.point) + np.abs(widths - earlier.widths)
+            if (change <= np.minimum(widths, earlier.widths))[fixed].all():
+                return found
+        self._searched.append((peak, {}))
+        return self._searched[-1][1]
+
+    def _exact(self, end: End) -> set[float]:
+        return {found[end].position for _, found in self._searched if end in found and found[end].exact}
+
+
+def hidden_axes(target: Target) -> Array:
+    """The axes that could hide a boundary: those with an improper prior and no declared bound."""
+    return np.flatnonzero(
+        [
+            not (axis.proper or axis.support.integer or np.isfinite([*axis.support[:2], *axis.resolved]).any())
+            for axis in target.space.coordinates
+        ]
+    )
+
+
+def no_bounds(target: Target) -> Array:
+    return np.tile([-np.inf, np.inf], (target.dimension, 1))
+
+
+@contextmanager
+def restoring(points: deque[Array]) -> Iterator[None]:
+    """Leave one of the ledger's lists of failed points as it was on entry."""
+    before = list(points)
+    try:
+        yield
+    finally:
+        points.clear()
+        points.extend(before)
+
+
+def _run(tasks: list[Task[_Boundary]], target: Target) -> list[_Boundary]:
+    """Run the searches on a target that reads penalties such as -1e10 as -inf."""
+    return run(together(tasks), target.with_boundaries(no_bounds(target)).log_density)
+
+
+def _along(peak: Mode, axis: int, *positions: float) -> Task[Array]:
+    """The log density at these positions on the axis through the peak."""
+    points = np.tile(peak.point, (len(positions), 1))
+    points[:, axis] = positions
+    return (yield points)
+
+
+def _search_near(peak: Mode, axis: int, side: int, known: set[float]) -> Task[_Boundary]:
+    """Try the usual positions and those `known` from other peaks, then bisect if the density is zero close by."""
+    centre = float(peak.point[axis])
+    outside = centre + side * np.clip(np.nan_to_num(NEAR * peak.widths[axis]), 1e-9 * abs(centre) + TINY, 1e100)
+    usual = {bound for bound in {0.0, *known, *[1.0] * (centre > 0)} if side * (bound - centre) >= 0}
+    # A climb ends all but on a pole, though the density is finite to both sides of it.
+    if 0 <= side * ((pole := float(f"{centre:.6g}")) - centre) < 1e-9 * abs(pole):
+        usual.add(pole)
+    candidates = sorted(usual, key=lambda bound: side * bound)
+    nearby, *beyond = yield from _along(
+        peak, axis, outside, *(bound + side * least_gap(bound) * (bound != pole) for bound in candidates)
+    )
+    for bound, value in zip(candidates, beyond, strict=True):
+        inside = bound - side * (0.05 * abs(centre - bound) + 9 * least_gap(bound))
+        if value == -np.inf and (yield from _along(peak, axis, inside))[0] > -np.inf:
+            return _Boundary(bound, exact=True)
+    if nearby > -np.inf:
+        return _Boundary(side * np.inf)
+    return (yield from _bisect(peak, axis, centre, peak.log_density, outside, NEAR_BISECTIONS))[0]
+
+
+def _search_far(peak: Mode, axis: int, side: int, near: _Boundary | None) -> Task[_Boundary]:
+    """If the density is zero very far out, where it ends: at the `near` boundary, unless that is only a thin gap."""
+    centre, width = peak.point[axis], peak.widths[axis]
+    positions = centre + side * width * FAR
+    if (yield from _along(peak, axis, positions[-1]))[0] > -np.inf:
+        return _Boundary(side * np.inf)
+    if near is not None and np.isfinite(near.position):
+        beyond = near.position + side * 0.05 * (abs(near.position - centre) + width)
+        if (yield from _along(peak, axis, beyond))[0] == -np.inf:
+            return near
+    values = np.array([peak.log_density, *(yield from _along(peak, axis, *positions[:-1])), -np.inf])
+    last = int((values[1:] == -np.inf).argmax())
+    inside = positions[last - 1] if last else centre
+    boundary, value = yield from _bisect(peak, axis, inside, values[last], positions[last], FAR_BISECTIONS)
+    # Where the density has merely overflowed, as along the log of a scale, the user set no boundary.
+    return boundary if value > peak.log_density - OVERFLOWING else _Boundary(side * np.inf)
+
+
+def _bisect(
+    peak: Mode, axis: int, inside: float, value: float, outside: float, patience: int
+) -> Task[tuple[_Boundary, float]]:
+    """The boundary between two positions, and the log density inside it, starting from its `value` at the first.
+
+    People write round numbers, so each step also tries the roundest one in the bracket.
+    """
+    side, start, rise = np.sign(outside - inside), inside, 0.0
+    for step in range(64):
+        bound, middle = _roundest(inside, outside), (inside + outside) / 2
+        gap = side * least_gap(bound)
+        before, beyond, found = yield from _along(peak, axis, bound - gap, bound + gap, middle)
+        if before > -np.inf and beyond == -np.inf:
+            return _Boundary(bound, exact=True), before
+        if found > -np.inf:
+            inside, value, rise = middle, found, found - value
+        else:
+            outside = middle
+        if (step >= patience and rise < 0.05 and inside != start) or value < peak.log_density - OVERFLOWING:
+            break
+    return _Boundary(inside), value
+
+
+def _roundest(one: float, other: float) -> float:
+    """The number with the fewest digits between two others."""
+    low, high = sorted((one, other))
+    if low <= 0 <= high:
+        return 0.0
+    candidates = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    return next((number for number in candidates if low <= number <= high), low)
