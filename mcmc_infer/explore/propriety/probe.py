@@ -9,8 +9,8 @@ from mcmc_infer.errors import ImproperPosteriorError
 from mcmc_infer.explore.boundaries import NEAR, BoundaryFinder, restoring
 from mcmc_infer.explore.propriety.chart import MARGIN, Chart
 from mcmc_infer.explore.propriety.edges import refuse_hidden_mass
-from mcmc_infer.explore.propriety.profile import follow, measure_blur, measure_widths
 from mcmc_infer.explore.propriety.rays import Sign, Suspect, choose_axes, is_open, screen, unit
+from mcmc_infer.explore.propriety.tails import Tail, measure_blur, measure_widths
 from mcmc_infer.explore.propriety.verdict import diverges, explain
 from mcmc_infer.optimize.climb import climb, widen
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
@@ -93,11 +93,13 @@ def _try(chart: Chart, anchor: Mode, suspects: list[Suspect]) -> list[int]:
     # The likelihood has given a lead, so it is followed however low the prior is on the way.
     chart, unsettled = Chart(replace(chart.target, confined=False), chart.walls), []
     for first, last in zip((0, *WAVES), WAVES, strict=False):
-        for trail in run(together(follow(chart, anchor, widths, suspect) for suspect in suspects[first:last]), chart):
-            if diverges(chart, anchor, trail):
-                raise ImproperPosteriorError(explain(chart, anchor, widths, trail))
-            falling = len(trail.masses) > 2 and trail.masses[-1] < trail.masses[0] - 5
-            cut_short = trail.ending != "decay" and not falling and trail.distances.max(initial=0.0) < 8
-            if cut_short or (chart.logarithmic[trail.suspect.axis] and trail.masses.max() > trail.masses[0] + 3):
-                unsettled.append(trail.suspect.axis)
+        tails = [Tail(chart, anchor, widths, suspect) for suspect in suspects[first:last]]
+        run(together(tail.follow() for tail in tails), chart)
+        for tail in tails:
+            if diverges(tail):
+                raise ImproperPosteriorError(explain(tail))
+            falling = len(tail.masses) > 2 and tail.masses[-1] < tail.masses[0] - 5
+            cut_short = tail.ending != "decay" and not falling and tail.distances.max(initial=0.0) < 8
+            if cut_short or (chart.logarithmic[tail.suspect.axis] and tail.masses.max() > tail.masses[0] + 3):
+                unsettled.append(tail.suspect.axis)
     return list(dict.fromkeys(unsettled))

@@ -4,8 +4,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.explore.propriety.chart import Chart
-from mcmc_infer.explore.propriety.profile import Trail
-from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.explore.propriety.tails import Tail
 from mcmc_infer.support import element_names
 
 # The slowest falls in log mass, for each unit of log distance, that count as decay. Towards a bound the library's
@@ -13,18 +12,18 @@ from mcmc_infer.support import element_names
 SLOWEST_TAIL = 0.02
 SLOWEST_EDGE = 2e-4
 NOISIEST = 0.1
-SETTLED = 25.0  # the distance by which a trail has forgotten the peak
+SETTLED = 25.0  # the distance by which a tail has forgotten the peak
 OVERFLOWS = np.array([354.89, 372.57, 709.78, 745.13])  # where exp, or its square, leaves the floats
 WIDEST_BOX = 1e80  # a wall beyond this is put down to overflow
 MOST_NAMED = 4
 
 
-def diverges(chart: Chart, anchor: Mode, trail: Trail) -> bool:
-    """Whether the mass had not begun to fall over the last quarter of a trail that no true wall ended."""
-    distances, masses = trail.distances, trail.masses
-    if trail.ending == "decay" or len(distances) < 3 or np.ptp(distances) < 1.5:
+def diverges(tail: Tail) -> bool:
+    """Whether the mass had not begun to fall over the last quarter of a tail that no true wall ended."""
+    distances, masses = tail.distances, tail.masses
+    if tail.ending == "decay" or len(distances) < 3 or np.ptp(distances) < 1.5:
         return False
-    if trail.ending == "blur" and np.ptp(distances) > 12:
+    if tail.ending == "blur" and np.ptp(distances) > 12:
         # Near the limit a fall may be the optimiser's failure, the more so where it comes and goes.
         doubted = 8.0 if (np.diff(masses[distances > distances[-1] - 8]) > 3).any() else 3.5
         end = max(3, 1 + int(np.where(distances > distances[-1] - doubted, masses, -np.inf).argmax()))
@@ -36,11 +35,11 @@ def diverges(chart: Chart, anchor: Mode, trail: Trail) -> bool:
     # The error of the Laplace volumes shows as scatter about a smooth curve.
     settled = min(start, int(np.searchsorted(distances, SETTLED)))
     scatter = _scatter(distances[settled:], masses[settled:])
-    noise = min(NOISIEST, (3 * scatter + 0.03) / stretch) if len(anchor.point) > 1 else 0.0
-    slowest = max(noise, SLOWEST_EDGE if chart.logarithmic[trail.suspect.axis] else SLOWEST_TAIL)
+    noise = min(NOISIEST, (3 * scatter + 0.03) / stretch) if len(tail.anchor.point) > 1 else 0.0
+    slowest = max(noise, SLOWEST_EDGE if tail.logarithmic else SLOWEST_TAIL)
     if not (slope > -slowest and masses[-1] - masses[-2] > -1 - slowest * (distances[-1] - distances[-2])):
         return False
-    return trail.ending != "wall" or _wall_is_overflow(chart, anchor, trail)
+    return tail.ending != "wall" or _wall_is_overflow(tail)
 
 
 def _scatter(distances: Array, masses: Array) -> float:
@@ -48,27 +47,28 @@ def _scatter(distances: Array, masses: Array) -> float:
     return float(np.abs(masses - powers @ np.linalg.lstsq(powers, masses)[0]).max())
 
 
-def _wall_is_overflow(chart: Chart, anchor: Mode, trail: Trail) -> bool:
-    axis, side, last = trail.suspect.axis, trail.suspect.side, trail.points[-1]
+def _wall_is_overflow(tail: Tail) -> bool:
+    chart, axis, side, last = tail.chart, tail.suspect.axis, tail.suspect.side, tail.points[-1]
     if side * last[axis] > (np.log(WIDEST_BOX) if chart.logarithmic[axis] else WIDEST_BOX):
         return True
-    if chart.fails_at(trail.beyond):
+    if chart.fails_at(tail.beyond):
         # NaN after a long plateau, or one as high as the peak, is rounding: log(1 - p) where p has reached 1.
-        earlier, height = chart(trail.points[-2:])
-        rise = height - anchor.log_density
-        return bool(np.ptp(trail.distances) > 10 or rise > 100 or (abs(height - earlier) < 0.05 and rise > -10))
+        earlier, height = chart(tail.points[-2:])
+        rise = height - tail.anchor.log_density
+        return bool(np.ptp(tail.distances) > 10 or rise > 100 or (abs(height - earlier) < 0.05 and rise > -10))
     points = np.tile(last, (2 * len(OVERFLOWS), 1))
     points[:, axis] = side * np.concatenate([OVERFLOWS - 0.02, OVERFLOWS + 0.02])
     before, beyond = np.split(chart(points), 2)
     return not chart.logarithmic[axis] and bool(((before > -np.inf) & (beyond == -np.inf)).any())
 
 
-def explain(chart: Chart, anchor: Mode, widths: Array, trail: Trail) -> str:
-    axis, side = trail.suspect.axis, trail.suspect.side
+def explain(tail: Tail) -> str:
+    """The error message: which parameter diverges, towards what, and a prior that would fix it."""
+    chart, widths, axis, side = tail.chart, tail.first_widths, tail.suspect.axis, tail.suspect.side
     coordinates = chart.target.space.coordinates
     label, bound = coordinates[axis].label, chart.bounds[axis, int(side > 0)]
-    here, earlier, last = _values(chart, np.array([anchor.point, *trail.points[[len(trail.points) // 2, -1]]]))
-    moved = np.abs(trail.points[-1] - trail.points[len(trail.points) // 2])
+    here, earlier, last = _values(chart, np.array([tail.anchor.point, *tail.points[[len(tail.points) // 2, -1]]]))
+    moved = np.abs(tail.points[-1] - tail.points[len(tail.points) // 2])
     running = np.where(chart.logarithmic, moved > 2, np.abs(last) > 5 * np.abs(earlier) + 30 * widths)
     running |= ~chart.logarithmic & (np.abs(last) < 1e-3 * np.abs(earlier)) & (np.abs(earlier) < 0.01 * np.abs(here))
     others = [int(other) for other in np.flatnonzero(running) if other != axis]
@@ -81,7 +81,7 @@ def explain(chart: Chart, anchor: Mode, widths: Array, trail: Trail) -> str:
     text = f"The posterior is improper: its mass does not fall off as {label} {end}. It was followed to {reached}"
     text += f", with {', '.join(along)}. " if along else ". "
     loose = [one for one in [axis, *others] if not chart.proper[one]]
-    if not loose or (np.isfinite(bound) and np.diff(trail.masses[-3:]).min() > 0.5):
+    if not loose or (np.isfinite(bound) and np.diff(tail.masses[-3:]).min() > 0.5):
         text += "The density grows without limit there, as it does when a model can fit the data exactly. "
         return text + f"Give {label} a prior that vanishes at that end, such as {_mend(chart, axis, here[axis], side)}."
     first, *rest = loose

@@ -1,97 +1,95 @@
-"""Following a narrow curved ridge to its ends, which sampling alone would reach only by creeping."""
+"""Following a narrow curved ridge to its ends, which the draws alone would reach only slowly."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import central_points
+from mcmc_infer.explore.profile import Profile, Slice, maximise
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.optimize.newton import Effort, ascend
+from mcmc_infer.optimize.newton import Effort
 from mcmc_infer.samplers.learning.mixture import StudentMixture, conditioned
 from mcmc_infer.samplers.weights import normalise
 from mcmc_infer.target.target import Target
 
 MOST_STEPS = 150
-FADED = 7.0  # log units of mass below the ridge's heaviest stretch
-STRAY = 6.0  # the most log density that a straight step may lose by leaving the ridge
-FLARE_STEP = 0.2  # standard deviations
-LEAST_FLARE = 1.5  # the change in log volume over one standard deviation
-ROUGHLY = Effort(tolerance=0.05, iterations=12)
-
-
-class _Node(NamedTuple):
-    top: Mode  # of the slice across the ridge, with a (d, d - 1) frame
-    log_marginal: float  # Laplace's estimate, along the axis
+NEGLIGIBLE = 7.0  # log units of mass below the ridge's heaviest stretch
+MOST_LOSS = 6.0  # the log density that a straight step may lose by leaving the ridge
+FUNNEL_STEP = 0.2  # standard deviations
+CURVATURE_STEP = 0.05  # conditional standard deviations
+LEAST_WIDENING = 1.5  # the change in log volume over one standard deviation
+EFFORT = Effort(tolerance=0.05, iterations=12)
 
 
 def funnel_axis(target: Target, peak: Mode) -> int | None:
-    """The axis along which the room in the other axes grows or shrinks most, if that is fast enough for a funnel."""
-    dimension, widths = target.dimension, peak.widths
-    steps = 0.05 * np.diag(widths / np.linalg.norm(peak.standardise(peak.point + np.diag(widths)), axis=1))
-    centres = peak.point + FLARE_STEP * np.concatenate([np.diag(widths), -np.diag(widths)])
-    stencil = np.concatenate([np.zeros((1, dimension)), steps, -steps])
-    values = target.log_density((centres[:, None] + stencil).reshape(-1, dimension)).reshape(2, dimension, -1)
+    """The axis along which the volume in the other axes changes most, if that is fast enough for a funnel."""
+    dimension, widths = target.dimension, np.diag(peak.widths)
+    steps = CURVATURE_STEP * widths / np.linalg.norm(peak.standardise(peak.point + widths), axis=1)
+    stencils = [[centre, *central_points(centre, steps)] for centre in central_points(peak.point, FUNNEL_STEP * widths)]
+    values = target.log_density(np.concatenate(stencils)).reshape(2, dimension, -1)
     curvatures = 2 * values[..., :1] - values[..., 1 : 1 + dimension] - values[..., 1 + dimension :]
     changes = np.nan_to_num(np.log(curvatures[0] / curvatures[1]), nan=0, posinf=0, neginf=0)
     np.fill_diagonal(changes, 0)
-    flares = np.abs(changes.sum(axis=1)) / (4 * FLARE_STEP)
-    return int(flares.argmax()) if flares.max() > LEAST_FLARE else None
+    widening = np.abs(changes.sum(axis=1)) / (4 * FUNNEL_STEP)
+    return int(widening.argmax()) if widening.max() > LEAST_WIDENING else None
 
 
 def trace_ridges(target: Target, peaks: Sequence[Mode], axis: int) -> list[StudentMixture | None]:
-    """From each peak, a chain of components along the profile of one axis, each shaped like the ridge there."""
+    """For each peak, a mixture with a component at each stop of the axis's profile, or None if there is no ridge."""
     return run(together(_trace(peak, axis) for peak in peaks), target.log_density)
 
 
 def _trace(peak: Mode, axis: int) -> Task[StudentMixture | None]:
+    free = np.arange(len(peak.point)) != axis
     along = peak.cov_factor[axis] / np.linalg.norm(peak.cov_factor[axis])
-    across = peak.cov_factor @ np.linalg.svd(along[None])[2][1:].T
-    across[axis] = 0.0
-    start = yield from _slice(peak._replace(cov_factor=across), axis)
-    down, up = yield from together(_follow(start, axis, sign * 0.5 * peak.cov_factor @ along) for sign in (-1, 1))
-    nodes = [*down[::-1], start, *up]
-    if len(nodes) < 3:
+    across = peak.cov_factor[free] @ np.linalg.svd(along[None])[2][1:].T
+    start = yield from maximise(Slice(peak.point, peak.log_density, across, free), EFFORT)
+    down, up = (_Ridge(start, axis, sign * 0.5 * peak.cov_factor @ along) for sign in (-1, 1))
+    yield from together([down.follow(), up.follow()])
+    slices = [*down.slices[::-1], start, *up.slices]
+    if len(slices) < 3:
         return None
-    means = np.array([node.top.point for node in nodes])
+    means = np.array([one.point for one in slices])
     strides = np.gradient(means, axis=0)
-    factors = np.array(
-        [np.column_stack([node.top.cov_factor, 0.7 * stride]) for node, stride in zip(nodes, strides, strict=True)]
-    )
-    masses = np.array([node.log_marginal for node in nodes]) + np.log(np.abs(strides[:, axis]))
+    factors = np.dstack([np.insert([one.cov_factor for one in slices], axis, 0.0, axis=1), 0.7 * strides])
+    masses = np.array([one.mode.log_mass for one in slices]) + np.log(np.abs(strides[:, axis]))
     return StudentMixture(
-        normalise(0.7 * masses) + 1e-12, means, conditioned(factors), np.full(len(nodes), 6.0 + len(along))
+        normalise(0.7 * masses) + 1e-12, means, conditioned(factors), np.full(len(slices), 6.0 + len(along))
     )
 
 
-def _slice(start: Mode, axis: int) -> Task[_Node]:
-    top = yield from ascend(start, ROUGHLY)
-    return _Node(
-        top, top._replace(point=np.delete(top.point, axis), cov_factor=np.delete(top.cov_factor, axis, axis=0)).log_mass
-    )
+class _Ridge(Profile):
+    """Each step repeats the last, lengthened while that stays on the ridge, until the mass is negligible."""
 
+    def __init__(self, start: Slice, axis: int, stride: Array) -> None:
+        super().__init__(start, EFFORT)
+        self.axis, self.origin, self.stride = axis, start.point[axis], stride
+        self.shortest, self.heaviest, self.steps = 1e-4 * abs(stride[axis]), -np.inf, 0
 
-def _follow(start: _Node, axis: int, stride: Array) -> Task[list[_Node]]:
-    """Predict along the last stride, correct across it, and lengthen the stride while that is easy."""
-    nodes, heaviest, shortest = [start], -np.inf, 1e-4 * abs(stride[axis])
-    for attempt in range(MOST_STEPS):
-        if attempt > 2 * len(nodes) + 6:  # mostly failures: this is no ridge
-            break
-        last = nodes[-1]
-        guess = last.top.point + stride
-        (value,) = yield guess[None]
-        node = (yield from _slice(Mode(guess, value, last.top.cov_factor), axis)) if value > -np.inf else None
-        if node is None or node.top.log_density - value > STRAY or not abs(node.log_marginal - last.log_marginal) < 3:
-            stride = stride / 2
-            if abs(stride[axis]) < max(shortest, 1e-3 * abs(last.top.point[axis] - start.top.point[axis])):
-                break
-            continue
-        nodes.append(node)
-        stride = node.top.point - last.top.point
-        heaviest = max(heaviest, node.log_marginal + np.log(abs(stride[axis])))
-        if node.log_marginal + np.log(abs(node.top.point[axis] - start.top.point[axis])) < heaviest - FADED:
-            break
-        if node.top.log_density - value < STRAY / 4 and abs(node.log_marginal - last.log_marginal) < 1:
-            stride = 1.5 * stride
-    return nodes[1:]
+    def predict(self) -> Array:
+        self.steps += 1
+        return (self.last.point + self.stride)[None]
+
+    def is_usable(self, guess: Slice, found: Slice) -> bool:
+        return self._is_within(guess, found, MOST_LOSS, 3)
+
+    def accept(self, guess: Slice, found: Slice) -> None:
+        mass, self.stride = found.mode.log_mass, found.point - self.last.point
+        self.heaviest = max(self.heaviest, mass + np.log(abs(self.stride[self.axis])))
+        negligible = mass + np.log(abs(found.point[self.axis] - self.origin)) < self.heaviest - NEGLIGIBLE
+        self.finished = negligible or self.steps == MOST_STEPS
+        if self._is_within(guess, found, MOST_LOSS / 4, 1):
+            self.stride = 1.5 * self.stride
+
+    def reject(self, point: Array, found: Slice | None) -> None:
+        self.stride = self.stride / 2
+        shortest = max(self.shortest, 1e-3 * abs(self.last.point[self.axis] - self.origin))
+        mostly_failed = self.steps > 2 * len(self.slices) + 8
+        self.finished = abs(self.stride[self.axis]) < shortest or mostly_failed or self.steps == MOST_STEPS
+
+    def _is_within(self, guess: Slice, found: Slice, loss: float, change: float) -> bool:
+        """Whether the guess lost less log density than `loss`, and the log marginal changed by less than `change`."""
+        jump = abs(found.mode.log_mass - self.last.mode.log_mass)
+        return found.log_density - guess.log_density < loss and jump < change
