@@ -12,9 +12,9 @@ UNINFORMED_SHARE = 0.25  # of starts that keep the model's own spread over many 
 
 
 class Scatter:
-    """Draws from the prior; and where that is flat, from between the walls that the user's code hides.
+    """Draws from the prior; and where that is flat, from between the boundaries that the user's code hides.
 
-    Without walls, starts lie within an order of magnitude or so of the peak's own value, on either side of zero.
+    Without boundaries, starts lie within an order of magnitude or so of the peak's own value, on either side of zero.
     """
 
     def __init__(self, target: Target, peak: Mode, boundaries: BoundaryFinder) -> None:
@@ -23,12 +23,13 @@ class Scatter:
         self.room = boundaries.room(target, peak, self.axes) if few else np.full((2, len(self.axes)), np.inf)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """`(count, d)` starts."""
         points = self.target.draw_starts(count, rng)
         shape = int((1 - UNINFORMED_SHARE) * count), len(self.axes)
         centre, (below, above) = self.peak.point[self.axes], self.room
         size = np.maximum(np.abs(centre), 10 * self.peak.widths[self.axes])
         free = centre + size * 10.0 ** rng.uniform(-0.3, 1, (shape[0], 1)) * rng.standard_normal(shape)
-        # Beside a wall, a parameter is usually a scale, which might be any multiple of the one found.
+        # Beside a boundary, a parameter is usually a scale, which might be any multiple of the one found.
         side = np.where(below <= above, 1.0, -1.0)
         gap = np.minimum(below, above)
         scaled = centre + side * ((gap + 0.1 * size) * 10.0 ** rng.uniform(-1.5, 1.5, shape) - gap)

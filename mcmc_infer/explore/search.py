@@ -1,4 +1,4 @@
-"""The search for every mode that holds mass."""
+"""The search for every mode that holds mass: multi-start optimisation, in rounds that grow until nothing is new."""
 
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
@@ -24,10 +24,10 @@ RUGGED_BUDGET = 12_000  # calls for which peaks of no weight prolong the search,
 SEARCH_BUDGET = 400_000
 UNEXPLORED_SHARE = 0.02  # of the mass, that the last round may still have added
 OTHER_ORIGINS = 8
-LEAST_GROUPS = 16  # with fewer, too little volume is at stake to part a peak from its mass
+LEAST_GROUPS = 16  # with fewer, too little volume is at stake to separate a peak from its mass
 SWEEP, MOST_SWEEPS = 32, 8  # points along an axis, and axes
 PLATEAU = 0.04  # a peak's width over its prior's whole range, which is about 11 sd
-MANY = 50  # dimensions, above which light peaks are too many, and climbs too dear, to follow up
+MANY = 50  # dimensions, above which light peaks are too many, and climbs too expensive, to follow up
 
 
 class Search(NamedTuple):
@@ -54,20 +54,21 @@ def find_modes(
     target: Target,
     starts: Array,
     rng: np.random.Generator,
-    vet: Callable[[Mode, Array], None] = lambda *_: None,
+    check: Callable[[Mode, Array], None] = lambda *_: None,
     boundaries: BoundaryFinder | None = None,
 ) -> Search:
-    """Climb from the user's `starts` and from the prior, then look beyond what was found until nothing is new.
+    """The modes found by climbs from the user's `starts`, from the prior and from around each mode found.
 
-    `vet` is shown the first peak and the first start, before the coordinates are tuned, and may raise.
+    `check` is shown the first peak and the first start, before the target is reparametrised, and may raise.
+    A caller that looks for hidden boundaries too shares its `boundaries`.
     """
     searcher, boundaries = _Searcher(target, rng), boundaries or BoundaryFinder()
     with np.errstate(all="ignore"):
         origin = searcher.first_climbs(starts)
-        vet(searcher.neck or searcher.peaks[0], origin)
-        # The first tuning is measured where a non-centred model peaks, which overstates the group scales.
-        searcher.retune()
-        searcher.retune()
+        check(searcher.neck or searcher.peaks[0], origin)
+        # Twice: the first is fitted where a non-centred model peaks, which overstates the group scales.
+        searcher.reparametrise()
+        searcher.reparametrise()
         if searcher.peak_misleads():
             searcher.stop_short()
             return Search(
@@ -82,7 +83,7 @@ def find_modes(
             )
         exhausted = searcher.explore(boundaries)
         if len(searcher.modes) > 1:
-            searcher.retune()
+            searcher.reparametrise()
         searcher.add_periodic_copies()
     return Search(
         searcher.target, searcher.modes, searcher.peaks, boundaries, searcher.points, searcher.climbs, exhausted
@@ -98,10 +99,11 @@ class _Searcher(PeakFinder):
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         super().__init__(target)
         self.rng = rng
-        self.origins = np.empty((0, target.dimension))  # in the neutral tuning
+        self.origins = np.empty((0, target.dimension))  # in the default parametrisation
         self.points = 0
 
     def first_climbs(self, starts: Array) -> Array:
+        """Climb from the user's starts, and from the best prior draw if it is higher. Returns the first start."""
         values = self.objective(starts) if len(starts) else np.empty(0)
         for start in starts[values == -np.inf]:
             refuse_start(self.target, start)
@@ -120,13 +122,14 @@ class _Searcher(PeakFinder):
                 point,
                 f"The density is zero or fails at all {self.points:,} points tried, as at "
                 f"{self.target.describe(point)}.",
-                "Mend that, or pass `initial=` where the density is finite.",
+                "Fix that, or pass `initial=` where the density is finite.",
             )
         self.origins = np.vstack([starts, cloud[np.argsort(-cloud_values)[1:OTHER_ORIGINS]]])
         self.climb([self.objective.unscaled(*start) for start in zip(starts, values, strict=True)])
         return starts[0]
 
-    def retune(self) -> None:
+    def reparametrise(self) -> None:
+        """Fit the parametrisation to the modes, and climb to them again in it."""
         if not self.target.parametrisation:
             return
         peaks, self.peaks = self.modes, []
@@ -134,7 +137,7 @@ class _Searcher(PeakFinder):
         self.climb_from(points, peaks)
 
     def peak_misleads(self) -> bool:
-        """Whether a hierarchy peaks in a crevice: draws from the bell there fall far more than half the dimension."""
+        """Whether a hierarchy peaks in a funnel's neck: draws from the normal approximation fall far over d / 2."""
         target = self.target
         if (
             sum(c.parameter in target.parametrisation and not c.support.periodic for c in target.space.coordinates)
@@ -150,20 +153,22 @@ class _Searcher(PeakFinder):
     def stop_short(self) -> None:
         """Start again, for a hierarchy whose peak says nothing of where the mass lies.
 
-        The mass lies about half the dimension below any peak, so climbs stop once a leg gains less than that.
+        The mass lies about half the dimension below any peak, so climbs stop once a step gains less than that.
         """
         self.target = self.target.reparametrised(self.target.space.default_parametrisation())
         slack = self.target.dimension / 2
         starts = map(self.objective.unscaled, self.origins, self.objective(self.origins))
-        tops = climb(self.objective, [start for start in starts if start[1] > -np.inf], Effort(tolerance=slack))
-        self.climbs += len(tops)
-        tops.sort(key=lambda top: -top.log_density)
-        # These are starts, not peaks with shapes and masses of their own, and say so by sharing one frame.
-        (first,) = widen(self.objective, [self.objective.unscaled(tops[0].point, tops[0].log_density)])
-        self.peaks = [first._replace(point=top.point) for top in tops if top.log_density > first.log_density - slack]
+        maxima = climb(self.objective, [start for start in starts if start[1] > -np.inf], Effort(tolerance=slack))
+        self.climbs += len(maxima)
+        maxima.sort(key=lambda maximum: -maximum.log_density)
+        # These are starts, not peaks with shapes and masses of their own, so they share one covariance factor.
+        (first,) = widen(self.objective, [self.objective.unscaled(maxima[0].point, maxima[0].log_density)])
+        self.peaks = [
+            first._replace(point=maximum.point) for maximum in maxima if maximum.log_density > first.log_density - slack
+        ]
 
     def add_periodic_copies(self) -> None:
-        """A mode near the cut of a circle shows on both sides of it, and both copies hold mass."""
+        """Add the copies of modes near the cut of a periodic parameter, as both sides of it hold mass."""
         for axis, coordinate in enumerate(self.target.space.coordinates):
             if coordinate.support.periodic and len(self.modes) > 1:
                 shift = np.eye(self.target.dimension)[axis] * (coordinate.support.upper - coordinate.support.lower)
@@ -176,7 +181,7 @@ class _Searcher(PeakFinder):
         first_call, dimension = self.target.ledger.calls, self.target.dimension
         count = 96 if dimension <= MANY else 24
         climbs = next(climbs for most, climbs in FIRST_CLIMBS if dimension <= most)
-        barren_rounds, scatter = 0, Scatter(self.target, self.peaks[0], boundaries)
+        empty_rounds, scatter = 0, Scatter(self.target, self.peaks[0], boundaries)
         self.climb([self.objective.unscaled(*start) for start in self._sweep_plateaus()])
         while True:
             peaks_before, modes_before = len(self.peaks), {id(mode) for mode in self.modes}
@@ -185,10 +190,10 @@ class _Searcher(PeakFinder):
             spent = self.target.ledger.calls - first_call
             new = [mode for mode in self.modes if id(mode) not in modes_before]
             if new or (spent < RUGGED_BUDGET * (len(self.peaks) - peaks_before) / climbs and dimension <= MANY):
-                barren_rounds = 0
+                empty_rounds = 0
             else:
-                barren_rounds += 1
-            if barren_rounds >= (2 if several else 1):
+                empty_rounds += 1
+            if empty_rounds >= (2 if several else 1):
                 return True
             if spent > SEARCH_BUDGET / (1 if self.neck is None else 8) or len(self.modes) == MOST_MODES:
                 return self.share_of(new + self.peaks[MOST_MODES:]) < UNEXPLORED_SHARE
@@ -198,7 +203,7 @@ class _Searcher(PeakFinder):
     def _sweep_plateaus(self) -> list[tuple[Array, float]]:
         """Starts along the axes that the data leave as wide as their prior, where a tail of it fits them better.
 
-        A threshold or a time scale may act only in a small part of its prior, towards which no slope leads.
+        A threshold or a time scale may act only in a small part of its prior, towards which no gradient leads.
         """
         target, peak = self.target, self.peaks[0]
         low, high = PriorBox(target.space).edges(target.parametrisation)
@@ -216,7 +221,7 @@ class _Searcher(PeakFinder):
         return starts
 
     def _promising_starts(self, scatter: Scatter, count: int, climbs: int) -> list[Mode]:
-        """Scatter points, and pick first those that a valley parts from the nearest known peak."""
+        """Starts chosen from `count` scattered points, first those that a valley separates from the nearest peak."""
         peaks, dimension = self.peaks[:MOST_MODES], self.target.dimension
         near = count // 4
         directions = self.rng.standard_normal((near, dimension))
@@ -230,27 +235,32 @@ class _Searcher(PeakFinder):
             return []
         distances = np.nan_to_num([np.square(peak.standardise(cloud)).sum(axis=1) for peak in peaks], nan=np.inf)
         nearest = distances.argmin(axis=0)
-        homes = np.array([peak.point for peak in peaks])[nearest]
-        rays = homes[:, None] + RAY_STOPS[:, None] * (cloud - homes)[:, None]
+        centres = np.array([peak.point for peak in peaks])[nearest]
+        rays = centres[:, None] + RAY_STOPS[:, None] * (cloud - centres)[:, None]
         rays = np.concatenate([rays, cloud[:, None]], axis=1)
-        heights = np.column_stack([self._scatter(rays[:, :-1].reshape(-1, dimension)).reshape(len(cloud), -1), values])
-        lowest = np.minimum.accumulate(heights, axis=1)
-        beyond_valley = heights > lowest + 0.5
-        beyond_valley |= heights > np.array([peak.log_density for peak in peaks])[nearest, None] + 0.5
-        stop = np.where(beyond_valley, heights, -np.inf).argmax(axis=1)
-        parted = beyond_valley.any(axis=1)
-        # The highest points beyond a valley are the best bets, but they crowd round what is known, so half of the
+        on_rays = np.column_stack([self._scatter(rays[:, :-1].reshape(-1, dimension)).reshape(len(cloud), -1), values])
+        lowest = np.minimum.accumulate(on_rays, axis=1)
+        beyond_valley = on_rays > lowest + 0.5
+        beyond_valley |= on_rays > np.array([peak.log_density for peak in peaks])[nearest, None] + 0.5
+        stop = np.where(beyond_valley, on_rays, -np.inf).argmax(axis=1)
+        separated = beyond_valley.any(axis=1)
+        # The highest points beyond a valley are most promising, but they crowd round what is known, so half of the
         # climbs start from plain draws of the prior. Where no ray crosses a valley, a few of those are enough.
-        tops = heights[np.arange(len(cloud)), stop]
-        bets = [(rays[index, stop[index]], tops[index], index) for index in np.flatnonzero(parted)]
-        bets.sort(key=lambda bet: -bet[1])
-        bets = bets[: climbs // 4] + [bets[index] for index in self.rng.permutation(len(bets)) if index >= climbs // 4]
-        starts = [Mode(point, value, peaks[nearest[index]].cov_factor) for point, value, index in bets[: climbs // 2]]
-        if parted.any():
+        highest = on_rays[np.arange(len(cloud)), stop]
+        candidates = [(rays[index, stop[index]], highest[index], index) for index in np.flatnonzero(separated)]
+        candidates.sort(key=lambda candidate: -candidate[1])
+        candidates = candidates[: climbs // 4] + [
+            candidates[index] for index in self.rng.permutation(len(candidates)) if index >= climbs // 4
+        ]
+        starts = [
+            Mode(point, value, peaks[nearest[index]].cov_factor) for point, value, index in candidates[: climbs // 2]
+        ]
+        if separated.any():
             plain = np.arange(climbs - len(starts))[: len(cloud)]
         else:  # half as many, led by those that the nearest peak's own fall-off explains worst
-            falls = np.array([peak.log_density for peak in peaks])[nearest, None] - heights
-            ratios = np.where(values >= np.median(values), falls[:, -1] / falls[:, 0], np.inf)  # far climbs are dear
+            falls = np.array([peak.log_density for peak in peaks])[nearest, None] - on_rays
+            # Climbs from the lower half are expensive.
+            ratios = np.where(values >= np.median(values), falls[:, -1] / falls[:, 0], np.inf)
             plain = np.union1d(np.argsort(ratios)[: climbs // 4], np.arange(-(-climbs // 4))[: len(cloud)])
         return starts + [self.objective.unscaled(cloud[index], values[index]) for index in plain]
 

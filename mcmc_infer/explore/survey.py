@@ -14,33 +14,36 @@ from mcmc_infer.target.target import Target
 
 
 def survey(
-    target: Target, starts: Array, rng: np.random.Generator, vet: Callable[[Array], None] = lambda points: None
+    target: Target, starts: Array, rng: np.random.Generator, check: Callable[[Array], None] = lambda points: None
 ) -> Search:
-    """Find the modes, and refuse a posterior that does not exist. `vet` gets the first peak, as a batch."""
+    """The search for modes, with the propriety probe. `check` gets the first peak, as a batch, and may raise."""
     boundaries = BoundaryFinder()
 
-    def vet_first(peak: Mode, origin: Array) -> None:
-        vet(peak.point[None])
+    def check_first(peak: Mode, origin: Array) -> None:
+        check(peak.point[None])
         probe(target, peak, origin, rng, boundaries)
 
-    search = find_modes(target, starts, rng, vet_first, boundaries)
-    if len(search.peaks) > 1:  # the first climb may have ended on a foothill
+    search = find_modes(target, starts, rng, check_first, boundaries)
+    if len(search.peaks) > 1:  # the first climb may have ended on a minor peak
         _probe_from(search.target, np.array([mode.point for mode in search.modes[:2]]), rng, boundaries)
     return search
 
 
 def probe_draws(target: Target, draws: Array, rng: np.random.Generator) -> None:
-    """A second look, for a run that did not converge: probe again from the most outlying of its `(n, d)` points."""
+    """For a run that did not converge, probe again from the most outlying of its `(n, d)` points."""
     low, centre, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=0)
     with np.errstate(all="ignore"):
-        reach = np.nan_to_num((draws - centre) / (high - low))
+        distances = np.nan_to_num((draws - centre) / (high - low))
     _probe_from(
-        target, draws[np.unique([reach.max(axis=1).argmax(), reach.min(axis=1).argmin()])], rng, BoundaryFinder()
+        target,
+        draws[np.unique([distances.max(axis=1).argmax(), distances.min(axis=1).argmin()])],
+        rng,
+        BoundaryFinder(),
     )
 
 
 def _probe_from(target: Target, points: Array, rng: np.random.Generator, boundaries: BoundaryFinder) -> None:
-    """Probe in the neutral tuning, where a group scale reaches zero along a straight line."""
+    """Probe in the default parametrisation, where a group scale reaches zero along a straight line."""
     if target.space.bounded_likelihood and all(coordinate.proper for coordinate in target.space.coordinates):
         return
     values = target.constrain(points)

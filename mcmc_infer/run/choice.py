@@ -1,4 +1,4 @@
-"""The choice of sampler."""
+"""The choice of sampler, and of how the model is evaluated for it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -62,7 +62,7 @@ class Choice:
         poles = cache(partial(find_poles, target, modes, search.boundaries))
         plan = plan._replace(call_cost=accelerator.call_cost)
         if self.automatic and dimension > ALWAYS_LEARNED and accelerator.may_differentiate:
-            # A declared hierarchy hides no funnel from HMC, which is then the quicker way out of a poor fit.
+            # HMC meets no funnel in a declared hierarchy, so it is then quicker than improving a poor proposal.
             patient = dimension <= PATIENTLY_LEARNED and not (target.parametrisation and accelerator.has_cheap_gradient)
             if dimension <= NEVER_LEARNED:
                 start, bounds = _start_beside_poles(

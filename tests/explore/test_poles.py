@@ -1,4 +1,4 @@
-"""Densities with a pole at a wall that only the user's code knows."""
+"""Densities with a pole at a boundary that only the user's code knows."""
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def test_all_the_mass_beside_the_pole_is_found(kind, sampler):
     assert stored == pytest.approx(log_prob([fit.draws["x"][0, 0], fit.draws["y"][0, 0]]))
 
 
-def test_a_wall_that_stands_only_near_the_peak_is_not_taken_for_a_bound():
+def test_a_boundary_that_holds_only_near_the_peak_is_not_taken_for_a_bound():
     def log_prob(p):
         x, y = p
         return -0.3 * np.log(abs(x)) - abs(x) - y**2 / 2 if x > 0 or (x < 0 and y > 0.5) else -np.inf

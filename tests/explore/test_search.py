@@ -29,7 +29,7 @@ def test_modes_are_found_without_a_prior_to_search_from(unit):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_mirror_image_is_found_between_walls_hidden_in_the_users_code(seed):
+def test_a_mirror_image_is_found_between_boundaries_hidden_in_the_users_code(seed):
     times = np.linspace(0, 5, 40)
     data = 3 * np.exp(-2 * times) + 1.5 * np.exp(-0.2 * times) + 0.02 * np.sin(50 * times)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
-from mcmc_infer.explore.propriety.chart import Chart
+from mcmc_infer.explore.propriety.density import ProbeDensity
 from mcmc_infer.explore.propriety.rays import MOST_AXES, unit
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
@@ -14,17 +14,17 @@ INSIDE = np.array([14.0, 4.0])  # units short of the last float, where rounding 
 OUTSIDE = np.array([5.0, 15.0])
 
 
-def refuse_hidden_mass(chart: Chart, peak: Mode, axes: Array) -> None:
-    """Raise where more than `TOLERATED_SHARE` of the mass along an axis is past the reach of the user's code."""
-    coordinates = chart.target.space.coordinates
+def refuse_hidden_mass(density: ProbeDensity, peak: Mode, axes: Array) -> None:
+    """Raise where more than `TOLERATED_SHARE` of the mass along an axis is lost to rounding in the user's code."""
+    coordinates = density.target.space.coordinates
     lossy = [axis for axis, coordinate in enumerate(coordinates) if not coordinate.keeps_edges][:MOST_AXES]
-    ends = [(axis, side) for axis in sorted({*axes, *lossy}) if chart.logarithmic[axis] for side in (-1, 1)]
-    ends = [(axis, side) for axis, side in ends if abs(chart.limits[axis, int(side > 0)]) < 1e4]
+    ends = [(axis, side) for axis in sorted({*axes, *lossy}) if density.logarithmic[axis] for side in (-1, 1)]
+    ends = [(axis, side) for axis, side in ends if abs(density.limits[axis, int(side > 0)]) < 1e4]
     for (axis, side), share in zip(
-        ends, run(together(_lost_share(chart, peak, *end) for end in ends), chart), strict=True
+        ends, run(together(_lost_share(density, peak, *end) for end in ends), density), strict=True
     ):
         if share > TOLERATED_SHARE:
-            label, bound = coordinates[axis].label, chart.bounds[axis, int(side > 0)]
+            label, bound = coordinates[axis].label, density.bounds[axis, int(side > 0)]
             place = f"closer to {bound:g} than a float can show" if np.isfinite(bound) else "beyond the largest float"
             raise ModelError(
                 f"About {share:.1%} of the posterior of {label} lies {place}, where your own code cannot tell one "
@@ -33,27 +33,29 @@ def refuse_hidden_mass(chart: Chart, peak: Mode, axes: Array) -> None:
             )
 
 
-def _lost_share(chart: Chart, peak: Mode, axis: int, side: int) -> Task[float]:
-    def heights(positions: Array) -> Task[Array]:
+def _lost_share(density: ProbeDensity, peak: Mode, axis: int, side: int) -> Task[float]:
+    """The share of the mass along the axis through the peak that rounding loses at that end."""
+
+    def log_densities(positions: Array) -> Task[Array]:
         points = peak.point + (positions - peak.point[axis])[:, None] * unit(len(peak.point), axis)
         return (yield points) - peak.log_density
 
-    limit = chart.limits[axis, int(side > 0)]
+    limit = density.limits[axis, int(side > 0)]
     nearby = peak.point[axis] + side * 8 * max(peak.widths[axis], 0.25)
-    if side * nearby < side * limit and (yield from heights(np.array([nearby])))[0] < -15:
+    if side * nearby < side * limit and (yield from log_densities(np.array([nearby])))[0] < -15:
         return 0.0
-    (inner,) = yield from heights(limit - side * INSIDE[1:])
+    (inner,) = yield from log_densities(limit - side * INSIDE[1:])
     if not inner > np.log(1e-4 * TOLERATED_SHARE * min(peak.widths[axis], 1.0)):
         return 0.0
-    before, *beyond = yield from heights(limit + side * np.array([-INSIDE[0], *OUTSIDE]))
-    # Code that has lost sight of the value freezes or fails, so the fall outside differs from the fall inside.
+    before, *beyond = yield from log_densities(limit + side * np.array([-INSIDE[0], *OUTSIDE]))
+    # Code that sees only the rounded value freezes or fails, so the fall outside differs from the fall inside.
     rate, seen = (before - inner) / np.ptp(INSIDE), (beyond[0] - beyond[1]) / np.ptp(OUTSIDE)
     if abs(seen - rate) < 0.01 * abs(rate) + 1e-6:
         return 0.0
     edge = np.exp(inner - rate * INSIDE[1])
     tail = edge / max(rate, 1e-4)
     lost = abs(tail - (edge / seen if seen > 0 else 0.0))
-    low, high = np.clip(chart.limits[axis] + [1, -1], -700, 700)
+    low, high = np.clip(density.limits[axis] + [1, -1], -700, 700)
     offsets = np.geomspace(0.25 * min(peak.widths[axis], 1.0), 1400, 24)
     positions = np.unique(np.clip(peak.point[axis] + np.concatenate([-offsets, [0], offsets]), low, high))
-    return float(lost / (tail + np.trapezoid(np.exp((yield from heights(positions))), positions)))
+    return float(lost / (tail + np.trapezoid(np.exp((yield from log_densities(positions))), positions)))

@@ -1,4 +1,4 @@
-"""The cheap screen: a few straight rays from the peak pick out the ends of axes that deserve a closer look."""
+"""The cheap screen: a few straight rays from the peak pick out the ends of axes whose profiles are worth following."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.explore.propriety.chart import MARGIN, Chart
+from mcmc_infer.explore.propriety.density import MARGIN, ProbeDensity
 from mcmc_infer.optimize.climb import climb
 from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
@@ -16,7 +16,7 @@ from mcmc_infer.optimize.mode import Mode
 NEAR = 4.0  # standard deviations, at which a normal density has fallen by 8
 FAR = 1e3  # standard deviations along a linear axis
 LOGARITHMIC = np.array([8.0, 16.0, 28.0])  # units along a logarithmic one
-LEVEL = 0.2  # a fall in log mass, for each factor e of distance, that is too slow to trust
+SLOWEST_RATE = 0.2  # the fall in log mass, for each factor e of distance, below which an end is suspect
 NARROW_RIDGE = 10.0  # the ratio of a marginal to a conditional width
 MOST_RIDGES = 3
 MOST_SLOW = 4
@@ -28,70 +28,81 @@ MOST_AXES = 200
 class Sign(IntEnum):
     """What a ray showed, most telling first."""
 
-    LEVEL = 0  # the mass does not fall along it
-    RIDGE = 1  # the peak is not the bell that its curvature promises
+    FLAT = 0  # the mass does not fall along it
+    RIDGE = 1  # the normal approximation fails a few standard deviations out
     RECOVERABLE = 2  # it falls steeply, but other parameters may make that up
     SLOW = 3  # it falls no faster than the widths of other parameters could grow
     NARROW = 4  # the peak is far longer than it is wide
 
 
 class Suspect(NamedTuple):
+    """One end of an axis, towards which the mass may be infinite."""
+
     sign: Sign
     axis: int
     side: int  # -1 or 1
     direction: Array  # the other coordinates' first guess: their move for a unit move of this one
 
 
-class _Measured(Mode):
-    """A peak that keeps its widths, which every ray reads and which cost the square of the dimension."""
+class _CachedMode(Mode):
+    """A peak that caches its widths, which every ray reads and which cost the square of the dimension."""
 
     @cached_property
     def widths(self) -> Array:
         return super().widths
 
 
-def choose_axes(chart: Chart, peak: Mode) -> Array:
-    """The axes that could lead to infinite mass. Of very many: lone parameters, then the widest and farthest out."""
-    space = chart.target.space
-    # At the bound of a proper parameter, the data may lose hold of an improper one.
-    doubtful = ~chart.proper | (not space.bounded_likelihood) | (chart.logarithmic & ~chart.proper.all())
-    axes = np.flatnonzero(doubtful & ~chart.periodic)
+def choose_axes(density: ProbeDensity, peak: Mode) -> Array:
+    """The axes that could lead to infinite mass. Of very many: scalar parameters, then the widest and farthest out."""
+    space = density.target.space
+    # At the bound of a proper parameter, the data may no longer constrain an improper one.
+    suspect = ~density.proper | (not space.bounded_likelihood) | (density.logarithmic & ~density.proper.all())
+    axes = np.flatnonzero(suspect & ~density.periodic)
     if len(axes) <= MOST_AXES:
         return axes
     names = [coordinate.parameter for coordinate in space.coordinates]
     _, block, sizes = np.unique(names, return_inverse=True, return_counts=True)
     rankings = sizes[block], -peak.widths, -np.abs(peak.point)
     return np.unique(
-        [axes[np.lexsort((key[axes], chart.proper[axes] & (sizes[block][axes] > 1)))[:32]] for key in rankings]
+        [axes[np.lexsort((key[axes], density.proper[axes] & (sizes[block][axes] > 1)))[:32]] for key in rankings]
     )
 
 
-def screen(chart: Chart, peak: Mode, axes: Array, rng: np.random.Generator) -> list[Suspect]:
+def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Generator) -> list[Suspect]:
     """The suspect ends of `axes`, most telling first."""
-    peak = _Measured(*peak)
-    tasks = [_screen_axis(chart, peak, int(axis), rng) for axis in axes]
-    loose = axes[~chart.proper[axes]]
-    tasks += [_power_law(chart, peak, int(axis), side) for axis in loose[chart.logarithmic[loose]] for side in (-1, 1)]
-    suspects = [suspect for found in run(together(tasks), chart) for suspect in found]
-    if len(loose) and len(peak.point) > 1:
-        suspects += _narrow_ridges(peak, loose) if peak.cov_factor.ndim == 2 else _unrestored(chart, peak, loose, rng)
-    suspects = [suspect for suspect in suspects if is_open(chart, suspect.axis, suspect.side)]
+    peak = _CachedMode(*peak)
+    tasks = [_screen_axis(density, peak, int(axis), rng) for axis in axes]
+    improper = axes[~density.proper[axes]]
+    tasks += [
+        _power_law(density, peak, int(axis), side)
+        for axis in improper[density.logarithmic[improper]]
+        for side in (-1, 1)
+    ]
+    suspects = [suspect for found in run(together(tasks), density) for suspect in found]
+    if len(improper) and len(peak.point) > 1:
+        suspects += (
+            _narrow_ridges(peak, improper)
+            if peak.cov_factor.ndim == 2
+            else _flat_direction(density, peak, improper, rng)
+        )
+    suspects = [suspect for suspect in suspects if is_open(density, suspect.axis, suspect.side)]
     # The width of a ridge in other parameters is taken from the axis that leads it, so those go first.
     spread = np.nan_to_num(peak.widths / conditional_widths(peak), nan=np.inf)
-    suspects.sort(key=lambda suspect: (suspect.sign, chart.proper[suspect.axis], -spread[suspect.axis]))
+    suspects.sort(key=lambda suspect: (suspect.sign, density.proper[suspect.axis], -spread[suspect.axis]))
     firsts: dict[tuple[int, int], Suspect] = {}
     for suspect in suspects:
         firsts.setdefault((suspect.axis, suspect.side), suspect)
     # Heavy tails make every end slow. Where spreading is the cause, a scale leads it, or any end will do.
     slow = sorted(
-        (one for one in firsts.values() if one.sign == Sign.SLOW), key=lambda one: ~chart.logarithmic[one.axis]
+        (one for one in firsts.values() if one.sign == Sign.SLOW), key=lambda one: ~density.logarithmic[one.axis]
     )
     return [one for one in firsts.values() if one.sign != Sign.SLOW] + slow[:MOST_SLOW]
 
 
-def is_open(chart: Chart, axis: int, side: int) -> bool:
-    return not chart.periodic[axis] and not (
-        chart.target.integer[axis] and np.isfinite(chart.bounds[axis, int(side > 0)])
+def is_open(density: ProbeDensity, axis: int, side: int) -> bool:
+    """Whether the axis goes on for ever in that direction."""
+    return not density.periodic[axis] and not (
+        density.target.integer[axis] and np.isfinite(density.bounds[axis, int(side > 0)])
     )
 
 
@@ -115,31 +126,31 @@ def _regression(peak: Mode, axis: int) -> Array:
     return peak.cov_factor @ (peak.cov_factor[axis] / width) / width
 
 
-def _screen_axis(chart: Chart, peak: Mode, axis: int, rng: np.random.Generator) -> Task[list[Suspect]]:
+def _screen_axis(density: ProbeDensity, peak: Mode, axis: int, rng: np.random.Generator) -> Task[list[Suspect]]:
     direction = _regression(peak, axis)
-    sides = [side for side in (-1, 1) if is_open(chart, axis, side)]
-    if chart.logarithmic[axis]:
-        tasks = [_logarithmic_end(chart, peak, axis, side, rng) for side in sides]
+    sides = [side for side in (-1, 1) if is_open(density, axis, side)]
+    if density.logarithmic[axis]:
+        tasks = [_logarithmic_end(density, peak, axis, side, rng) for side in sides]
     else:
-        tasks = [_linear_end(chart, peak, axis, side, rng) for side in sides]
-    if not chart.proper[axis]:
-        tasks.append(_bell(chart, peak, axis))
+        tasks = [_linear_end(density, peak, axis, side, rng) for side in sides]
+    if not density.proper[axis]:
+        tasks.append(_departure_from_normal(density, peak, axis))
     signs = yield from together(tasks)
-    bell = None if chart.proper[axis] else signs.pop()
+    near = None if density.proper[axis] else signs.pop()
     return [
         Suspect(sign, axis, side, direction)
         for side, far in zip(sides, signs, strict=True)
-        for sign in (far, bell)
+        for sign in (far, near)
         if sign is not None
     ]
 
 
-def _bell(chart: Chart, peak: Mode, axis: int) -> Task[Sign | None]:
-    """A level ridge is too flat along its tangent, and a curved one too steep on both sides."""
+def _departure_from_normal(density: ProbeDensity, peak: Mode, axis: int) -> Task[Sign | None]:
+    """RIDGE if the normal approximation is far off: a straight ridge is too flat, and a curved one too steep."""
     step = NEAR * peak.widths[axis] * _regression(peak, axis)
     points = peak.point + np.array([-step, step])
     falls = (peak.log_density - (yield points)) / (NEAR**2 / 2)
-    if any(chart.fails_at(point) for point in points[falls == np.inf]):  # rounding may have cut a plateau short
+    if any(density.fails_at(point) for point in points[falls == np.inf]):  # rounding may have cut a plateau short
         return Sign.RIDGE
     return Sign.RIDGE if falls.min() < 0.2 or 4 < falls.min() < np.inf else None
 
@@ -150,11 +161,12 @@ def _falls(peak: Mode, directions: Array, distances: Array) -> Task[Array]:
     return peak.log_density - (yield points.reshape(-1, len(peak.point))).reshape(-1, len(distances))
 
 
-def _linear_end(chart: Chart, peak: Mode, axis: int, side: int, rng: np.random.Generator) -> Task[Sign | None]:
+def _linear_end(density: ProbeDensity, peak: Mode, axis: int, side: int, rng: np.random.Generator) -> Task[Sign | None]:
+    """What is suspect, if anything, about that end of a linear axis."""
     along, width = side * unit(len(peak.point), axis), peak.widths[axis]
-    if chart.proper[axis] and not chart.target.integer[axis]:
-        return Sign.LEVEL if (yield from _falls(peak, along, np.array([200 * width]))).item() < 5 else None
-    oblique = side * np.where(chart.logarithmic | chart.periodic, 0.0, _regression(peak, axis))
+    if density.proper[axis] and not density.target.integer[axis]:
+        return Sign.FLAT if (yield from _falls(peak, along, np.array([200 * width]))).item() < 5 else None
+    oblique = side * np.where(density.logarithmic | density.periodic, 0.0, _regression(peak, axis))
     rays = np.array([along, oblique] if (np.abs(oblique / peak.widths) * width > 0.1).sum() > 1 else [along])
     distances = max(FAR * width, 0.3 * FAR * abs(peak.point[axis])) * np.array([0.03, 1.0])
     falls = yield from _falls(peak, rays, distances)
@@ -165,47 +177,52 @@ def _linear_end(chart: Chart, peak: Mode, axis: int, side: int, rng: np.random.G
         distances = np.append(distances, 1e4 * distances[1])
         falls = np.column_stack([falls, (yield from _falls(peak, rays, distances[2:]))])
         rate = min(_last_rate(row, np.log(distances)) for row in falls) - 1
-    if rate < LEVEL:
-        return Sign.LEVEL
+    if rate < SLOWEST_RATE:
+        return Sign.FLAT
     if np.abs(power - np.array([4, 6, 8])).min() < 0.4:  # the square of a product of parameters
         return Sign.RECOVERABLE
-    if side > 0 and (yield from _has_vanishing_factor(chart, peak, axis, distances[1], falls[0, 1])):
+    if side > 0 and (yield from _has_vanishing_factor(density, peak, axis, distances[1], falls[0, 1])):
         return Sign.RECOVERABLE
     may_be_logarithm = falls[0, 1] > 1e12 or (0.1 < width < 5 and falls[0, 1] < 100 * distances[1])
-    if len(along) > 1 and may_be_logarithm and (yield from _is_doubtful_scale(chart, peak, axis, along, rng)):
+    if len(along) > 1 and may_be_logarithm and (yield from _is_doubtful_scale(density, peak, axis, along, rng)):
         return Sign.RECOVERABLE
-    return Sign.SLOW if rate < LEVEL + _widening(chart, axis) else None
+    return Sign.SLOW if rate < SLOWEST_RATE + _widening(density, axis) else None
 
 
-def _has_vanishing_factor(chart: Chart, peak: Mode, axis: int, distance: float, fall: float) -> Task[bool]:
+def _has_vanishing_factor(density: ProbeDensity, peak: Mode, axis: int, distance: float, fall: float) -> Task[bool]:
     """Whether setting some other parameter to zero undoes the `fall` at that distance along the axis."""
-    others = [other for other in np.flatnonzero(~chart.logarithmic) if other != axis]
+    others = [other for other in np.flatnonzero(~density.logarithmic) if other != axis]
     if not 0 < len(others) < MOST_FACTORS or fall == np.inf:
         return False
     point = peak.point + distance * unit(len(peak.point), axis)
-    heights = yield np.array([point * (1 - unit(len(point), other)) for other in others])
-    return bool(peak.log_density - heights.max() < 0.01 * fall)
+    log_densities = yield np.array([point * (1 - unit(len(point), other)) for other in others])
+    return bool(peak.log_density - log_densities.max() < 0.01 * fall)
 
 
-def _is_doubtful_scale(chart: Chart, peak: Mode, axis: int, along: Array, rng: np.random.Generator) -> Task[bool]:
+def _is_doubtful_scale(
+    density: ProbeDensity, peak: Mode, axis: int, along: Array, rng: np.random.Generator
+) -> Task[bool]:
     """Whether a linear axis falls as the logarithm of a scale does, in a way that other parameters could make up."""
     ((near, far),) = yield from _falls(peak, along, LOGARITHMIC[:2])
     span = np.ptp(LOGARITHMIC[:2])
     rate, growth = (far - near) / span, np.log(far / near) / span
-    if near < 0 or (rate < LEVEL + _widening(chart, axis) and abs(2 * rate - np.round(2 * rate)) < 0.02):
+    if near < 0 or (rate < SLOWEST_RATE + _widening(density, axis) and abs(2 * rate - np.round(2 * rate)) < 0.02):
         return True
     # The log of a Poisson mean grows like that of a variance, but is far narrower than so few groups would leave it.
     variance = abs(growth - 1) < 0.05 and peak.widths[axis] ** 2 * len(along) > 0.7
     if not (variance or abs(growth - 2) < 0.05):
         return False
-    return (yield from _is_recoverable(chart, peak, axis, LOGARITHMIC[0] * along, near, rng))
+    return (yield from _is_recoverable(density, peak, axis, LOGARITHMIC[0] * along, near, rng))
 
 
-def _logarithmic_end(chart: Chart, peak: Mode, axis: int, side: int, rng: np.random.Generator) -> Task[Sign | None]:
-    along, limit = side * unit(len(peak.point), axis), chart.limits[axis, int(side > 0)]
-    bounded = np.isfinite(chart.bounds[axis, int(side > 0)]) or abs(limit) < 100  # or a gap in an ordered vector
-    if not bounded and chart.proper[axis]:
-        return Sign.LEVEL if (yield from _falls(peak, along, 8 * peak.widths[[axis]])).item() < 1 else None
+def _logarithmic_end(
+    density: ProbeDensity, peak: Mode, axis: int, side: int, rng: np.random.Generator
+) -> Task[Sign | None]:
+    """What is suspect, if anything, about that end of a logarithmic axis."""
+    along, limit = side * unit(len(peak.point), axis), density.limits[axis, int(side > 0)]
+    bounded = np.isfinite(density.bounds[axis, int(side > 0)]) or abs(limit) < 100  # or a gap in an ordered vector
+    if not bounded and density.proper[axis]:
+        return Sign.FLAT if (yield from _falls(peak, along, 8 * peak.widths[[axis]])).item() < 1 else None
     room = side * (limit - peak.point[axis])
     distances = (
         LOGARITHMIC - max(LOGARITHMIC[-1] + MARGIN - room, 0) if bounded else LOGARITHMIC[0] * np.array([0.5, 1])
@@ -215,39 +232,39 @@ def _logarithmic_end(chart: Chart, peak: Mode, axis: int, side: int, rng: np.ran
         distances, falls = LOGARITHMIC, np.append(falls[1], (yield from _falls(peak, along, LOGARITHMIC[1:])))
     rate = _last_rate(falls, distances)
     if falls.min() < -5:  # the climb stalled short of the peak, as it may on a kink
-        return Sign.LEVEL if rate < LEVEL else Sign.RECOVERABLE
-    if rate < (1e-4 if chart.proper[axis] else LEVEL):  # Gamma(0.001, 0.001) falls at 0.001
-        return Sign.LEVEL
-    if rate < LEVEL + _widening(chart, axis) and (
-        not bounded or (yield from _frees_another(chart, peak, axis, distances[1] * along, falls[1]))
+        return Sign.FLAT if rate < SLOWEST_RATE else Sign.RECOVERABLE
+    if rate < (1e-4 if density.proper[axis] else SLOWEST_RATE):  # Gamma(0.001, 0.001) falls at 0.001
+        return Sign.FLAT
+    if rate < SLOWEST_RATE + _widening(density, axis) and (
+        not bounded or (yield from _frees_another(density, peak, axis, distances[1] * along, falls[1]))
     ):
         return Sign.SLOW
     steep = len(along) > 1 and 20 * abs(falls[0]) < falls[1]
-    if steep and (yield from _is_recoverable(chart, peak, axis, distances[0] * along, falls[0], rng)):
+    if steep and (yield from _is_recoverable(density, peak, axis, distances[0] * along, falls[0], rng)):
         return Sign.RECOVERABLE
     return None
 
 
-def _frees_another(chart: Chart, peak: Mode, axis: int, move: Array, fall: float) -> Task[bool]:
-    """Whether, after `move`, the data lose their hold on a parameter with an improper prior, as a factor vanishes."""
-    others = [other for other in np.flatnonzero(~chart.proper)[:MOST_DIRECTIONS] if other != axis]
+def _frees_another(density: ProbeDensity, peak: Mode, axis: int, move: Array, fall: float) -> Task[bool]:
+    """Whether, after `move`, a factor has vanished, so that the data leave an improper parameter free."""
+    others = [other for other in np.flatnonzero(~density.proper)[:MOST_DIRECTIONS] if other != axis]
     if not others:
         return False
-    lengths = np.where(chart.logarithmic, LOGARITHMIC[0], 100 * peak.widths)
-    heights = yield peak.point + move + np.array([lengths * unit(len(move), other) for other in others])
-    return bool(heights.max() > peak.log_density - fall - 1)
+    lengths = np.where(density.logarithmic, LOGARITHMIC[0], 100 * peak.widths)
+    log_densities = yield peak.point + move + np.array([lengths * unit(len(move), other) for other in others])
+    return bool(log_densities.max() > peak.log_density - fall - 1)
 
 
-def _power_law(chart: Chart, peak: Mode, axis: int, side: int) -> Task[list[Suspect]]:
-    """Positive parameters escape together in whole powers of one another, as two shapes do at a fixed ratio."""
+def _power_law(density: ProbeDensity, peak: Mode, axis: int, side: int) -> Task[list[Suspect]]:
+    """A suspect if positive parameters escape together as whole powers of one another, as two shape parameters can."""
     direction = _regression(peak, axis)
-    related = chart.logarithmic & (np.abs(direction / peak.widths) * peak.widths[axis] > 0.4)
+    related = density.logarithmic & (np.abs(direction / peak.widths) * peak.widths[axis] > 0.4)
     direction = np.where(related, np.sign(direction) * np.maximum(np.round(np.abs(direction)), 1), 0.0)
     if np.count_nonzero(direction) < 2 or np.abs(direction).max() > 3:
         return []
     distances = LOGARITHMIC[0] * np.array([0.5, 1, 1.5]) / np.abs(direction).max()
     (falls,) = yield from _falls(peak, side * direction, distances)
-    return [Suspect(Sign.LEVEL, axis, side, direction)] if _last_rate(falls, distances) < LEVEL else []
+    return [Suspect(Sign.FLAT, axis, side, direction)] if _last_rate(falls, distances) < SLOWEST_RATE else []
 
 
 def _last_rate(falls: Array, distances: Array) -> float:
@@ -256,44 +273,39 @@ def _last_rate(falls: Array, distances: Array) -> float:
     return float(rates[np.isfinite(rates)][-1]) if np.isfinite(rates).any() else np.inf
 
 
-def _widening(chart: Chart, axis: int) -> float:
+def _widening(density: ProbeDensity, axis: int) -> float:
     """The most that other parameters under improper priors are supposed to add to the rate, by spreading out."""
-    return 1.5 * np.count_nonzero(~np.delete(chart.proper, axis))
+    return 1.5 * np.count_nonzero(~np.delete(density.proper, axis))
 
 
 def _is_recoverable(
-    chart: Chart, peak: Mode, axis: int, move: Array, fall: float, rng: np.random.Generator
+    density: ProbeDensity, peak: Mode, axis: int, move: Array, fall: float, rng: np.random.Generator
 ) -> Task[bool]:
     """Whether a move of the other coordinates would win back a good share of the `fall` after `move`."""
     if fall < 1:
         return True
     point = peak.point + move
-    free = ~chart.target.integer & (np.arange(len(point)) != axis)
+    free = ~density.target.integer & (np.arange(len(point)) != axis)
     if len(point) <= MOST_DIRECTIONS:
         steps = peak.cov_factor.T * free
     else:
-        slope = (
-            chart.with_gradient(point[None])[0, 1:] * free if chart.differentiable else rng.standard_normal(len(point))
-        )
-        whitened = (
-            slope * peak.cov_factor
-            if peak.cov_factor.ndim == 1
-            else slope @ peak.cov_factor
-            if chart.differentiable
-            else slope
-        )
-        pull = _regression(peak, axis) * free
-        steps = np.array([peak.spread(whitened / np.linalg.norm(whitened)) - peak.point, pull]) * free
-        steps[1] /= np.abs(pull / peak.widths).max() + 1e-300
+        if density.differentiable:
+            gradient = density.with_gradient(point[None])[0, 1:] * free
+            whitened = gradient * peak.cov_factor if peak.cov_factor.ndim == 1 else gradient @ peak.cov_factor
+        else:
+            whitened = rng.standard_normal(len(point)) * (peak.cov_factor if peak.cov_factor.ndim == 1 else 1.0)
+        regression = _regression(peak, axis) * free
+        steps = np.array([peak.spread(whitened / np.linalg.norm(whitened)) - peak.point, regression]) * free
+        steps[1] /= np.abs(regression / peak.widths).max() + 1e-300
     changes = (yield np.concatenate([point + steps, point - steps])) - (peak.log_density - fall)
     up, down = np.split(changes, 2)
-    bend = np.maximum(-(up + down), 1e-12 * fall)
-    gains = np.nan_to_num(np.maximum((up - down) ** 2 / (8 * bend), np.maximum(up, down)), posinf=0.0, neginf=0.0)
+    curvature = np.maximum(-(up + down), 1e-12 * fall)
+    gains = np.nan_to_num(np.maximum((up - down) ** 2 / (8 * curvature), np.maximum(up, down)), posinf=0.0, neginf=0.0)
     return bool(gains.sum() > 0.2 * fall)
 
 
 def _narrow_ridges(peak: Mode, axes: Array) -> Iterator[Suspect]:
-    """An error in the curvature makes a level ridge look like a long bell, so the longest are all suspects."""
+    """The most elongated directions, as an error in the curvature makes a flat ridge look like a long normal peak."""
     ratios = (peak.widths / conditional_widths(peak))[axes]
     rows = (peak.cov_factor / peak.widths[:, None])[axes]
     for _ in range(MOST_RIDGES):
@@ -305,13 +317,15 @@ def _narrow_ridges(peak: Mode, axes: Array) -> Iterator[Suspect]:
         ratios[np.abs(rows @ rows[best]) > 0.9] = 0.0
 
 
-def _unrestored(chart: Chart, peak: Mode, axes: Array, rng: np.random.Generator) -> Iterator[Suspect]:
-    """With no matrix of curvature: push the peak, climb back, and see what stays displaced."""
+def _flat_direction(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Generator) -> Iterator[Suspect]:
+    """Without a Hessian: the direction, if any, in which a point stays displaced after a push and a climb back."""
     pushed = peak.point + 10 * peak.cov_factor * np.where(
-        chart.proper | chart.logarithmic, 0, rng.uniform(1, 2, len(peak.point))
+        density.proper | density.logarithmic, 0, rng.uniform(1, 2, len(peak.point))
     )
-    pushed += 10 * peak.cov_factor * np.where(chart.proper | chart.logarithmic, 0, rng.standard_normal(len(peak.point)))
-    (top,) = climb(chart, [Mode(pushed, float(chart(pushed[None])[0]), peak.cov_factor)])
+    pushed += (
+        10 * peak.cov_factor * np.where(density.proper | density.logarithmic, 0, rng.standard_normal(len(peak.point)))
+    )
+    (top,) = climb(density, [Mode(pushed, float(density(pushed[None])[0]), peak.cov_factor)])
     left = top.point - peak.point
     axis = int(axes[np.abs(left / peak.cov_factor)[axes].argmax()])
     if abs(left[axis]) > peak.cov_factor[axis]:

@@ -40,14 +40,14 @@ def run_probe(model, seed, differentiate=None):
 
     spent = []
 
-    def vet(peak, origin):
+    def check(peak, origin):
         before = target.ledger.calls
         probe(target, peak, origin, rng)
         spent.append(target.ledger.calls - before)
         raise Passed
 
     with contextlib.suppress(Passed):
-        find_modes(target, starts, rng, vet)
+        find_modes(target, starts, rng, check)
     return spent[0]
 
 

@@ -70,11 +70,11 @@ def own_beta(shape):
         (exact_fit, mi.HalfCauchy(1), "sigma goes to 0"),
     ],
 )
-def test_a_refusal_names_the_direction_and_a_prior_that_mends_it(model, prior, direction):
+def test_a_refusal_names_the_direction_and_a_prior_that_fixes_it(model, prior, direction):
     message = refusal(model(prior))
     assert direction in message
-    mended = eval(re.search(r"mi\.\w+\(.*?\)", message).group())
-    assert mi.sample(model(mended), seed=1, ess=400).converged
+    fixed = eval(re.search(r"mi\.\w+\(.*?\)", message).group())
+    assert mi.sample(model(fixed), seed=1, ess=400).converged
 
 
 @pytest.mark.parametrize("combine", [np.add, np.multiply])
@@ -240,9 +240,9 @@ def test_a_second_look_from_the_draws_finds_what_no_ray_from_the_peak_meets():
 
 
 @given(st.sampled_from([(2.0, np.inf), (-np.inf, -3.0), (-1.0, 4.0)]), st.floats(-10, 10))
-def test_a_chart_inverts_and_carries_its_jacobian(walls, position):
-    target = Target.of(opaque(lambda x: 0.0, 1).space).with_boundaries(np.array([walls]))
+def test_moving_boundaries_to_infinity_inverts_and_carries_its_jacobian(bounds, position):
+    target = Target.of(opaque(lambda x: 0.0, 1).space).with_boundaries(np.array([bounds]))
     point = np.array([[position]])
     assert target.unconstrain(target.constrain(point)) == pytest.approx(position, abs=1e-8)
-    slope = (target.constrain(point + 1e-4)["theta"] - target.constrain(point - 1e-4)["theta"]) / 2e-4
-    assert target.log_density(point)[0] == pytest.approx(np.log(slope.item()), abs=1e-5)
+    derivative = (target.constrain(point + 1e-4)["theta"] - target.constrain(point - 1e-4)["theta"]) / 2e-4
+    assert target.log_density(point)[0] == pytest.approx(np.log(derivative.item()), abs=1e-5)

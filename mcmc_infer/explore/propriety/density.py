@@ -1,4 +1,4 @@
-"""The coordinates of the probe: a target's own, with each wall in the user's code moved out to infinity."""
+"""The density that the probe examines: a target's own, with each hidden boundary moved out to infinity."""
 
 import numpy as np
 
@@ -11,30 +11,32 @@ from mcmc_infer.target.target import Target
 MARGIN = 6.0  # units short of the last float on a logarithmic axis, where rounding is still under 1%
 
 
-class Chart(Objective):
+class ProbeDensity(Objective):
     """The log density on axes that are logarithmic near every bound, whether declared or found."""
 
-    def __init__(self, target: Target, walls: Array | None = None) -> None:
-        self.walls = no_bounds(target) if walls is None else walls
-        super().__init__(target.with_boundaries(self.walls))
+    def __init__(self, target: Target, hidden_bounds: Array | None = None) -> None:
+        self.hidden_bounds = no_bounds(target) if hidden_bounds is None else hidden_bounds
+        super().__init__(target.with_boundaries(self.hidden_bounds))
         assert self.target.boundaries is not None
         self.boundaries, coordinates = self.target.boundaries, target.space.coordinates
-        self.walled = self.boundaries.axes
+        self.hidden = self.boundaries.axes
         self.proper = np.array([coordinate.proper for coordinate in coordinates])
+        # For each axis, the range of its parameter, and the range of the axis that floats resolve.
         self.bounds = np.array([coordinate.support[:2] for coordinate in coordinates], dtype=float)
         self.limits = np.array([coordinate.resolved for coordinate in coordinates], dtype=float)
         self.periodic = np.array([coordinate.support.periodic for coordinate in coordinates])
-        self.bounds[self.walled], self.limits[self.walled] = self.walls[self.walled], self.boundaries.resolved
+        self.bounds[self.hidden], self.limits[self.hidden] = self.hidden_bounds[self.hidden], self.boundaries.resolved
         self.logarithmic = (np.abs(self.limits) < 1e4).any(axis=1) & ~target.integer & ~self.periodic
 
-    def inward(self, point: Array) -> Array:
+    def transform(self, point: Array) -> Array:
+        """A point of the target, on these axes."""
         return self.boundaries.inverse(point[None])[0]
 
-    def redraw(self, peak: Mode) -> Mode:
+    def transform_mode(self, peak: Mode) -> Mode:
         """A peak of the target, on these axes."""
-        point = self.inward(peak.point)
+        point = self.transform(peak.point)
         factors = np.ones(len(point))
-        factors[self.walled] = np.exp(-self.boundaries.forward(point[None])[1][0])
+        factors[self.hidden] = np.exp(-self.boundaries.forward(point[None])[1][0])
         return Mode(point, float(self(point[None])[0]), (peak.cov_factor.T * factors).T)
 
     def fails_at(self, point: Array) -> bool:
