@@ -41,10 +41,9 @@ class BoundaryFinder:
         axes = hidden_axes(target) if axes is None else np.intersect1d(axes, hidden_axes(target))
         ends = [(axis, side) for axis in axes.tolist() for side in (-1, 1)]
         if new := [end for end in ends if end not in found]:
+            tasks = [_search_near(peak, *end, self._exact(end)) for end in new]
             with restoring(target.ledger.infinite_points):  # poles that are stepped on deliberately are no fault
-                found.update(
-                    zip(new, _run([_search_near(peak, *end, self._exact(end)) for end in new], target), strict=True)
-                )
+                found.update(zip(new, _run(tasks, target), strict=True))
         for axis, side in ends:
             if found[axis, side].exact:
                 bounds[axis, int(side > 0)] = found[axis, side].position

@@ -42,44 +42,30 @@ class Profile(ABC):
     """The slices along one side of one axis. A subclass places the stops, and says which to keep and when to end."""
 
     def __init__(self, start: Slice, effort: Effort) -> None:
-        self.last, self.effort = start, effort
+        self.last, self.effort, self.finished = start, effort, False
         self.slices: list[Slice] = []  # those kept, without the start
-        self.finished = False
 
     def follow(self) -> Task[None]:
         while not self.finished:
             guesses = self.predict()
             values = yield guesses
-            if values.max() == -np.inf:
-                self.reject(guesses[-1], None)
-                continue
             guess = self.last._replace(point=guesses[values.argmax()], log_density=values.max())
-            found = yield from self.correct(guess)
-            if self.is_usable(guess, found):
-                self.accept(guess, found)
+            found = (yield from self.correct(guess)) if guess.log_density > -np.inf else guess
+            if self.judge(guess, found):
                 self.last = found
                 self.slices.append(found)
-            else:
-                self.reject(guesses[-1], found)
+
+    @abstractmethod
+    def predict(self) -> Array:
+        """`(n, d)` guesses at the maximum of the next slice."""
 
     def correct(self, guess: Slice) -> Task[Slice]:
         """The maximum of the slice through the best guess."""
         return maximise(guess, self.effort)
 
     @abstractmethod
-    def predict(self) -> Array:
-        """`(n, d)` guesses at the maximum of the next slice."""
-
-    @abstractmethod
-    def is_usable(self, guess: Slice, found: Slice) -> bool: ...
-
-    @abstractmethod
-    def accept(self, guess: Slice, found: Slice) -> None:
-        """Place the stop after `found`, which is about to become the `last`, or set `finished`."""
-
-    @abstractmethod
-    def reject(self, point: Array, found: Slice | None) -> None:
-        """Place a stop short of `point`, or set `finished`. Nothing is `found` where the density is zero."""
+    def judge(self, guess: Slice, found: Slice) -> bool:
+        """Whether to keep the slice, whose density may be zero. It also places the next stop, or sets `finished`."""
 
 
 def maximise(
@@ -114,9 +100,8 @@ def maximise(
                 inner = task.send((yield start.embed(inner)) - penalty(inner))
         except StopIteration as stop:
             top = stop.value
-    return Slice(
-        start.embed(top.point[None])[0], top.log_density + float(penalty(top.point)), top.cov_factor, start.free
-    )
+    (point,) = start.embed(top.point[None])
+    return Slice(point, top.log_density + float(penalty(top.point)), top.cov_factor, start.free)
 
 
 def standard_factors(point: Array, value: float, steps: Array) -> Task[Array]:

@@ -69,25 +69,16 @@ def find_modes(
         # Twice: the first is fitted where a non-centred model peaks, which overstates the group scales.
         searcher.reparametrise()
         searcher.reparametrise()
-        if searcher.peak_misleads():
+        if short := searcher.peak_misleads():
             searcher.stop_short()
-            return Search(
-                searcher.target,
-                searcher.peaks,
-                searcher.peaks,
-                boundaries,
-                searcher.points,
-                searcher.climbs,
-                True,
-                True,
-            )
-        exhausted = searcher.explore(boundaries)
-        if len(searcher.modes) > 1:
-            searcher.reparametrise()
-        searcher.add_periodic_copies()
-    return Search(
-        searcher.target, searcher.modes, searcher.peaks, boundaries, searcher.points, searcher.climbs, exhausted
-    )
+            exhausted = True
+        else:
+            exhausted = searcher.explore(boundaries)
+            if len(searcher.modes) > 1:
+                searcher.reparametrise()
+            searcher.add_periodic_copies()
+    peaks, modes = searcher.peaks, searcher.peaks if short else searcher.modes
+    return Search(searcher.target, modes, peaks, boundaries, searcher.points, searcher.climbs, exhausted, short)
 
 
 def refuse_start(target: Target, start: Array) -> NoReturn:
@@ -160,12 +151,10 @@ class _Searcher(PeakFinder):
         starts = map(self.objective.unscaled, self.origins, self.objective(self.origins))
         maxima = climb(self.objective, [start for start in starts if start[1] > -np.inf], Effort(tolerance=slack))
         self.climbs += len(maxima)
-        maxima.sort(key=lambda maximum: -maximum.log_density)
+        maxima.sort(key=lambda top: -top.log_density)
         # These are starts, not peaks with shapes and masses of their own, so they share one covariance factor.
         (first,) = widen(self.objective, [self.objective.unscaled(maxima[0].point, maxima[0].log_density)])
-        self.peaks = [
-            first._replace(point=maximum.point) for maximum in maxima if maximum.log_density > first.log_density - slack
-        ]
+        self.peaks = [first._replace(point=top.point) for top in maxima if top.log_density > first.log_density - slack]
 
     def add_periodic_copies(self) -> None:
         """Add the copies of modes near the cut of a periodic parameter, as both sides of it hold mass."""
@@ -247,14 +236,9 @@ class _Searcher(PeakFinder):
         # The highest points beyond a valley are most promising, but they crowd round what is known, so half of the
         # climbs start from plain draws of the prior. Where no ray crosses a valley, a few of those are enough.
         highest = on_rays[np.arange(len(cloud)), stop]
-        candidates = [(rays[index, stop[index]], highest[index], index) for index in np.flatnonzero(separated)]
-        candidates.sort(key=lambda candidate: -candidate[1])
-        candidates = candidates[: climbs // 4] + [
-            candidates[index] for index in self.rng.permutation(len(candidates)) if index >= climbs // 4
-        ]
-        starts = [
-            Mode(point, value, peaks[nearest[index]].cov_factor) for point, value, index in candidates[: climbs // 2]
-        ]
+        ranked = sorted(np.flatnonzero(separated), key=lambda index: -highest[index])
+        ranked[climbs // 4 :] = [ranked[rank] for rank in self.rng.permutation(len(ranked)) if rank >= climbs // 4]
+        starts = [Mode(rays[i, stop[i]], highest[i], peaks[nearest[i]].cov_factor) for i in ranked[: climbs // 2]]
         if separated.any():
             plain = np.arange(climbs - len(starts))[: len(cloud)]
         else:  # half as many, led by those that the nearest peak's own fall-off explains worst

@@ -65,9 +65,8 @@ class Choice:
             # HMC meets no funnel in a declared hierarchy, so it is then quicker than improving a poor proposal.
             patient = dimension <= PATIENTLY_LEARNED and not (target.parametrisation and accelerator.has_cheap_gradient)
             if dimension <= NEVER_LEARNED:
-                start, bounds = _start_beside_poles(
-                    partial(try_metropolis, plan=plan, rng=rng, patient=patient), target, modes, poles()
-                )
+                begin = partial(try_metropolis, plan=plan, rng=rng, patient=patient)
+                start, bounds = _start_beside_poles(begin, target, modes, poles())
                 if start is not None:
                     return target, start, bounds
             target = accelerator.add_gradient(target, modes[0].spread(0.3 * rng.standard_normal((8, dimension))))

@@ -14,14 +14,9 @@ class UnitSteps(Profile):
     def predict(self):
         return self.last.point[None] + [1.0, 0.0]
 
-    def is_usable(self, guess, found):
-        return True
-
-    def accept(self, guess, found):
-        pass
-
-    def reject(self, point, found):
-        self.finished = True
+    def judge(self, guess, found):
+        self.finished = found.log_density == -np.inf
+        return not self.finished
 
 
 @given(st.floats(-2, 2), st.floats(-1, 1))

@@ -73,18 +73,12 @@ def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Genera
     peak = _CachedMode(*peak)
     tasks = [_screen_axis(density, peak, int(axis), rng) for axis in axes]
     improper = axes[~density.proper[axes]]
-    tasks += [
-        _power_law(density, peak, int(axis), side)
-        for axis in improper[density.logarithmic[improper]]
-        for side in (-1, 1)
-    ]
+    positive = improper[density.logarithmic[improper]]
+    tasks += [_power_law(density, peak, int(axis), side) for axis in positive for side in (-1, 1)]
     suspects = [suspect for found in run(together(tasks), density) for suspect in found]
     if len(improper) and len(peak.point) > 1:
-        suspects += (
-            _narrow_ridges(peak, improper)
-            if peak.cov_factor.ndim == 2
-            else _flat_direction(density, peak, improper, rng)
-        )
+        dense = peak.cov_factor.ndim == 2
+        suspects += _narrow_ridges(peak, improper) if dense else _flat_direction(density, peak, improper, rng)
     suspects = [suspect for suspect in suspects if is_open(density, suspect.axis, suspect.side)]
     # The width of a ridge in other parameters is taken from the axis that leads it, so those go first.
     spread = np.nan_to_num(peak.widths / conditional_widths(peak), nan=np.inf)
@@ -100,7 +94,7 @@ def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Genera
 
 
 def is_open(density: ProbeDensity, axis: int, side: int) -> bool:
-    """Whether the axis goes on for ever in that direction."""
+    """Whether the axis is infinite in that direction."""
     return not density.periodic[axis] and not (
         density.target.integer[axis] and np.isfinite(density.bounds[axis, int(side > 0)])
     )
@@ -129,10 +123,8 @@ def _regression(peak: Mode, axis: int) -> Array:
 def _screen_axis(density: ProbeDensity, peak: Mode, axis: int, rng: np.random.Generator) -> Task[list[Suspect]]:
     direction = _regression(peak, axis)
     sides = [side for side in (-1, 1) if is_open(density, axis, side)]
-    if density.logarithmic[axis]:
-        tasks = [_logarithmic_end(density, peak, axis, side, rng) for side in sides]
-    else:
-        tasks = [_linear_end(density, peak, axis, side, rng) for side in sides]
+    screen_end = _logarithmic_end if density.logarithmic[axis] else _linear_end
+    tasks = [screen_end(density, peak, axis, side, rng) for side in sides]
     if not density.proper[axis]:
         tasks.append(_departure_from_normal(density, peak, axis))
     signs = yield from together(tasks)
@@ -319,12 +311,8 @@ def _narrow_ridges(peak: Mode, axes: Array) -> Iterator[Suspect]:
 
 def _flat_direction(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Generator) -> Iterator[Suspect]:
     """Without a Hessian: the direction, if any, in which a point stays displaced after a push and a climb back."""
-    pushed = peak.point + 10 * peak.cov_factor * np.where(
-        density.proper | density.logarithmic, 0, rng.uniform(1, 2, len(peak.point))
-    )
-    pushed += (
-        10 * peak.cov_factor * np.where(density.proper | density.logarithmic, 0, rng.standard_normal(len(peak.point)))
-    )
+    scales = np.where(density.proper | density.logarithmic, 0, 10 * peak.cov_factor)
+    pushed = peak.point + scales * rng.uniform(1, 2, len(scales)) + scales * rng.standard_normal(len(scales))
     (top,) = climb(density, [Mode(pushed, float(density(pushed[None])[0]), peak.cov_factor)])
     left = top.point - peak.point
     axis = int(axes[np.abs(left / peak.cov_factor)[axes].argmax()])

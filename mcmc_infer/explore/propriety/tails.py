@@ -61,15 +61,19 @@ class Tail(Profile):
         self._rounding = yield from self._measure_rounding(found)
         return found
 
-    def is_usable(self, guess: Slice, found: Slice) -> bool:
-        mass = self._mass(found)
+    def judge(self, guess: Slice, found: Slice) -> bool:
+        distance, sign = self._distance, self.suspect.sign
+        mass = found.mode.log_mass + (0.0 if self.logarithmic else distance)
         change = abs(mass - self.masses[-1]) if self.slices else 0.0
-        return bool(np.isfinite(mass) and self._rounding < max(MOST_ROUNDING, 1e-9 * change))
-
-    def accept(self, guess: Slice, found: Slice) -> None:
-        self._reached = distance = self._distance
-        self.distances, self.masses = np.append(self.distances, distance), np.append(self.masses, self._mass(found))
-        if _has_decayed(self.suspect.sign, self.distances, self.masses, self.anchor.log_density - found.log_density):
+        if not (np.isfinite(mass) and self._rounding < max(MOST_ROUNDING, 1e-9 * change)):
+            self.ending = "boundary" if guess.log_density == -np.inf else "rounding"
+            self.beyond = np.where(np.arange(len(guess.point)) == self.suspect.axis, guess.point, self.last.point)
+            self._step((distance - self._reached) / 2, halved=True)
+            self.finished |= self.ending == "rounding" and not self.slices
+            return False
+        self._reached = distance
+        self.distances, self.masses = np.append(self.distances, distance), np.append(self.masses, mass)
+        if _has_decayed(sign, self.distances, self.masses, self.anchor.log_density - found.log_density):
             self.ending, self.finished = "decay", True
         elif distance >= self._farthest:
             self.ending, self.finished = "far", True
@@ -77,19 +81,12 @@ class Tail(Profile):
             self._step(self._stride / 2, halved=True)
         else:
             self._step(2 * self._stride if distance > CAREFUL_DISTANCE else min(1.5 * self._stride, STRIDE))
-
-    def reject(self, point: Array, found: Slice | None) -> None:
-        self.ending, self.beyond = "boundary" if found is None else "rounding", point
-        self._step((self._distance - self._reached) / 2, halved=True)
-        self.finished |= found is not None and not self.slices
+        return True
 
     def _step(self, stride: float, halved: bool = False) -> None:
         self._stride, self._distance = stride, min(self._reached + stride, self._farthest)
         self._halvings += halved
         self.finished = self._halvings > HALVINGS
-
-    def _mass(self, found: Slice) -> float:
-        return found.mode.log_mass + (0.0 if self.logarithmic else self._distance)
 
     def _measure_rounding(self, found: Slice) -> Task[float]:
         spread = np.zeros(len(found.point))

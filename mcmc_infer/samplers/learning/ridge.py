@@ -72,24 +72,17 @@ class _Ridge(Profile):
         self.steps += 1
         return (self.last.point + self.stride)[None]
 
-    def is_usable(self, guess: Slice, found: Slice) -> bool:
-        return self._is_within(guess, found, MOST_LOSS, 3)
-
-    def accept(self, guess: Slice, found: Slice) -> None:
-        mass, self.stride = found.mode.log_mass, found.point - self.last.point
-        self.heaviest = max(self.heaviest, mass + np.log(abs(self.stride[self.axis])))
-        negligible = mass + np.log(abs(found.point[self.axis] - self.origin)) < self.heaviest - NEGLIGIBLE
-        self.finished = negligible or self.steps == MOST_STEPS
-        if self._is_within(guess, found, MOST_LOSS / 4, 1):
-            self.stride = 1.5 * self.stride
-
-    def reject(self, point: Array, found: Slice | None) -> None:
-        self.stride = self.stride / 2
-        shortest = max(self.shortest, 1e-3 * abs(self.last.point[self.axis] - self.origin))
-        mostly_failed = self.steps > 2 * len(self.slices) + 8
-        self.finished = abs(self.stride[self.axis]) < shortest or mostly_failed or self.steps == MOST_STEPS
-
-    def _is_within(self, guess: Slice, found: Slice, loss: float, change: float) -> bool:
-        """Whether the guess lost less log density than `loss`, and the log marginal changed by less than `change`."""
-        jump = abs(found.mode.log_mass - self.last.mode.log_mass)
-        return found.log_density - guess.log_density < loss and jump < change
+    def judge(self, guess: Slice, found: Slice) -> bool:
+        mass, axis = found.mode.log_mass, self.axis
+        loss, jump = found.log_density - guess.log_density, abs(mass - self.last.mode.log_mass)
+        if kept := loss < MOST_LOSS and jump < 3:
+            stride = found.point - self.last.point
+            self.heaviest = max(self.heaviest, mass + np.log(abs(stride[axis])))
+            self.stride = 1.5 * stride if loss < MOST_LOSS / 4 and jump < 1 else stride
+            ended = mass + np.log(abs(found.point[axis] - self.origin)) < self.heaviest - NEGLIGIBLE
+        else:
+            self.stride = self.stride / 2
+            ended = abs(self.stride[axis]) < max(self.shortest, 1e-3 * abs(self.last.point[axis] - self.origin))
+        mostly_failed = self.steps > 2 * (len(self.slices) + kept) + 8  # so this is no ridge
+        self.finished = ended or mostly_failed or self.steps == MOST_STEPS
+        return kept
