@@ -245,7 +245,8 @@ class _Searcher(PeakFinder):
             falls = np.array([peak.log_density for peak in peaks])[nearest, None] - on_rays
             # Climbs from the lower half are expensive.
             ratios = np.where(values >= np.median(values), falls[:, -1] / falls[:, 0], np.inf)
-            plain = np.union1d(np.argsort(ratios)[: climbs // 4], np.arange(-(-climbs // 4))[: len(cloud)])
+            worst = np.argsort(ratios)[: climbs // 4]
+            plain = np.union1d(worst, np.setdiff1d(np.arange(len(cloud)), worst)[: -(-climbs // 4)])
         return starts + [self.objective.unscaled(cloud[index], values[index]) for index in plain]
 
     def _scatter(self, points: Array) -> Array:
