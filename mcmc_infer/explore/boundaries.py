@@ -109,9 +109,10 @@ def _along(peak: Mode, axis: int, *positions: float) -> Task[Array]:
 
 
 def _search_near(peak: Mode, axis: int, side: int, known: set[float]) -> Task[_Boundary]:
-    """Try the usual positions and those `known` from other peaks, then bisect if the density is zero close by."""
+    """Try the usual positions and nearby ones `known` from other peaks, then bisect if the density is zero close by."""
     centre = float(peak.point[axis])
     outside = centre + side * np.clip(np.nan_to_num(NEAR * peak.widths[axis]), 1e-9 * abs(centre) + TINY, 1e100)
+    known = {bound for bound in known if side * (outside - bound) >= 0}
     usual = {bound for bound in {0.0, *known, *[1.0] * (centre > 0)} if side * (bound - centre) >= 0}
     # A climb ends all but on a pole, though the density is finite to both sides of it.
     if 0 <= side * ((pole := float(f"{centre:.6g}")) - centre) < 1e-9 * abs(pole):

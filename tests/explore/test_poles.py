@@ -51,5 +51,5 @@ def test_a_run_beside_a_pole_resumes_to_the_same_draws(tmp_path):
     with pytest.raises(mi.ConvergenceError):
         mi.sample(model, seed=1, max_calls=whole.calls - 1200, checkpoint=tmp_path / "run")
     resumed = mi.sample(model, seed=1, checkpoint=tmp_path / "run")
-    assert "walls" in resumed.sampler_state
+    assert resumed.sampler_state["points"].min() < 0  # they are logarithms of the distance to the pole
     np.testing.assert_array_equal(resumed.draws["theta"], whole.draws["theta"])
