@@ -102,7 +102,7 @@ class Beta(Distribution):
         alpha, beta = self.arguments["alpha"], self.arguments["beta"]
         terms = times_log(alpha - 1, x.log) + times_log(beta - 1, x.log_complement) - special.betaln(alpha, beta)
         size = saddle_point.known_size(alpha, beta)
-        return saddle_point.mend(terms, size, lambda: saddle_point.log_beta(alpha, beta, x.log, x.log_complement))
+        return saddle_point.where_huge(terms, size, lambda: saddle_point.log_beta(alpha, beta, x.log, x.log_complement))
 
     def _log_cdf(self, x: Any) -> Any:
         return np.log(special.betainc(self.arguments["alpha"], self.arguments["beta"], x))

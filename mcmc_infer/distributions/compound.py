@@ -13,7 +13,7 @@ from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.distributions.discrete import draw_categories
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.distributions.numerics import Variate, clip, log_add_exp, safe_log, shape_of
-from mcmc_infer.distributions.rescaled import Rescaled as Rescaled
+from mcmc_infer.distributions.rescaled import Rescaled
 from mcmc_infer.errors import ModelError
 
 

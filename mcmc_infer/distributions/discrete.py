@@ -105,7 +105,9 @@ class Binomial(Trials):
         ways = -np.log1p(self.n) - special.betaln(failures + 1.0, x.value + 1.0)
         ways = np.where(x.value * failures == 0, 0.0, ways)  # exactly, so that a sure outcome has probability 1
         terms = ways + times_log(x.value, log_p) + times_log(failures, log_q)
-        return saddle_point.mend(terms, self.n, lambda: saddle_point.log_binomial(x.value, failures, log_p, log_q))
+        return saddle_point.where_huge(
+            terms, self.n, lambda: saddle_point.log_binomial(x.value, failures, log_p, log_q)
+        )
 
 
 class Poisson(Counts):
@@ -124,7 +126,7 @@ class Poisson(Counts):
     def _log_density(self, x: Variate) -> Any:
         log_rate = self.arguments["log_rate"] if "log_rate" in self.arguments else safe_log(self.rate)
         terms = times_log(x.value, log_rate) - self.rate - x.log_factorial
-        return saddle_point.mend(terms, x.value, lambda: saddle_point.log_poisson(x.value, self.rate, log_rate))
+        return saddle_point.where_huge(terms, x.value, lambda: saddle_point.log_poisson(x.value, self.rate, log_rate))
 
     def _log_cdf(self, x: Any) -> Any:
         return log_upper_gamma(x + 1, self.rate)
@@ -152,7 +154,7 @@ class NegativeBinomial(Counts):
     def _log_density(self, x: Variate) -> Any:
         alpha, (log_p, log_q) = self.arguments["alpha"], log_sigmoids(self._log_odds())
         ways = -np.log(x.value + alpha) - special.betaln(x.value + 1.0, alpha)  # exact as alpha grows without limit
-        return saddle_point.mend(
+        return saddle_point.where_huge(
             ways + alpha * log_q + times_log(x.value, log_p),
             saddle_point.known_size(x.value, alpha),
             lambda: saddle_point.log_binomial(x.value, alpha, log_p, log_q) - np.log1p(x.value / alpha),

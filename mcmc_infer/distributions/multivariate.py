@@ -98,7 +98,7 @@ class Dirichlet(Distribution):
         total = np.sum(alpha, axis=-1)
         constant = special.gammaln(total) - np.sum(special.gammaln(alpha), axis=-1)
         terms = constant + np.sum(times_log(alpha - 1, x.log), axis=-1)
-        return saddle_point.mend(terms, total, lambda: saddle_point.log_dirichlet(alpha, x.log))
+        return saddle_point.where_huge(terms, total, lambda: saddle_point.log_dirichlet(alpha, x.log))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         alpha = self.arguments["alpha"]  # Gamma(α) = Gamma(α + 1) U^(1/α), in logs since it underflows at small α
@@ -131,7 +131,7 @@ class Multinomial(Distribution):
         ways = special.gammaln(self.arguments["n"] + 1.0) - np.sum(x.log_factorial, axis=-1)
         log_p = safe_log(self.arguments["p"])
         terms = ways + np.sum(times_log(x.value, log_p), axis=-1)
-        return saddle_point.mend(terms, self.arguments["n"], lambda: saddle_point.log_multinomial(x.value, log_p))
+        return saddle_point.where_huge(terms, self.arguments["n"], lambda: saddle_point.log_multinomial(x.value, log_p))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         p = self.arguments["p"]

@@ -119,7 +119,7 @@ class Gamma(Positive):
         alpha = self.arguments["alpha"]
         constant = -alpha * self.log_scale() - special.gammaln(alpha)
         terms, z = constant + times_log(alpha - 1, x.log), self._standardise(x.value)
-        return saddle_point.mend(
+        return saddle_point.where_huge(
             terms - z,
             alpha,
             lambda: saddle_point.log_poisson(alpha, z, x.log - self.log_scale()) + np.log(alpha) - x.log,
@@ -150,7 +150,7 @@ class InverseGamma(Positive):
         alpha = self.arguments["alpha"]
         constant = alpha * self.log_scale() - special.gammaln(alpha)
         terms, z = constant - (alpha + 1) * x.log, np.divide(self.scale, x.value)
-        terms = saddle_point.mend(
+        terms = saddle_point.where_huge(
             terms - z,
             alpha,
             lambda: saddle_point.log_poisson(alpha, z, self.log_scale() - x.log) + np.log(alpha) - x.log,

@@ -16,7 +16,7 @@ HUGE_COUNT = 1e7  # below it, the usual formulas are right to 1e-7
 SERIES_FROM = 50.0  # where three terms of Stirling's series are exact
 
 
-def mend(terms: Any, size: Any, precise: Callable[[], Any]) -> Any:
+def where_huge(terms: Any, size: Any, precise: Callable[[], Any]) -> Any:
     """`precise()` in place of the terms whose `size` is huge, except where it has no value, as on a bound.
 
     A traced size counts as small, so that ordinary models keep their short traces.

@@ -91,7 +91,7 @@ class Beta(ClosedForm):
 
     def log_pdf(self, value: Array) -> Array:
         kernel = special.xlogy(self.alpha - 1, value) + special.xlog1py(self.beta - 1, -value)
-        return saddle_point.mend(
+        return saddle_point.where_huge(
             kernel - special.betaln(self.alpha, self.beta),
             self.alpha + self.beta,
             lambda: saddle_point.log_beta(self.alpha, self.beta, np.log(value), np.log1p(-value)),
@@ -141,7 +141,7 @@ class PowerGamma(ClosedForm):
     def log_pdf(self, value: Array) -> Array:
         decay = self.rate * value ** float(self.power)
         kernel = np.where(np.isinf(decay), -np.inf, special.xlogy(self.power * self.shape - 1, value) - decay)
-        return math.log(abs(self.power)) + saddle_point.mend(
+        return math.log(abs(self.power)) + saddle_point.where_huge(
             kernel + self.shape * math.log(self.rate) - math.lgamma(self.shape),
             self.shape,
             lambda: saddle_point.log_poisson(self.shape, decay, np.log(decay)) + np.log(self.shape / value),

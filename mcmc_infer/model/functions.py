@@ -87,7 +87,8 @@ class UserFunction:
         return self._once({name: own_copy(values[name][0]) for name in self.names})
 
     def _once(self, arguments: Values) -> Any:
-        with double_precision(), self.solver_watch.over(STAND_IN.get()(self.call)) as call:
+        call = STAND_IN.get()(self.call)  # with stand-ins, it reaches no solver of SciPy's
+        with double_precision(), self.solver_watch.over(call) if call is self.call else nullcontext(call) as call:
             return call(*arguments.values())
 
     def settle(self, values: Values) -> None:

@@ -1,5 +1,6 @@
 """The model: priors times a likelihood."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.solver_settings import SolverSettings
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.arguments import as_floats
 from mcmc_infer.distributions.base import Distribution
@@ -29,7 +31,7 @@ from mcmc_infer.model.definition import (
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import ONE_DATA_SET, LogDensity, LogTerms, Observations
 from mcmc_infer.model.parameters import build_parameters
-from mcmc_infer.model.solvers import SolverError
+from mcmc_infer.model.solvers import SolverError, call_with
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.starts import read_value
 from mcmc_infer.model.unconstrained import ModelSpace
@@ -149,7 +151,7 @@ class Model:
             for value, support in zip(point[name].flat, supports, strict=True)
         )
         with tolerating_only(ArithmeticError, *[ValueError] * on_bound):
-            terms = self.log_terms(point)
+            terms = call_with(SolverSettings(max_evaluations=sys.maxsize), self.log_terms, point)
         if np.isfinite(terms).all():
             return float(terms.sum())
         return -np.inf if np.isneginf(terms).any() or (on_bound and np.isnan(terms).any()) else float(terms.sum())

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.introspection import closed_over as closed_over
 from mcmc_infer.introspection import referents
 
 OWN_CACHES = ("numpy", "scipy", "pandas", "xarray", "jax", "jaxlib", "mcmc_infer")  # whose changes do not count

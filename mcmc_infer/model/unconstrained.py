@@ -205,8 +205,8 @@ class ModelSpace:
                     if reason := part.explain(values):
                         return reason[0].upper() + reason[1:] if reason.startswith("the ") else reason
         except Exception as error:
-            return str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {str(error).rstrip('.')}."
-        return "The Jeffreys prior is not finite there." if model.jeffreys else "The terms overflow there."
+            return str(error) if isinstance(error, ModelError) else ""
+        return "The Jeffreys prior is not finite there." if model.jeffreys else ""
 
     def _chunks(self, array: Array) -> list[Array]:
         return [array[start : start + self.chunk] for start in range(0, len(array), self.chunk)]

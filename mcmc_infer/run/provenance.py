@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.distributions.units import split
+from mcmc_infer.introspection import closed_over
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.side_effects import closed_over
 from mcmc_infer.quiet import ignoring_warnings
 from mcmc_infer.version import __version__
 

@@ -9,7 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import STEPS_PER_BLOCK, Block, Plan, State
-from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
+from mcmc_infer.samplers.learning.fitting import WeightedSample, refit, renyi_divergence
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.smc import WarmupResult, equilibrate, population_size
 from mcmc_infer.samplers.learning.walkers import Walkers, jitter_step_size
@@ -127,9 +127,9 @@ def _refit_if_better(target: Target, state: State, plan: Plan, rng: np.random.Ge
     recent = Walkers.concatenate([Walkers(state["recent_points"], state["recent_terms"]), walkers])
     size, calls = len(recent.points), float(state["moves"] * len(walkers.points))
     ess = min(size, calls / float(state["expected_cost"]) / 2) + len(walkers.points)
-    sample = Sample(recent.points, recent.log_density, np.full(size, 1 / size), ess)
+    sample = WeightedSample(recent.points, recent.log_density, np.full(size, 1 / size), ess)
     new = refit(old, sample, rng)
-    if divergence(old, sample) - old.n_parameters / ess - divergence(new, sample) < np.log(1.5):
+    if renyi_divergence(old, sample) - old.n_parameters / ess - renyi_divergence(new, sample) < np.log(1.5):
         return state | {"review_at": np.array(max(2 * calls, 4 * plan.ess))}, False
     rows = np.arange(size)[::-1][: len(walkers.points)], rng.integers(size, size=population_size(target.dimension, 1))
     warmup = equilibrate(target, recent.take(np.concatenate(rows)), new, float(state["reach"]), rng)

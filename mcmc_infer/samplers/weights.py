@@ -18,7 +18,7 @@ def normalise(log_weights: Array) -> Array:
     return weights / weights.sum(axis=0)
 
 
-def effective_count(weights: Array) -> float:
+def kish_ess(weights: Array) -> float:
     """Kish's effective sample size."""
     return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
 
@@ -27,12 +27,12 @@ def tempering_power(log_weights: Array, count: float, limit: float = 1.0) -> flo
     """The largest power, up to `limit`, at which the weights have an effective sample size of `count`."""
     finite = log_weights[log_weights > -np.inf]
     count = min(count, 0.9 * len(finite))
-    if effective_count(normalise(limit * finite)) >= count:
+    if kish_ess(normalise(limit * finite)) >= count:
         return limit
     low, high = np.log(limit) - 60.0, np.log(limit)
     for _ in range(14):
         middle = (low + high) / 2
-        low, high = (middle, high) if effective_count(normalise(np.exp(middle) * finite)) >= count else (low, middle)
+        low, high = (middle, high) if kish_ess(normalise(np.exp(middle) * finite)) >= count else (low, middle)
     return float(np.exp(low))
 
 

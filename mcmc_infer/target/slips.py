@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, farthest_points
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import UserFunction, take
 from mcmc_infer.model.likelihood import LogDensity
@@ -86,12 +86,7 @@ class SlipCheck:
 
 
 def _spread_out(draws: Array, count: int) -> Array:
-    """Draws from all round the edge of the posterior, by farthest-point sampling (Gonzalez 1985)."""
+    """Draws from all round the edge of the posterior."""
     draws = draws[:: -(-len(draws) // CANDIDATES)]
     scaled = (draws - draws.mean(axis=0)) / (draws.std(axis=0) + 1e-300)
-    distances = np.square(scaled).sum(axis=1)
-    chosen = [distances.argmax()]
-    while len(chosen) < count:
-        distances = np.minimum(distances, np.square(scaled - scaled[chosen[-1]]).sum(axis=1))
-        chosen.append(distances.argmax())
-    return draws[chosen]
+    return draws[farthest_points(scaled, count, np.square(scaled).sum(axis=1))]

@@ -126,12 +126,15 @@ class Target:
     def refuse(self, point: Array, finding: str, fix: str) -> NoReturn:
         """Raise the user's own exception at a point where the density is not finite, or else a `ModelError`."""
         point = self._outer(point[None])[0]
+        explain = partial(self.space.explain_failure, point, self.parametrisation)
         try:
             self.raise_exception_at(point)
         except Exception as error:
+            if type(error) is ValueError and (slip := explain()):  # as from math.log, of a density that underflowed
+                raise ModelError(f"{finding} {slip}") from error
             error.add_note(f"{finding} {fix}")
             raise
-        raise ModelError(f"{finding} {self.space.explain_failure(point, self.parametrisation)} {fix}")
+        raise ModelError(f"{finding} {explain() or 'The terms overflow there, or it failed only once.'} {fix}")
 
     def raise_exception_at(self, point: Array) -> None:
         """Call the user's functions again at one of the ledger's failed points, and let their exception through."""

@@ -9,8 +9,8 @@ from scipy import special
 from mcmc_infer import distributions as families
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.distributions.compound import Rescaled
 from mcmc_infer.distributions.from_scipy import SciPyFamily
+from mcmc_infer.distributions.rescaled import Rescaled
 from mcmc_infer.distributions.restriction import quantile
 
 NODES = 40

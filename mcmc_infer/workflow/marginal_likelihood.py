@@ -13,7 +13,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.fit import Fit, require_unchanged
 from mcmc_infer.samplers.base import require_count
-from mcmc_infer.samplers.learning.fitting import Sample, divergence, refit
+from mcmc_infer.samplers.learning.fitting import WeightedSample, refit, renyi_divergence
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import rounding, significant
@@ -167,16 +167,18 @@ def _fit_proposal(points: Array, log_density: Array, rng: np.random.Generator) -
     some_axes = np.moveaxis(points[:, :, :: 1 + points.shape[2] // 16], 2, 0)
     ess = np.median([diagnose_one(np.ascontiguousarray(axis))[0] for axis in some_axes]) * known.mean()
     count = int(known.sum())
-    sample = Sample(points[known], log_density[known], np.full(count, 1 / count), float(np.clip(ess, 20, count)))
+    sample = WeightedSample(
+        points[known], log_density[known], np.full(count, 1 / count), float(np.clip(ess, 20, count))
+    )
     low, centre, high = np.quantile(sample.points, [0.16, 0.5, 0.84], axis=0)
     widths = np.where(high > low, (high - low) / 2, sample.points.std(axis=0))
     proposal = refit(Proposal.from_modes([Mode(centre, 0.0, widths)]), sample, rng)
-    if sample.worth < 2 * (points.shape[2] + 2) ** 2:  # too little for a second component, so refits gain nothing
+    if sample.ess < 2 * (points.shape[2] + 2) ** 2:  # too little for a second component, so refits gain nothing
         return proposal
-    score, stalled = divergence(proposal, sample), 0
+    score, stalled = renyi_divergence(proposal, sample), 0
     for _ in range(MOST_REFITS):
         proposal = refit(proposal, sample, rng)
-        score, before = divergence(proposal, sample), score
+        score, before = renyi_divergence(proposal, sample), score
         stalled = stalled + 1 if score > before - 0.02 else 0
         if stalled == 2:
             break

@@ -7,7 +7,7 @@ import numpy as np
 from mcmc_infer.arrays import Array, flatten, unflatten
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.space import Values
-from mcmc_infer.samplers.weights import effective_count, normalise, resample
+from mcmc_infer.samplers.weights import kish_ess, normalise, resample
 
 LARGEST_K = 0.5  # beyond it the weights have no variance, so no Monte Carlo error would hold
 LEAST_RELATIVE_ESS = 0.2  # of the fit's effective draws that the weights must keep
@@ -29,7 +29,7 @@ def relative_ess(log_weights: Array) -> float:
     """The weights' effective sample size, as a fraction of their number."""
     if not np.isfinite(log_weights.max()):
         return 0.0
-    return effective_count(normalise(log_weights.ravel())) / log_weights.size
+    return kish_ess(normalise(log_weights.ravel())) / log_weights.size
 
 
 def why_unreliable(share: float, k: float) -> str:

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.learning.fitting import Sample, refit
+from mcmc_infer.samplers.learning.fitting import WeightedSample, refit
 from mcmc_infer.samplers.learning.flow import fit_couplings, fit_marginals
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.proposal import Proposal, defensive_component
-from mcmc_infer.samplers.weights import chain_cost, effective_count, normalise, resample, tempering_power
+from mcmc_infer.samplers.weights import chain_cost, kish_ess, normalise, resample, tempering_power
 
 
 def curved_flow(seed):
@@ -73,7 +73,7 @@ def test_refitting_learns_a_skewed_posterior():
     rng = np.random.default_rng(3)
     points = np.log(rng.gamma(1.0, size=(3000, 4)))
     log_density = (points - np.exp(points)).sum(axis=1)
-    sample = Sample(points, log_density, np.full(3000, 1 / 3000), 3000)
+    sample = WeightedSample(points, log_density, np.full(3000, 1 / 3000), 3000)
     laplace = Proposal.from_modes([Mode(np.zeros(4), 0.0, np.eye(4))])
     costs = [
         chain_cost(sample.weights, log_density - q.log_density(points)) for q in (laplace, refit(laplace, sample, rng))
@@ -85,7 +85,7 @@ def test_refitting_learns_a_skewed_posterior():
 def test_tempering_reaches_the_count_asked_for(seed, spread):
     log_weights = spread * np.random.default_rng(seed).standard_normal(500)
     power = tempering_power(log_weights, 300)
-    assert power == 1 or effective_count(normalise(power * log_weights)) == pytest.approx(300, rel=0.02)
+    assert power == 1 or kish_ess(normalise(power * log_weights)) == pytest.approx(300, rel=0.02)
 
 
 @given(st.integers(0, 1000))

@@ -10,14 +10,14 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.learning.fitting import MAX_LOG_WEIGHT, Sample, refit
+from mcmc_infer.samplers.learning.fitting import MAX_LOG_WEIGHT, WeightedSample, refit
 from mcmc_infer.samplers.learning.flow import Flow
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.ridge import funnel_axis, trace_ridges
 from mcmc_infer.samplers.learning.slices import marginals_from_slices
 from mcmc_infer.samplers.learning.walkers import Walkers
-from mcmc_infer.samplers.weights import chain_cost, effective_count, log_sum_exp, normalise, resample, tempering_power
+from mcmc_infer.samplers.weights import chain_cost, kish_ess, log_sum_exp, normalise, resample, tempering_power
 from mcmc_infer.target.target import Target
 
 MAX_TRACED_DIMENSIONS = 20
@@ -64,13 +64,13 @@ class PooledSample:
         """log(normalised posterior / proposal) at each draw."""
         return self.walkers.log_density - self.log_evidence - proposal.log_density(self.walkers.points)
 
-    def for_fitting(self) -> tuple[Sample, bool]:
+    def for_fitting(self) -> tuple[WeightedSample, bool]:
         """A weighted sample, and whether its weights had to be tempered to give enough effective draws."""
         log_weights = self.log_weights
         power = tempering_power(log_weights, max(30.0 + 3 * self.target.dimension, 0.01 * len(log_weights)))
         weights = normalise(power * log_weights)
         blend = self.log_pooled + power * log_weights
-        return Sample(self.walkers.points, blend, weights, effective_count(weights)), power < 1
+        return WeightedSample(self.walkers.points, blend, weights, kish_ess(weights)), power < 1
 
 
 class AdaptiveImportance:
@@ -163,7 +163,7 @@ class AdaptiveImportance:
     def _refit(self, starts: list[Proposal]) -> None:
         (sample, tempered), weights = self.pooled.for_fitting(), self.pooled.weights
         self.proposal = refit(starts[0], sample, self.rng, *starts[1:])
-        log_ratios, ess = self.pooled.log_ratios(self.proposal), effective_count(weights)
+        log_ratios, ess = self.pooled.log_ratios(self.proposal), kish_ess(weights)
         overfitting = np.exp(min(self.proposal.n_parameters / ess, 10))
         self.cost = chain_cost(weights, np.minimum(log_ratios, MAX_LOG_WEIGHT)) * overfitting
         if tempered:  # too few points carry the weight for the fit to be judged on them

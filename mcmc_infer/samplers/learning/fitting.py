@@ -9,7 +9,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.learning.flow import Flow, fit_couplings, fit_marginals
 from mcmc_infer.samplers.learning.mixture import StudentMixture, conditioned, log_student, squared_lengths
 from mcmc_infer.samplers.learning.proposal import DEFENSIVE_WEIGHT, DEFENSIVE_WIDTH, Proposal, defensive_component
-from mcmc_infer.samplers.weights import effective_count, log_sum_exp, normalise, resample
+from mcmc_infer.samplers.weights import kish_ess, log_sum_exp, normalise, resample
 from mcmc_infer.special import digamma
 
 MAX_SAMPLE = 3000
@@ -23,14 +23,14 @@ RENYI_POWER = 0.8
 MAX_LOG_WEIGHT = 6.5
 
 
-class Sample(NamedTuple):
+class WeightedSample(NamedTuple):
     points: Array
     log_density: Array
     weights: Array  # they sum to one
-    worth: float  # the effective sample size
+    ess: float  # the effective sample size
 
 
-def refit(previous: Proposal, sample: Sample, rng: np.random.Generator, *alternatives: Proposal) -> Proposal:
+def refit(previous: Proposal, sample: WeightedSample, rng: np.random.Generator, *alternatives: Proposal) -> Proposal:
     """The best candidate by `divergence`: each start with other tails or refitted, new flows, and larger mixtures."""
     sample = _subsample(sample, rng)
     dimension = sample.points.shape[1]
@@ -53,37 +53,37 @@ def refit(previous: Proposal, sample: Sample, rng: np.random.Generator, *alterna
     if len(best().mixture.weights) > MAX_COMPONENTS:  # a traced ridge, which no flow from one component would beat
         return best()
     whole = replace(_narrowed(best().defensive).merged(), degrees=best().mixture.degrees[:1])
-    coupled = fit_couplings(sample.points, sample.weights, sample.worth)
+    coupled = fit_couplings(sample.points, sample.weights, sample.ess)
     for flow in [Flow.identity(dimension), coupled][: 1 + bool(coupled.size)]:
-        transformed = fit_marginals(flow, sample.points, sample.weights, sample.worth)
+        transformed = fit_marginals(flow, sample.points, sample.weights, sample.ess)
         for candidate in [flow, transformed][: 1 + bool(len(transformed.marginal_axes))]:
             if candidate.size or previous.flow.size or len(previous.mixture.weights) > 1:
                 scored.append(_fit_em(replace(previous, flow=candidate, mixture=whole), sample))
     # A new flow starts from one component, so it gets its own chance to grow.
     for start in {id(start): start for start in (best(), scored[-1][1])}.values():
         score, per_component = np.inf, (dimension + 2) ** 2
-        while (count := len(start.mixture.weights)) < MAX_COMPONENTS and sample.worth > (count + 1) * per_component:
+        while (count := len(start.mixture.weights)) < MAX_COMPONENTS and sample.ess > (count + 1) * per_component:
             scored.append(_fit_em(_add_components(start, sample, rng), sample))
             grew = len(scored[-1][1].mixture.weights) > count
-            if not (grew and scored[-1][0] < min(score, divergence(start, sample)) - 0.1):
+            if not (grew and scored[-1][0] < min(score, renyi_divergence(start, sample)) - 0.1):
                 break
             score, start = scored[-1]
     return best()
 
 
-def divergence(proposal: Proposal, sample: Sample) -> float:
+def renyi_divergence(proposal: Proposal, sample: WeightedSample) -> float:
     """The Rényi divergence of the posterior from the proposal, up to a constant, plus Akaike's penalty."""
-    return _renyi(proposal.log_density(sample.points), sample) + proposal.n_parameters / sample.worth
+    return _renyi(proposal.log_density(sample.points), sample) + proposal.n_parameters / sample.ess
 
 
-def _renyi(log_proposal: Array, sample: Sample) -> float:
+def _renyi(log_proposal: Array, sample: WeightedSample) -> float:
     log_ratios = sample.log_density - log_proposal
     log_ratios = np.minimum(log_ratios, np.nansum(sample.weights * log_ratios) + MAX_LOG_WEIGHT)
     value = log_sum_exp(np.log(sample.weights) + RENYI_POWER * log_ratios) / RENYI_POWER
     return float(value) if np.isfinite(value) else np.inf
 
 
-def _subsample(sample: Sample, rng: np.random.Generator) -> Sample:
+def _subsample(sample: WeightedSample, rng: np.random.Generator) -> WeightedSample:
     kept, weights = np.flatnonzero(sample.weights > 1e-4 / len(sample.weights)), sample.weights
     largest = max(MAX_SAMPLE, 40 * sample.points.shape[1])
     if len(kept) > largest:
@@ -91,21 +91,21 @@ def _subsample(sample: Sample, rng: np.random.Generator) -> Sample:
         kept = np.flatnonzero(weights)
     weights = weights[kept] / weights[kept].sum()
     points = np.asfortranarray(sample.points[kept])
-    return Sample(points, sample.log_density[kept], weights, min(sample.worth, effective_count(weights)))
+    return WeightedSample(points, sample.log_density[kept], weights, min(sample.ess, kish_ess(weights)))
 
 
 def _narrowed(defensive: StudentMixture) -> StudentMixture:
     return replace(defensive, factors=defensive.factors / DEFENSIVE_WIDTH)
 
 
-def _add_components(proposal: Proposal, sample: Sample, rng: np.random.Generator) -> Proposal:
+def _add_components(proposal: Proposal, sample: WeightedSample, rng: np.random.Generator) -> Proposal:
     """The proposal with more components, placed where the importance weights are largest."""
     log_ratios = sample.log_density - proposal.log_density(sample.points)
     need = sample.weights * np.exp(0.5 * (log_ratios - log_ratios.max()))
     return proposal.with_components_at(sample.points[resample(need, len(proposal.mixture.weights) // 2 + 1, rng)], 0.3)
 
 
-def _fit_em(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
+def _fit_em(proposal: Proposal, sample: WeightedSample) -> tuple[float, Proposal]:
     """The divergence and proposal after weighted EM for a t mixture (Peel and McLachlan 2000).
 
     Each component is estimated in coordinates whitened by its starting value, and shrunk towards that.
@@ -114,13 +114,13 @@ def _fit_em(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
     offsets = start.standardise(proposal.flow.to_latent(sample.points)[0])
     degrees = float(np.clip(start.degrees[0], 3.0, 6.0 + 2 * dimension))
     shares, sq_radii, log_volumes = start.weights, squared_lengths(offsets), start.log_volumes
-    ess_ratio = sample.worth / effective_count(sample.weights)
+    ess_ratio = sample.ess / kish_ess(sample.weights)
     for _ in range(3 if len(shares) == 1 else 8):
         terms = (np.log(shares) - log_volumes)[:, None] + log_student(sq_radii, degrees, dimension)
         memberships = _responsibilities(terms) * sample.weights + 1e-300
         shares = memberships.sum(axis=1)
         memberships /= shares[:, None]
-        ess = np.minimum(ess_ratio / np.square(memberships).sum(axis=1), shares * sample.worth * 2 + 1e-9)
+        ess = np.minimum(ess_ratio / np.square(memberships).sum(axis=1), shares * sample.ess * 2 + 1e-9)
         t_weights = memberships / (degrees + sq_radii)
         t_weights /= t_weights.sum(axis=1, keepdims=True)
         means = (offsets @ t_weights[:, :, None])[:, :, 0]
@@ -133,7 +133,7 @@ def _fit_em(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
         log_volumes = start.log_volumes + np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
     if not np.isfinite(shares).all():
         return np.inf, proposal
-    kept = (shares * sample.worth > 1.0) | (shares == shares.max())
+    kept = (shares * sample.ess > 1.0) | (shares == shares.max())
     mixture = StudentMixture(
         weights=shares[kept] / shares[kept].sum(),
         means=(start.means + (start.factors @ means[:, :, None])[:, :, 0])[kept],
@@ -176,7 +176,7 @@ def _shrink(means: Array, covariances: Array, ess: Array) -> tuple[Array, Array,
     return in_means[:, None] * means, roots, dimension * (in_means + in_scales) + pairs / 2 * in_correlations
 
 
-def _tune_tails(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
+def _tune_tails(proposal: Proposal, sample: WeightedSample) -> tuple[float, Proposal]:
     """The least divergence over degrees of freedom and overall width, and the proposal that has it."""
     mixture, dimension = proposal.mixture, sample.points.shape[1]
     latent, log_jacobian = proposal.flow.to_latent(sample.points)
@@ -208,4 +208,4 @@ def _tune_tails(proposal: Proposal, sample: Sample) -> tuple[float, Proposal]:
         return np.inf, proposal
     factors = mixture.factors * np.exp(log_variance / 2)
     mixture = replace(mixture, factors=factors, degrees=np.full(len(mixture.weights), degrees))
-    return score + proposal.n_parameters / sample.worth, replace(proposal, mixture=mixture)
+    return score + proposal.n_parameters / sample.ess, replace(proposal, mixture=mixture)

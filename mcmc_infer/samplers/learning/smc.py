@@ -7,10 +7,10 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.learning.coverage import GAP_WEIGHT, find_gaps
-from mcmc_infer.samplers.learning.fitting import Sample, refit
+from mcmc_infer.samplers.learning.fitting import WeightedSample, refit
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.walkers import Walkers, metropolis_hastings, pcn_steps
-from mcmc_infer.samplers.weights import effective_count, normalise, resample, tempering_power
+from mcmc_infer.samplers.weights import kish_ess, normalise, resample, tempering_power
 from mcmc_infer.target.target import Target
 
 MAX_STAGES = 100
@@ -60,7 +60,7 @@ def run_smc(target: Target, base: Proposal, size: int, rng: np.random.Generator)
         increment = tempering_power(log_ratios, size / 3, 1 - beta)
         beta = 1.0 if increment == 1 - beta else beta + increment
         weights = normalise(increment * log_ratios)
-        sample = Sample(population.points, tempered(population), weights, effective_count(weights) / 2)
+        sample = WeightedSample(population.points, tempered(population), weights, kish_ess(weights) / 2)
         proposal = refit(proposal, sample, rng)
         population = population.take(resample(weights, size, rng))
         population, step_size = pcn_steps(target, population, proposal, step_size, rng, tempered)
@@ -77,7 +77,9 @@ def equilibrate(
     for _ in range(MAX_EQUILIBRATIONS):
         recent = Walkers.concatenate(history[-3:])
         count = len(recent.points)
-        proposal = refit(proposal, Sample(recent.points, recent.log_density, np.full(count, 1 / count), count / 2), rng)
+        proposal = refit(
+            proposal, WeightedSample(recent.points, recent.log_density, np.full(count, 1 / count), count / 2), rng
+        )
         gaps = find_gaps(target, proposal, population, np.full(size, 1 / size), rng)
         extended = proposal.with_components_at(gaps.points, GAP_WEIGHT)
         population, _ = independence_steps(target, population, extended, 3, rng)
