@@ -19,15 +19,32 @@ TURN = 2 * math.pi
 
 
 class Between(Distribution):
-    """A family whose own arguments are its bounds."""
+    """A family that is uniform, by some measure of length, between the bounds that are its own arguments."""
 
     bounds_truncate = False
+
+    def __init__(self, lower: Any, upper: Any, **options: Any) -> None:
+        self._bind({"lower": lower, "upper": upper}, options)
 
     def natural_support(self) -> tuple[Any, Any]:
         return self.arguments["lower"], self.arguments["upper"]
 
     def support(self) -> tuple[Any, Any]:
         return self.natural_support()
+
+    def _log_length(self, start: Any, stop: Any) -> Any:
+        return np.log(stop - start)
+
+    def _log_density(self, x: Variate) -> Any:
+        return -self._log_length(*self.support()) + np.zeros(np.shape(x.value))
+
+    def _log_cdf(self, x: Any) -> Any:
+        lower, upper = self.support()
+        return self._log_length(lower, x) - self._log_length(lower, upper)
+
+    def _log_sf(self, x: Any) -> Any:
+        lower, upper = self.support()
+        return self._log_length(x + 1 if self.discrete else x, upper) - self._log_length(lower, upper)
 
 
 class Uniform(Between):
@@ -41,18 +58,6 @@ class Uniform(Between):
             self.periodic = self.form = True
         self._bind({"lower": lower, "upper": upper}, options)
 
-    def _log_density(self, x: Variate) -> Any:
-        lower, upper = self.support()
-        return -np.log(upper - lower) + np.zeros(np.shape(x.value))
-
-    def _log_cdf(self, x: Any) -> Any:
-        lower, upper = self.support()
-        return np.log((x - lower) / (upper - lower))
-
-    def _log_sf(self, x: Any) -> Any:
-        lower, upper = self.support()
-        return np.log((upper - x) / (upper - lower))
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         lower, upper = self.support()
         return lower + (upper - lower) * rng.random(shape)
@@ -64,25 +69,15 @@ class LogUniform(Between):
     domains = {"lower": POSITIVE, "upper": POSITIVE}
     takes_units = True
 
-    def __init__(self, lower: Any, upper: Any, **options: Any) -> None:
-        self._bind({"lower": lower, "upper": upper}, options)
-
-    def _log_width(self) -> Any:
-        lower, upper = self.support()
-        return np.log(np.log(upper) - np.log(lower))
+    def _log_length(self, start: Any, stop: Any) -> Any:
+        return np.log(np.log(stop) - np.log(start))
 
     def _log_density(self, x: Variate) -> Any:
-        return -self._log_width() - x.log
-
-    def _log_cdf(self, x: Any) -> Any:
-        return np.log(np.log(x) - np.log(self.arguments["lower"])) - self._log_width()
-
-    def _log_sf(self, x: Any) -> Any:
-        return np.log(np.log(self.arguments["upper"]) - np.log(x)) - self._log_width()
+        return -self._log_length(*self.support()) - x.log
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         lower, upper = self.support()
-        return clip(np.exp(np.log(lower) + np.exp(self._log_width()) * rng.random(shape)), lower, upper)
+        return clip(np.exp(np.log(lower) + np.exp(self._log_length(lower, upper)) * rng.random(shape)), lower, upper)
 
 
 class Beta(Distribution):

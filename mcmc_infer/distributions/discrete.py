@@ -177,20 +177,8 @@ class DiscreteUniform(Between):
     domains = {"lower": INTEGER, "upper": INTEGER}
     discrete = True
 
-    def __init__(self, lower: Any, upper: Any, **options: Any) -> None:
-        self._bind({"lower": lower, "upper": upper}, options)
-
-    def _log_count(self) -> Any:
-        return np.log(self.arguments["upper"] - self.arguments["lower"] + 1.0)
-
-    def _log_density(self, x: Variate) -> Any:
-        return -self._log_count() + np.zeros(np.shape(x.value))
-
-    def _log_cdf(self, x: Any) -> Any:
-        return np.log(x - self.arguments["lower"] + 1.0) - self._log_count()
-
-    def _log_sf(self, x: Any) -> Any:
-        return np.log(self.arguments["upper"] - x) - self._log_count()
+    def _log_length(self, start: Any, stop: Any) -> Any:
+        return np.log(stop - start + 1.0)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         lower, upper = (np.asarray(bound).astype(np.int64) for bound in self.support())

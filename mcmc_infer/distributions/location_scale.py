@@ -18,6 +18,9 @@ class LocationScale(Distribution):
     domains = {"mu": REAL, "sigma": POSITIVE}
     takes_units = shifts = True
 
+    def __init__(self, mu: Any, sigma: Any, **options: Any) -> None:
+        self._bind({"mu": mu, "sigma": sigma}, options)
+
     @property
     def mu(self) -> Any:
         return self.arguments["mu"]
@@ -86,9 +89,6 @@ class LogNormal(Gaussian):
     open_limits = True
     takes_units = False  # mu is a logarithm, which cannot say of what unit
 
-    def __init__(self, mu: Any, sigma: Any, **options: Any) -> None:
-        self._bind({"mu": mu, "sigma": sigma}, options)
-
     def log_scale(self) -> Any:
         return self.mu
 
@@ -128,9 +128,6 @@ class StudentT(LocationScale):
 class Cauchy(LocationScale):
     """The Cauchy distribution with median `mu` and half width at half maximum `sigma`."""
 
-    def __init__(self, mu: Any, sigma: Any, **options: Any) -> None:
-        self._bind({"mu": mu, "sigma": sigma}, options)
-
     def standard_log_density(self, z: Any, offset: Any) -> Any:
         return (offset - math.log(math.pi)) - log_one_plus_square(z)
 
@@ -143,9 +140,6 @@ class Cauchy(LocationScale):
 
 class Laplace(LocationScale):
     """The double exponential, with density exp(-|x - mu| / sigma) / (2 sigma)."""
-
-    def __init__(self, mu: Any, sigma: Any, **options: Any) -> None:
-        self._bind({"mu": mu, "sigma": sigma}, options)
 
     def standard_log_density(self, z: Any, offset: Any) -> Any:
         return (offset - math.log(2)) - np.abs(z)

@@ -25,16 +25,12 @@ class PartlyCentred(Transform):
 class Centred(PartlyCentred):
     """For independent location-scale priors, and for lognormal ones in the logarithm."""
 
-    def __init__(self, example: Any, shape: tuple[int, ...]) -> None:
-        super().__init__(example, shape)
-        self.logarithmic = isinstance(example, LogNormal)
-
     def forward(self, prior: Any, free: Any, parametrisation: Any) -> Mapped:
         position, standard, log_shrink = self.place(prior, free, parametrisation)
         log_scale = np.log(prior.sigma)
         terms = prior.unless_invalid(prior.standard_log_density(standard, -log_scale))
         log_jacobian = log_scale + log_shrink + 0.0 * free
-        if self.logarithmic:
+        if isinstance(prior, LogNormal):
             # It cancels between the prior and the Jacobian, but unclipped it could round the likelihood away first.
             clipped = clip(position, 1 - LOG_HUGE, LOG_HUGE)
             terms, log_jacobian = keep(position < LOG_HUGE, terms - clipped, -np.inf), log_jacobian + clipped
@@ -54,7 +50,8 @@ class Centred(PartlyCentred):
 
     def inverse(self, prior: Any, value: Array, parametrisation: Any) -> Array:
         middle, _, log_shrink = self.place(prior, 0.0, parametrisation)
-        return ((np.log(value) if self.logarithmic else value) - middle) / (prior.sigma * np.exp(log_shrink))
+        position = np.log(value) if isinstance(prior, LogNormal) else value
+        return (position - middle) / (prior.sigma * np.exp(log_shrink))
 
 
 class CentredVector(PartlyCentred):

@@ -102,9 +102,7 @@ def _joined(likelihood: Any, parameters: Collection[str], inputs: Mapping[str, A
     return UserFunction(all_parts, "the likelihood", parameters, vectorized=vectorized)
 
 
-def read_likelihood(
-    definition: Mapping[str, Any], sets: Mapping[str, DataSet], several: bool
-) -> LogTerms | Observations | None:
+def read_likelihood(definition: Mapping[str, Any], sets: Mapping[str, DataSet]) -> LogTerms | Observations | None:
     likelihood, log_likelihood, data = definition["likelihood"], definition["log_likelihood"], definition["data"]
     parameters, inputs, vectorized = definition["priors"], definition["inputs"], definition["vectorized"]
     if likelihood is not None and log_likelihood is not None:
@@ -112,7 +110,7 @@ def read_likelihood(
     if likelihood is not None:
         if not sets:
             raise ModelError("likelihood= needs data=. To sample the prior, leave the likelihood out.")
-        return Observations(observer(definition, inputs, sets), sets, several)
+        return Observations(observer(definition, inputs, sets), sets, isinstance(data, Mapping))
     function = None
     if log_likelihood is not None:
         offered = inputs | ({"data": data} if sets else {})

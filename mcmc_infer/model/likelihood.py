@@ -51,9 +51,6 @@ class LogTerms:
             raise ModelError(f"{function.role} returns one number. Return one term per observation, unsummed.")
         return {ONE_DATA_SET: terms}
 
-    def is_bounded(self, values: Values) -> tuple[bool, int]:
-        return False, 0
-
     def explain(self, values: Values) -> str:
         role, watch = self.function.role, Watch(self.function, values)
         if not watch.returned and watch.logs.zero_place:  # math.log raises

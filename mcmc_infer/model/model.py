@@ -71,12 +71,12 @@ class Model:
         self.data = {name: data_set.values for name, data_set in sets.items()}
         self.units = {name: data_set.unit for name, data_set in sets.items()}
         self.observed = {name: data_set.observed for name, data_set in sets.items()}
-        functions, several = [likelihood, log_likelihood, log_prior, *priors.values()], isinstance(data, Mapping)
+        functions = [likelihood, log_likelihood, log_prior, *priors.values()]
         coded = categories.asks_for_codes(inputs or {}, [*functions, derived, gradient])
         self.inputs = read_inputs(inputs or {}, sets, likelihood is None, coded)
         self.definition |= {name: dict(one) for name, one in self.definition.items() if type(one) is dict}
         self.definition |= {"priors": self.priors, "inputs": self.inputs, "data": own_data(data, sets)}
-        self.likelihood = read_likelihood(self.definition, sets, several)
+        self.likelihood = read_likelihood(self.definition, sets)
         categories.refuse_missing(self.inputs, [*functions, derived], self.observed.values())
         self.log_prior = None
         if log_prior is not None:

@@ -30,8 +30,11 @@ NUMBERS_AT_ONCE = 2**21
 
 
 class ModelParts(Protocol):
-    """What a space, and those who are given only a space, read of a `Model`."""
+    """What a space, its users and a Jeffreys prior read of a `Model`, which they cannot import."""
 
+    priors: dict[str, Any]
+    examples: Values
+    observed: dict[str, Array]
     parameters: dict[str, Parameter]  # parents first
     shapes: dict[str, tuple[int, ...]]  # in the user's order
     likelihood: LogTerms | Observations | None
@@ -41,6 +44,8 @@ class ModelParts(Protocol):
     inputs: dict[str, Any]
     initial: Array | None
     vectorized: bool
+
+    def observation_distributions(self, values: Values) -> dict[str, Distribution]: ...
 
 
 class ModelSpace:
@@ -186,7 +191,7 @@ class ModelSpace:
                 totals = [_in_batches(part, values, size) for size in sizes]
                 calls += count * len(sizes) * (part is model.likelihood)
                 self._compare(part.function.role, values, totals)
-            if model.likelihood is not None and model.log_prior is None:
+            if isinstance(model.likelihood, Observations) and model.log_prior is None:
                 self.bounded_likelihood, used = model.likelihood.is_bounded(values)
                 calls += used
             return calls + (model.jeffreys.check(values) if model.jeffreys else 0)

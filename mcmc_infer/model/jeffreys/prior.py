@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mcmc_infer.model.jeffreys.arguments import Arguments
 from mcmc_infer.model.jeffreys.volume import Directions, log_volume
 from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.space import Values
+from mcmc_infer.model.unconstrained import ModelParts
 from mcmc_infer.support import element_names
 
 MOST_SCALARS = 500
@@ -24,20 +25,6 @@ NARROW_PROBES = 3
 CLEAR_PIVOT = 1e-3
 TRUSTED_ERROR = 0.01  # of log √det I, above which the information cannot be told from zero
 COUPLING = 2e-3  # the change of log √det I that shows a dependence on other parameters
-
-
-class ModelParts(Protocol):
-    """What the prior reads of a `Model`."""
-
-    priors: dict[str, Any]
-    shapes: dict[str, tuple[int, ...]]
-    examples: Values
-    likelihood: Any
-
-    @property
-    def observed(self) -> Mapping[Any, Array]: ...
-
-    def observation_distributions(self, values: Values) -> Mapping[Any, Distribution]: ...
 
 
 class JeffreysPrior:
