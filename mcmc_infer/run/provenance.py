@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.distributions.units import split
-from mcmc_infer.introspection import closed_over
+from mcmc_infer.introspection import closed_over, code_objects
 from mcmc_infer.model.model import Model
 from mcmc_infer.quiet import ignoring_warnings
 from mcmc_infer.version import __version__
@@ -115,15 +115,11 @@ def _variables_read(function: Any) -> Iterator[tuple[str, Any]]:
     """The numbers and arrays that a function closes over or reads from its module."""
     if not isinstance(function, FunctionType):
         return
-    scope = {name: function.__globals__.get(name) for name in _globals_named(function.__code__)}
+    steps = (step for code in code_objects(function.__code__) for step in dis.get_instructions(code))
+    scope = {step.argval: function.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"}
     for name, value in (scope | closed_over(function)).items():
         if isinstance(value, int | float | list | tuple) or hasattr(type(value), "__array__"):
             yield name, value
-
-
-def _globals_named(code: CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _globals_named(inner)]
 
 
 def _quote(function: Any, in_full: bool) -> str:

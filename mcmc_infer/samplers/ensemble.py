@@ -10,18 +10,17 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
+from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Plan, Start, State, require_count
 from mcmc_infer.samplers.learning.proposal import Proposal
-from mcmc_infer.samplers.learning.smc import describe_unfinished_warmup
 from mcmc_infer.samplers.learning.walkers import Walkers, walk
-from mcmc_infer.samplers.learning.warmup import learn_proposal
+from mcmc_infer.samplers.learning.warmup import LearningSampler, learn_proposal
 from mcmc_infer.target.target import Target
 
 BURN_IN_STEPS = 8  # walkers start close to the posterior, but some of them as copies of each other
 
 
 @dataclass(frozen=True)
-class Emcee(Sampler):
+class Emcee(LearningSampler):
     """emcee's ensemble sampler. Each chain is an independent ensemble, its walkers laid end to end.
 
     `moves` is what emcee takes, and acts on unconstrained coordinates. A move that couples walkers or remembers earlier
@@ -57,9 +56,6 @@ class Emcee(Sampler):
         state |= {"chains": np.array(chains), "thin": np.array(1 + target.dimension // 2)}
         state = self.advance(target, state, BURN_IN_STEPS, plan, rng).state
         return Start(state, state["points"], chains)
-
-    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
-        return describe_unfinished_warmup(state)
 
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         import emcee

@@ -125,14 +125,14 @@ def _refit_if_better(target: Target, state: State, plan: Plan, rng: np.random.Ge
     """The next state of a slow run, and whether it restarts with a much better proposal, fitted to its draws."""
     walkers, old = Walkers(state["points"], state["terms"]), Proposal.from_state(state)
     recent = Walkers.concatenate([Walkers(state["recent_points"], state["recent_terms"]), walkers])
-    size, calls = len(recent.points), float(state["moves"] * len(walkers.points))
-    ess = min(size, calls / float(state["expected_cost"]) / 2) + len(walkers.points)
+    size, count = len(recent.points), len(walkers.points)
+    calls = float(state["moves"] * count)
+    ess = min(size, calls / float(state["expected_cost"]) / 2) + count
     sample = WeightedSample(recent.points, recent.log_density, np.full(size, 1 / size), ess)
     new = refit(old, sample, rng)
     if renyi_divergence(old, sample) - old.n_parameters / ess - renyi_divergence(new, sample) < np.log(1.5):
         return state | {"review_at": np.array(max(2 * calls, 4 * plan.ess))}, False
-    rows = np.arange(size)[::-1][: len(walkers.points)], rng.integers(size, size=population_size(target.dimension, 1))
-    warmup = equilibrate(target, recent.take(np.concatenate(rows)), new, float(state["reach"]), rng)
-    warmup = warmup._replace(walkers=warmup.walkers.take(np.arange(len(walkers.points))))
+    rows = np.arange(size)[::-1][:count], rng.integers(size, size=population_size(target.dimension, 1))
+    warmup = equilibrate(target, recent.take(np.concatenate(rows)), new, float(state["reach"]), count, rng)
     state = state | warmup.to_state() | initial_state(warmup, plan)
     return state | {"review_at": np.maximum(state["review_at"], 2 * calls)}, True

@@ -9,15 +9,16 @@ import numpy as np
 from mcmc_infer.errors import ModelError
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers import independence, random_walk, user_proposal
-from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State, require_count
+from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Plan, Start, State, require_count
 from mcmc_infer.samplers.learning.adaptive_importance import WORKABLE_COST
-from mcmc_infer.samplers.learning.smc import WarmupResult, describe_unfinished_warmup
-from mcmc_infer.samplers.learning.warmup import EASY_COST, learn_by_importance_sampling, learn_proposal
+from mcmc_infer.samplers.learning.smc import WarmupResult
+from mcmc_infer.samplers.learning.walkers import walk
+from mcmc_infer.samplers.learning.warmup import EASY_COST, LearningSampler, learn_by_importance_sampling, learn_proposal
 from mcmc_infer.target.target import Target
 
 
 @dataclass(frozen=True)
-class Metropolis(Sampler):
+class Metropolis(LearningSampler):
     """Metropolis-Hastings over a batch of walkers.
 
     `proposal` is "learned" (a mixture fitted to the posterior during warm-up, then frozen), "random_walk" (the
@@ -42,16 +43,13 @@ class Metropolis(Sampler):
     def start(self, target: Target, modes: Sequence[Mode], plan: Plan, rng: np.random.Generator) -> Start:
         return self._first_state(target, learn_proposal(target, modes, plan, self._walkers(plan), rng), plan, rng)
 
+    @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
-        with np.errstate(all="ignore"):
-            if callable(self.proposal):
-                return user_proposal.advance(self.proposal, target, state, steps, rng)
-            if self.proposal == "learned":
-                return independence.advance(target, state, steps, plan, rng)
-            return random_walk.advance(target, state, steps, rng)
-
-    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
-        return describe_unfinished_warmup(state)
+        if callable(propose := self.proposal):
+            return walk(state, steps, lambda walkers: user_proposal.step(target, walkers, propose, rng))
+        if self.proposal == "random_walk":
+            return walk(state, steps, lambda walkers: random_walk.step(target, walkers, state["factor"], rng))
+        return independence.advance(target, state, steps, plan, rng)
 
     def _walkers(self, plan: Plan) -> int:
         """The number of walkers. Each should give some 60 effective draws, or their joins would hide slow mixing."""

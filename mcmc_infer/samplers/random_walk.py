@@ -3,9 +3,9 @@
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.samplers.base import Block, State
+from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.learning.smc import WarmupResult
-from mcmc_infer.samplers.learning.walkers import Walkers, metropolis_hastings, walk
+from mcmc_infer.samplers.learning.walkers import Walkers, metropolis_hastings
 from mcmc_infer.target.target import Target
 
 ADAPTING_PROPOSALS = 1500
@@ -20,10 +20,6 @@ def adapt(target: Target, warmup: WarmupResult, rng: np.random.Generator) -> Sta
         walkers, moved = step(target, walkers, factor, rng)
         factor = factor * np.exp(2 * (moved.mean() - target_accept) / np.sqrt(1 + iteration))
     return walkers._asdict() | {"factor": factor, "thin": np.array(1 + dimension // 2)}
-
-
-def advance(target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
-    return walk(state, steps, lambda walkers: step(target, walkers, state["factor"], rng))
 
 
 def step(target: Target, walkers: Walkers, factor: Array, rng: np.random.Generator) -> tuple[Walkers, Array]:

@@ -8,26 +8,22 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values
-from mcmc_infer.samplers.base import Block, State
-from mcmc_infer.samplers.learning.walkers import Walkers, accept, walk
+from mcmc_infer.samplers.learning.walkers import Walkers, accept
 from mcmc_infer.target.target import Target
 
 UserProposal = Callable[[dict[str, Any], np.random.Generator], tuple[Mapping[str, Any], float]]
 
 
-def advance(propose: UserProposal, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
-    def step(walkers: Walkers) -> tuple[Walkers, Array]:
-        values, log_hastings = _propose_for_each(propose, target.constrain(walkers.points), rng)
-        points = target.unconstrain(values)
-        inside = np.isfinite(points).all(axis=1) & _within_supports(target, values, points)
-        terms = np.full_like(walkers.terms, -np.inf)
-        if inside.any():
-            terms[inside] = target.evaluate(points[inside])
-        # The user's Hastings ratio is in their own parameters, so the densities are too, with no Jacobian.
-        change = terms - walkers.terms
-        return accept(walkers, Walkers(points, terms), change[:, PRIOR] + change[:, LIKELIHOOD] + log_hastings, rng)
-
-    return walk(state, steps, step)
+def step(target: Target, walkers: Walkers, propose: UserProposal, rng: np.random.Generator) -> tuple[Walkers, Array]:
+    values, log_hastings = _propose_for_each(propose, target.constrain(walkers.points), rng)
+    points = target.unconstrain(values)
+    inside = np.isfinite(points).all(axis=1) & _within_supports(target, values, points)
+    terms = np.full_like(walkers.terms, -np.inf)
+    if inside.any():
+        terms[inside] = target.evaluate(points[inside])
+    # The user's Hastings ratio is in their own parameters, so the densities are too, with no Jacobian.
+    change = terms - walkers.terms
+    return accept(walkers, Walkers(points, terms), change[:, PRIOR] + change[:, LIKELIHOOD] + log_hastings, rng)
 
 
 def _propose_for_each(propose: UserProposal, current: Values, rng: np.random.Generator) -> tuple[Values, Array]:

@@ -52,6 +52,7 @@ class Density:
         cells = max(math.ceil((stretched[-1] - stretched[0]) / bandwidth * _CELLS_PER_BANDWIDTH), 4)
         self.edges = np.interp(np.linspace(stretched[0], stretched[-1], cells + 1), stretched, positions)
         self.centres = (self.edges[1:] + self.edges[:-1]) / 2
+        self.nodes = np.concatenate([[0], self.centres, [self.edges[-1] + 0.5]])  # the centres and both ends
         self.counts = np.diff(self.edges)
         widths = np.diff(sample.quantile(self.edges)) + sample.resolution
         # The empty stretch between distant modes, or before an outlier, must not leak into the cells around it.

@@ -17,7 +17,7 @@ _FEW = 4  # effective draws: a piece, a gap or a distance from a bound with fewe
 def _level_set(density: Density, outside: float) -> tuple[float, Array]:
     """The log density below which `outside` draws lie, and how many of them lie between each pair of nodes."""
     heights = np.concatenate([density.log_density[:1], density.log_density, density.log_density[-1:]])
-    counts = np.diff(_nodes(density))
+    counts = np.diff(density.nodes)
     low, rise = np.minimum(heights[1:], heights[:-1]), np.maximum(np.abs(np.diff(heights)), 1e-4)
     levels, rates = np.concatenate([low, low + rise]), np.concatenate([counts / rise, -counts / rise])
     order = levels.argsort()
@@ -26,14 +26,10 @@ def _level_set(density: Density, outside: float) -> tuple[float, Array]:
     return level, counts * np.clip((level - low) / rise, 0, 1)
 
 
-def _nodes(density: Density) -> Array:
-    return np.concatenate([[0], density.centres, [density.edges[-1] + 0.5]])
-
-
 def _pieces(sample: Quantiles, density: Density, prob: float) -> tuple[float, Array]:
     """The level, and the positions of the pieces' ends in order. Each mode gives at most one piece."""
     level, excluded = _level_set(density, (1 - prob) * sample.size)
-    nodes = _nodes(density)
+    nodes = density.nodes
     left_out = np.append(0, excluded.cumsum())
     kept = np.maximum.accumulate(nodes - left_out)
     kept_at_cuts = np.interp([0, *sample.valleys, sample.size], nodes, kept)

@@ -1,6 +1,7 @@
 """The summary table: every estimate of every scalar, to read, to use in code, or to put in a paper."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,18 +84,16 @@ class Summary(Tabular):
     @property
     def notes(self) -> list[str]:
         """What the reader must know about the MAP and about each flagged figure."""
-        groups: dict[str, list[str]] = {}
+        flagged, noted = defaultdict(list), defaultdict(list)
         for row in self.rows:
             for flag in dict.fromkeys(filter(None, _flat(row.flags))):
-                groups.setdefault(_FLAG_NOTES[flag], []).append(row.name)
-        notes = [f"{_MARK} {list_some(names)}: {note}" for note, names in groups.items()]
-        groups = {}
-        for row in self.rows:
+                flagged[_FLAG_NOTES[flag]].append(row.name)
             if row.problem:
-                groups.setdefault(row.problem, []).append(row.name)
+                noted[row.problem].append(row.name)
             if row.support.periodic:
-                groups.setdefault("periodic. Summaries are circular, and may pass the cut.", []).append(row.name)
-        notes += [f"Note on {list_some(names)}: {note}" for note, names in groups.items()]
+                noted["periodic. Summaries are circular, and may pass the cut."].append(row.name)
+        notes = [f"{_MARK} {list_some(names)}: {note}" for note, names in flagged.items()]
+        notes += [f"Note on {list_some(names)}: {note}" for note, names in noted.items()]
         return notes + ([_MAP_NOTES[self.map_status]] if self.map_status in _MAP_NOTES else [])
 
     def table(self) -> Table:

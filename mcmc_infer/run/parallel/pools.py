@@ -3,9 +3,9 @@
 import multiprocessing.pool
 import os
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -38,38 +38,32 @@ def count_processes(workers: Any) -> int | None:
     return int(workers)
 
 
-@contextmanager
-def own_pool(processes: int, token: str, model: bytes) -> Iterator[Send]:
-    """New processes that hold the model. None of them is left afterwards, whatever it was doing."""
+def own_pool(processes: int, token: str, model: bytes, resources: ExitStack) -> Send:
+    """New processes that hold the model. None of them is left once `resources` closes, whatever it was doing."""
     import loky
 
     one_thread = {f"{library}_NUM_THREADS": "1" for library in THREAD_VARIABLES} | {"VECLIB_MAXIMUM_THREADS": "1"}
     # Through a file: sent down their pipes, a large model would make the workers start one after another.
     descriptor, name = tempfile.mkstemp(prefix="mcmc_infer-model-")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(model)
-        del model
-        arguments = token, Path(name), os.getpid()
-        executor = loky.ProcessPoolExecutor(processes, initializer=initialise, initargs=arguments, env=one_thread)
-        ready = set()
+    resources.callback(Path(name).unlink, missing_ok=True)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(model)
+    arguments = token, Path(name), os.getpid()
+    executor = loky.ProcessPoolExecutor(processes, initializer=initialise, initargs=arguments, env=one_thread)
+    resources.callback(executor.shutdown, kill_workers=True)
+    ready = set()
 
-        def send(jobs: list[Job]) -> Generator[Reply, None, None]:
-            # Unlike map, this cancels nothing when abandoned: loky's shutdown trips over cancelled futures.
-            for future in [executor.submit(perform, job) for job in jobs]:
-                reply = future.result()
-                if reply.worker not in ready:
-                    ready.add(reply.worker)
-                    if len(ready) == processes:  # now, since a batch system kills everything without notice
-                        os.unlink(name)
-                yield reply
+    def send(jobs: list[Job]) -> Generator[Reply, None, None]:
+        # Unlike map, this cancels nothing when abandoned: loky's shutdown trips over cancelled futures.
+        for future in [executor.submit(perform, job) for job in jobs]:
+            reply = future.result()
+            if reply.worker not in ready:
+                ready.add(reply.worker)
+                if len(ready) == processes:  # now, since a batch system kills everything without notice
+                    os.unlink(name)
+            yield reply
 
-        try:
-            yield send
-        finally:
-            executor.shutdown(kill_workers=True)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    return send
 
 
 def users_pool(pool: Any) -> Send:

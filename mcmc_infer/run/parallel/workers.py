@@ -111,7 +111,7 @@ class Workers(Local):
     @cached_property
     def _send(self) -> Send:
         if self.processes is not None:
-            return self.resources.enter_context(own_pool(self.processes, self.token, _pickle_model(self.space)))
+            return own_pool(self.processes, self.token, _pickle_model(self.space), self.resources)
         running_here[os.getpid(), self.token] = self.space
         return users_pool(self.pool)
 

@@ -28,16 +28,6 @@ class WarmupResult(NamedTuple):
         return self.walkers._asdict() | {"unsettled": np.array(not self.finished)}
 
 
-def describe_unfinished_warmup(state: State) -> str:
-    """The reason to distrust a run whose warm-up never found the posterior's extent, or ""."""
-    if not state["unsettled"]:
-        return ""
-    return (
-        "the walkers were still spreading when warm-up had to end, so part of the posterior may be missing. Look for a "
-        "long narrow ridge in a pair plot, and reparametrise along it or tighten a prior"
-    )
-
-
 def population_size(dimension: int, walkers: int) -> int:
     return -(-int(np.clip(40 * dimension, 512, 4096)) // walkers) * walkers
 
@@ -70,16 +60,15 @@ def run_smc(target: Target, base: Proposal, size: int, rng: np.random.Generator)
 
 
 def equilibrate(
-    target: Target, population: Walkers, proposal: Proposal, step_size: float, rng: np.random.Generator
+    target: Target, population: Walkers, proposal: Proposal, step_size: float, walkers: int, rng: np.random.Generator
 ) -> WarmupResult:
-    """The result of refitting, searching for gaps and moving, in turn, until the population has stopped spreading."""
+    """The first `walkers` after refitting, searching for gaps and moving, until the population stops spreading."""
     size, history = len(population.points), [population]
     for _ in range(MAX_EQUILIBRATIONS):
         recent = Walkers.concatenate(history[-3:])
         count = len(recent.points)
-        proposal = refit(
-            proposal, WeightedSample(recent.points, recent.log_density, np.full(count, 1 / count), count / 2), rng
-        )
+        sample = WeightedSample(recent.points, recent.log_density, np.full(count, 1 / count), count / 2)
+        proposal = refit(proposal, sample, rng)
         gaps = find_gaps(target, proposal, population, np.full(size, 1 / size), rng)
         extended = proposal.with_components_at(gaps.points, GAP_WEIGHT)
         population, _ = independence_steps(target, population, extended, 3, rng)
@@ -89,7 +78,7 @@ def equilibrate(
             break
     population, acceptance = independence_steps(target, population, proposal, 1, rng)
     proposal = proposal.with_components_at(gaps.points, GAP_WEIGHT / 4)
-    return WarmupResult(proposal, population, 3 / max(acceptance, 1e-3), step_size, finished)
+    return WarmupResult(proposal, population.take(np.arange(walkers)), 3 / max(acceptance, 1e-3), step_size, finished)
 
 
 def independence_steps(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.samplers.base import Plan
+from mcmc_infer.samplers.base import Draws, Plan, Sampler, State
 from mcmc_infer.samplers.learning.adaptive_importance import MAX_TRACED_DIMENSIONS, WORKABLE_COST, AdaptiveImportance
 from mcmc_infer.samplers.learning.coverage import GAP_WEIGHT, find_gaps
 from mcmc_infer.samplers.learning.mixture import StudentMixture
@@ -28,6 +28,19 @@ UNCOVERED_MASS = 0.003
 RIDGE_WEIGHT = 0.15
 
 
+class LearningSampler(Sampler):
+    """A sampler whose state includes that of a `WarmupResult`."""
+
+    def misgivings(self, target: Target, state: State, draws: Draws) -> str:
+        if not state["unsettled"]:
+            return ""
+        return (
+            "the walkers were still spreading when warm-up had to end, so part of the posterior may be missing. Look "
+            "for a long narrow ridge in a pair plot, and reparametrise along it or tighten a prior"
+        )
+
+
+@np.errstate(all="ignore")
 def learn_proposal(
     target: Target, modes: Sequence[Mode], plan: Plan, walkers: int, rng: np.random.Generator
 ) -> WarmupResult:
@@ -35,10 +48,8 @@ def learn_proposal(
     result = learn_by_importance_sampling(target, modes, plan, walkers, rng)
     if result.independent_cost <= WORKABLE_COST:
         return result
-    with np.errstate(all="ignore"):
-        size = population_size(target.dimension, walkers)
-        result = equilibrate(target, *run_smc(target, result.proposal, size, rng), rng)
-    return result._replace(walkers=result.walkers.take(np.arange(walkers)))
+    size = population_size(target.dimension, walkers)
+    return equilibrate(target, *run_smc(target, result.proposal, size, rng), walkers, rng)
 
 
 @np.errstate(all="ignore")
