@@ -44,11 +44,9 @@ class Affine:
         matrix = (self._matrix() * weights[..., None]).reshape(rows, columns)
         if not np.isfinite(matrix).all():
             return None
-        return self._apply(np.asarray(np.linalg.qr(matrix, mode="r")))
-
-    def _apply(self, matrix: Array) -> Node:
+        factor = np.ascontiguousarray(np.linalg.qr(matrix, mode="r"))
         stacked = self.tape.apply("join", (), *self.inputs, self.tape.constant(1.0))
-        return self.tape.apply("project", (np.ascontiguousarray(matrix),), stacked)
+        return self.tape.apply("project", (factor,), stacked)
 
     def _matrix(self) -> Array:
         """Run the operations on the inputs' unit vectors as one batch. The last column carries the offset."""

@@ -8,17 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mcmc_infer.compiler import advice
+from mcmc_infer.compiler.primitives import REDUCTIONS
 from mcmc_infer.compiler.traced import Traced, find_traced, implements, lifted
 
-REDUCTIONS = {
-    np.add: "sum",
-    np.multiply: "prod",
-    np.maximum: "max",
-    np.minimum: "min",
-    np.logical_and: "all",
-    np.logical_or: "any",
-}
-IDENTITIES = {"sum": 0, "prod": 1, "max": -np.inf, "min": np.inf, "all": True, "any": False}
+REDUCTION_NAMES = {ufunc: name for name, (ufunc, _) in REDUCTIONS.items()}
 
 
 def _axes(x: Traced, axis: Any) -> tuple[int, ...]:
@@ -30,7 +23,7 @@ def _reduce(
 ) -> Any:
     x = lifted(x, where)[0]
     if where is not True:
-        x = np.where(where, x, IDENTITIES[name])
+        x = np.where(where, x, REDUCTIONS[name][1])
     axes = _axes(x, axis)
     result = x.apply("along", (name, axes), x if dtype is None else x.astype(dtype))
     return np.expand_dims(result, axes) if keepdims else result
@@ -41,7 +34,7 @@ def _along_one(name: str, x: Traced, axis: int | None = None) -> Any:
     return x.apply("along", (name, normalize_axis_index(axis or 0, x.ndim)), x)
 
 
-for _name in REDUCTIONS.values():
+for _name in REDUCTIONS:
     implements(getattr(np, _name))(partial(_reduce, _name))
 for _name in ("cumsum", "cumprod", "argmax", "argmin"):
     implements(getattr(np, _name))(partial(_along_one, _name))
@@ -75,8 +68,8 @@ def around(x: Any, decimals: int = 0) -> Any:
 
 @implements("reduce")
 def ufunc_reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if ufunc in REDUCTIONS:
-        return _reduce(REDUCTIONS[ufunc], x, axis, dtype=dtype, keepdims=keepdims)
+    if ufunc in REDUCTION_NAMES:
+        return _reduce(REDUCTION_NAMES[ufunc], x, axis, dtype=dtype, keepdims=keepdims)
     if ufunc is not np.logaddexp or dtype is not None:
         raise NotImplementedError
     peak = np.max(x, axis, keepdims=True)
@@ -90,7 +83,7 @@ def ufunc_accumulate(ufunc: np.ufunc, x: Any, axis: int = 0, dtype: Any = None) 
     if dtype is not None or ufunc not in (np.add, np.multiply, np.maximum, np.minimum, np.logaddexp):
         raise NotImplementedError
     if ufunc in (np.add, np.multiply):
-        return _along_one(f"cum{REDUCTIONS[ufunc]}", x, axis)
+        return _along_one(f"cum{REDUCTION_NAMES[ufunc]}", x, axis)
     x = np.moveaxis(x, axis, 0)
     for doubling in range((len(x) - 1).bit_length()):  # the scan of Hillis and Steele (1986)
         step = 2**doubling

@@ -84,9 +84,9 @@ RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
 }
 
 
-def _active(program: Program) -> list[Node]:
+def _active(program: Program) -> dict[Node, None]:
     """The point, then the operations through which the results depend smoothly on it."""
-    return list(descendants([program.point], program.results, is_smooth))
+    return descendants([program.point], program.results, is_smooth)
 
 
 def is_differentiable(program: Program) -> bool:
@@ -95,19 +95,19 @@ def is_differentiable(program: Program) -> bool:
         node.operation in LINEAR
         or (node.function is not None and node.function.__name__ in RULES)
         or (node.operation == "along" and node.settings[0] in ("sum", "cumsum", "max", "min"))
-        for node in _active(program)[1:]
+        for node in list(_active(program))[1:]
     )
 
 
-def differentiate(program: Program, weighted: int | None) -> Program:
-    """A program of the results, then the gradient of their sum, with the argument `WEIGHT` on result `weighted`."""
-    tape, active = program.tape, dict.fromkeys(_active(program))
+def differentiate(program: Program) -> Program:
+    """A program of the results, then the gradient of their sum, with the argument `WEIGHT` on the last result."""
+    tape, active = program.tape, _active(program)
     weight, in_branches = tape.input(np.array(1.0)), program.in_branches()
     adjoints = {node: _Adjoint(Traced(tape, node)) for node in active}
     with np.errstate(all="ignore"):
-        for index, result in enumerate(program.results):
+        for index, result in enumerate(program.results, 1):
             if result in active:
-                adjoints[result].add(Traced(tape, weight if index == weighted else tape.constant(1.0)))
+                adjoints[result].add(Traced(tape, weight if index == len(program.results) else tape.constant(1.0)))
         for node in reversed(list(active)[1:]):
             if adjoints[node].is_zero:
                 continue

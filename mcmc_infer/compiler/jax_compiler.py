@@ -33,12 +33,12 @@ class JaxCompilation:
     """A function of one point, as compiled functions of batches.
 
     With a `program`, its operations are compiled. Without one, JAX itself traces `function`, which may then
-    call jax.numpy. `weighted` is the index of a result: see `gradient`.
+    call jax.numpy.
     """
 
-    def __init__(self, function: Function, program: Program | None, weighted: int | None = None) -> None:
+    def __init__(self, function: Function, program: Program | None) -> None:
         require_executable_memory()
-        self.function, self.program, self.weighted = function, program, weighted
+        self.function, self.program = function, program
         self.name = "JAX"
         self.seconds = 0.0  # spent compiling; for reports only
         self._executables: dict[bool, Callable[..., Any]] = {}
@@ -76,7 +76,7 @@ class JaxCompilation:
         return self._in_batches(False, points, arguments, 1.0)
 
     def gradient(self, points: Array, arguments: Arguments, weight: float) -> Array:
-        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on result `weighted`."""
+        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on the last."""
         return self._in_batches(True, points, arguments, weight)
 
     def _in_batches(self, differentiate: bool, points: Array, arguments: Arguments, weight: float) -> Array:
@@ -106,7 +106,7 @@ class JaxCompilation:
 
         def gradient(points: Any, arguments: Any, weight: Any, *data: Any) -> Any:
             results, pull_back = jax.vjp(lambda columns: self._evaluate(columns, arguments, data), points.T)
-            weights = jnp.where(np.arange(len(results))[:, None] == self.weighted, weight, jnp.ones_like(results))
+            weights = jnp.ones_like(results).at[-1].set(weight)
             return jnp.concatenate([results, *pull_back(weights)]).T
 
         start = time.perf_counter()

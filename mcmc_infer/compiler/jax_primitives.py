@@ -74,6 +74,7 @@ def log_beta(a: Any, b: Any) -> Any:
 
 @cache
 def translate(function: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX's version of an elementwise NumPy or SciPy function."""
     name = function.__name__
     if name in ("absolute", "fabs"):
         return lambda x: absolute(x) if x.dtype.kind == "f" else jnp.abs(x)
@@ -99,11 +100,8 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
 class JaxPrimitives(Primitives):
     xp = jnp
 
-    def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return translate(function)
-
     def map(self, function: Callable[..., Any], *operands: Any) -> Any:
-        return super().map(function, *(self._alike(operands) if function is not np.where else operands))
+        return translate(function)(*(self._alike(operands) if function is not np.where else operands))
 
     def along(self, name: str, axis: Any, x: Any) -> Any:
         result = super().along(name, axis, x)

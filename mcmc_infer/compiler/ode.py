@@ -19,7 +19,6 @@ from mcmc_infer.compiler.traced import Traced, find_traced
 # After this many attempted steps, plus some per output time, the equation counts as stiff and a plain call decides.
 MOST_TRIES, TRIES_PER_TIME = 3_000, 10
 FIRST_TRIES, TOO_SLOW = 200, 10  # or after FIRST_TRIES, if at that pace it would need TOO_SLOW times the limit
-TYPICAL_STEPS = 100
 SOLVED = "Integration successful."
 REACHED = "The solver successfully reached the end of the integration interval."
 OTHER = "a long table, a sort or a factorisation"
@@ -128,7 +127,7 @@ def _solve(function: Callable[..., Any], y0: Any, start: Any, end: Any, times: A
     for rule in (expand_tables, expand_products, expand_functions):
         nodes = rewrite(tape, nodes, _within(descendants([state.node, time.node], nodes), rule))
     try:
-        stepper = Stepper(state.node, time.node, nodes[0], nodes[1], len(times), TYPICAL_STEPS)
+        stepper = Stepper(state.node, time.node, nodes[0], nodes[1], len(times))
     except NotImplementedError as error:
         (node,) = error.args
         raise tape.refuse(*advice.unsupported_in_ode(node.function.__name__ if node.function else OTHER)) from None

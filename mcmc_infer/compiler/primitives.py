@@ -15,6 +15,15 @@ from mcmc_infer.arrays import Array
 Shape = tuple[int, ...]
 # Below this order, substitution row by row over the whole batch is faster than one LAPACK call for each point.
 SMALL_MATRIX = 24
+# Each reduction's function and identity.
+REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
+    "sum": (np.add, 0),
+    "prod": (np.multiply, 1),
+    "max": (np.maximum, -np.inf),
+    "min": (np.minimum, np.inf),
+    "all": (np.logical_and, True),
+    "any": (np.logical_or, False),
+}
 
 
 class Primitives:
@@ -22,12 +31,8 @@ class Primitives:
 
     xp: Any = np
 
-    def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """This library's version of an elementwise NumPy or SciPy function."""
-        return function
-
     def map(self, function: Callable[..., Any], *operands: Any) -> Any:
-        return self.function(function)(*operands)
+        return function(*operands)
 
     def cast(self, dtype: type, x: Any) -> Any:
         return x.astype(dtype)

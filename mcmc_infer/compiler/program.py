@@ -10,9 +10,8 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node, Rule, Tape, ancestry, rewrite
 
-HARMLESS = frozenset(
-    {np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum}
-)  # their derivatives are never NaN
+# Their derivatives are never NaN.
+HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
 # Named arrays that are the same for every point of a batch. Their values may change between calls without recompiling.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,6 @@ STAGED = 64  # elements for each point, from which an operation takes only a few
 WIDE = 256  # and from which it runs along the data
 
 
-class Step(NamedTuple):
-    call: Callable[..., Any]
-    operands: tuple[Node, ...]
-    node: Node
-    freed: list[Node]  # values that nothing later reads
-
-
 class Stage:
     """Operations of like width. Scalars want many points at once to hide Python's overhead, and data few."""
 
@@ -33,8 +26,8 @@ class Stage:
         self.keeps = [node for node in nodes if node in read_later]
         self.chunk = max(1, CACHED_ELEMENTS // max(map(_width, nodes)))
         last_reader = {operand: node for node in nodes for operand in node.operands if operand not in read_later}
-        self.steps = [
-            Step(_call(node), node.operands, node, [x for x in set(node.operands) if last_reader.get(x) is node])
+        self.steps = [  # each ends with the values that nothing later reads
+            (_call(node), node.operands, node, [x for x in set(node.operands) if last_reader.get(x) is node])
             for node in nodes
         ]
 

@@ -5,11 +5,10 @@ original function are untouched.
 """
 
 import builtins
-import contextlib
 import sys
 from collections.abc import Callable
 from functools import partial, reduce
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from mcmc_infer.compiler.advice import is_library
 from mcmc_infer.compiler.ode import SOLVERS
 from mcmc_infer.compiler.traced import Traced, find_traced
+from mcmc_infer.introspection import cell_contents, names_in
 
 
 def _allocate(name: str, traced: Traced, *args: Any, **options: Any) -> Any:
@@ -111,7 +111,7 @@ class Rebinder:
     def _copy(self, function: FunctionType) -> Callable[..., Any]:
         self.copies[function] = function  # for a function that calls itself
         own = not is_library(str(function.__globals__.get("__name__")))
-        names = _names(function.__code__) & function.__globals__.keys() if own else ()
+        names = function.__globals__.keys() & names_in(function.__code__) if own else ()
         scope = (BUILTINS if own else {}) | function.__globals__
         scope.update({name: self(scope[name]) for name in names})
         cells = tuple(map(self._cell, function.__closure__ or ()))
@@ -121,10 +121,8 @@ class Rebinder:
         return copy
 
     def _cell(self, cell: CellType) -> CellType:
-        with contextlib.suppress(ValueError):  # a variable that is not yet assigned
-            if (copy := self(cell.cell_contents)) is not cell.cell_contents:
-                return CellType(copy)
-        return cell
+        copy = self(held := cell_contents(cell))
+        return cell if copy is held else CellType(copy)
 
 
 def _methods(kind: Any) -> dict[str, FunctionType]:
@@ -135,9 +133,4 @@ def _methods(kind: Any) -> dict[str, FunctionType]:
         return {}
     members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
     methods = {name: member for name, member in members.items() if type(member) is FunctionType}
-    return methods if any(NAMES & _names(method.__code__) for method in methods.values()) else {}
-
-
-def _names(code: CodeType) -> set[str]:
-    """The global and attribute names in a function, and in those defined inside it."""
-    return set(code.co_names).union(*[_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)])
+    return methods if any(NAMES.intersection(names_in(method.__code__)) for method in methods.values()) else {}

@@ -19,7 +19,7 @@ from mcmc_infer.target.inspection import TraceReport, inspect_trace
 from mcmc_infer.target.prior_box import PriorBox
 from mcmc_infer.target.target import Target
 from mcmc_infer.target.traced import compile_space, replay_space
-from mcmc_infer.target.user_gradient import user_gradient
+from mcmc_infer.target.user_gradient import UserGradient
 from mcmc_infer.target.verification import OTHER_SOLVER, TraceError
 
 MOST_WITHOUT_GRADIENT = 300  # parameters
@@ -162,7 +162,7 @@ class Accelerator:
             self.refusal = self.no_gradient = str(self.report.obstacle or "")
             return target
         if step == "differentiate" and self.model.gradient is not None:
-            built: Any = user_gradient(space, points, parametrisation, target.plain)
+            built: Any = UserGradient(space, points, parametrisation, target.plain)
         else:
             try:
                 built = (

@@ -12,12 +12,10 @@ from mcmc_infer.compiler.costs import MOST_JAX_OPERATIONS, Compiler, choose_comp
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import Function, record
 from mcmc_infer.compiler.replay import Replay
-from mcmc_infer.model.space import JACOBIAN, Evaluation, Parametrisation, Values
-from mcmc_infer.target.gradient_check import check_gradient
+from mcmc_infer.model.space import Evaluation, Parametrisation, Values
 from mcmc_infer.target.inspection import TraceReport, check_indices, explain, inspect_trace
-from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier
+from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier, spaced
 
-CHECKED_POINTS = 16
 COMPILED_VALUES = 8  # parameters, from which their transforms are worth compiling too
 
 
@@ -44,14 +42,14 @@ class TracedEvaluator:
             return self.space.constrain(points, parametrisation)
         if self._constrain is None:
             self._constrain = self._trace_values(points[0], parametrisation)
-            sample = points[_spread(len(points))]
+            sample = spaced(points)
             Verifier(self.space, parametrisation).check_values(sample, self._constrain(sample, parametrisation))
         return self._constrain(points, parametrisation)
 
     def verify(self, points: Array, parametrisation: Parametrisation, at_draws: bool = True) -> int:
         """Raise `TraceError` unless plain calls agree at up to 16 of the points. Returns the plain calls made."""
         with self._verifier(parametrisation, at_draws) as verifier:
-            points = points[_spread(len(points))]
+            points = spaced(points)
             self._check(verifier, points)
             if self._constrain is not None:
                 verifier.check_values(points, self._constrain(points, parametrisation))
@@ -60,7 +58,7 @@ class TracedEvaluator:
     def verify_far(self, draws: Array, far: Array, parametrisation: Parametrisation) -> int:
         """As `verify`, at `far` points, since a wrong trace puts its `draws` where it happens to be right."""
         with self._verifier(parametrisation, True) as verifier:
-            highest = np.fmax.reduce(self._terms(draws[_spread(len(draws))], parametrisation).sum(axis=1))
+            highest = np.fmax.reduce(self._terms(spaced(draws), parametrisation).sum(axis=1))
             terms = self._terms(far, parametrisation)
             far, terms = far[~_failed(terms)], terms[~_failed(terms)]
             verifier.check_far_terms(far, terms, verifier.plain(far), float(highest))
@@ -168,7 +166,7 @@ class Compiled(TracedEvaluator):
         except Exception as error:
             raise TraceError(str(explain(error))) from error
         self._check_terms(verifier, points, joined[:, :3])
-        return check_gradient(verifier, points, joined[:, :3], joined[:, 3:], "the traced gradient")
+        return verifier.check_gradient(points, joined[:, :3], joined[:, 3:], "the traced gradient")
 
 
 def start_compiler(compiler: Compiler, function: Function, program: Program | None) -> Any:
@@ -176,20 +174,15 @@ def start_compiler(compiler: Compiler, function: Function, program: Program | No
     if compiler == "JAX" or program is None:
         from mcmc_infer.compiler.jax_compiler import JaxCompilation
 
-        return JaxCompilation(function, program, JACOBIAN)
+        return JaxCompilation(function, program)
     from mcmc_infer.compiler.native.compiler import NativeCompilation
 
-    return NativeCompilation(program, JACOBIAN)
+    return NativeCompilation(program)
 
 
 def _failed(terms: Array) -> Any:
     """Which rows hold NaN or +inf, and no -inf that would reject the point anyway."""
     return ~np.isfinite(terms).all(axis=1) & ~np.isneginf(terms).any(axis=1)
-
-
-def _spread(count: int) -> Array:
-    """Evenly spaced indices of the points to verify."""
-    return np.linspace(0, count - 1, min(count, CHECKED_POINTS)).astype(int)
 
 
 def replay_space(

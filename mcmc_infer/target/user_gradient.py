@@ -18,9 +18,8 @@ from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
 from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Parametrisation, PlainCalls, Values
-from mcmc_infer.target.gradient_check import check_gradient
 from mcmc_infer.target.traced import start_compiler
-from mcmc_infer.target.verification import TraceError, Verifier
+from mcmc_infer.target.verification import TraceError, Verifier, spaced
 
 # Up to here, differences of the priors in one NumPy batch cost less than compiling would.
 MOST_DIFFERENCED = 16
@@ -64,9 +63,8 @@ class _GradientReader:
         return np.concatenate(parts, axis=-1)
 
 
-_readers: WeakKeyDictionary[Any, _GradientReader] = (
-    WeakKeyDictionary()
-)  # reading a signature costs more than a cheap call
+# Reading a signature costs more than a cheap call.
+_readers: WeakKeyDictionary[Any, _GradientReader] = WeakKeyDictionary()
 
 
 def evaluate_user_gradient(space: Any, values: Values) -> Evaluation:
@@ -81,18 +79,18 @@ def evaluate_user_gradient(space: Any, values: Values) -> Evaluation:
 
 
 class UserGradient:
-    """Offers `gradient` for a model with `gradient=`. One call of the likelihood and one of that count as one."""
+    """A model's `gradient=`, verified at `(n, d)` points and called wherever `plain` makes its calls.
+
+    One call of the likelihood and one of the gradient count as one.
+    """
 
     way = "from the user"
 
-    def __init__(
-        self, space: Any, point: Array, parametrisation: Parametrisation, plain: PlainCalls | None = None
-    ) -> None:
-        self.space, self.model = space, space.model
-        self.setup_calls = 0
-        self.plain = plain or space
+    def __init__(self, space: Any, points: Array, parametrisation: Parametrisation, plain: PlainCalls) -> None:
+        self.space, self.model, self.plain = space, space.model, plain
         self.width = sum(map(math.prod, self.model.shapes.values()))
-        self._compilation = self._compile(point, parametrisation) if len(point) > MOST_DIFFERENCED else None
+        self._compilation = self._compile(points[0], parametrisation) if points.shape[1] > MOST_DIFFERENCED else None
+        self.setup_calls = self.verify(points, parametrisation)
 
     def gradient(
         self, points: Array, parametrisation: Parametrisation, jacobian: float = 1.0
@@ -103,9 +101,8 @@ class UserGradient:
         gradients = np.zeros(points.shape)
         if live.any():
             with np.errstate(all="ignore"):
-                given = self.plain.share(
-                    evaluate_user_gradient, self.space.constrain(points[live], parametrisation)
-                ).terms
+                values = self.space.constrain(points[live], parametrisation)
+                given = self.plain.share(evaluate_user_gradient, values).terms
                 if self._compilation is None:
                     gradients[live] = [
                         self._differences(*both, parametrisation, jacobian)
@@ -118,11 +115,11 @@ class UserGradient:
 
     def verify(self, points: Array, parametrisation: Parametrisation) -> int:
         """Raise `ModelError` unless differences of the log density agree. Returns the likelihood calls made."""
-        points = points[np.linspace(0, len(points) - 1, min(len(points), 8)).astype(int)]
+        points = spaced(points, 8)
         evaluation, gradients = self.gradient(points, parametrisation)
         verifier = Verifier(self.space, parametrisation)
         try:
-            check_gradient(verifier, points, evaluation.terms, gradients, "The gradient given")
+            verifier.check_gradient(points, evaluation.terms, gradients, "The gradient given")
         except TraceError as error:  # the user's own fault, so not one to fall back from
             if len(failed := points[~np.isfinite(gradients).all(axis=1)]):
                 with tolerating_only():  # an exception behind the NaN arrives as itself
@@ -170,15 +167,3 @@ class UserGradient:
         if self.model.jeffreys is not None:
             total += self.model.jeffreys.log_density(values)[0]
         return total, np.hstack([values[name].reshape(len(points), -1) for name in self.model.shapes])
-
-
-def user_gradient(
-    space: Any, points: Array, parametrisation: Parametrisation, plain: PlainCalls | None = None
-) -> UserGradient:
-    """The model's own gradient, checked at `(n, d)` points. A wrong one raises `ModelError`.
-
-    It is called wherever `plain` makes its calls.
-    """
-    gradient = UserGradient(space, points[0], parametrisation, plain)
-    gradient.setup_calls = gradient.verify(points, parametrisation)
-    return gradient

@@ -1,14 +1,17 @@
-"""Verify a traced evaluator against plain calls of the user's functions."""
+"""Verify a traced evaluator or a gradient against plain calls of the user's functions."""
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.differences import StepSearch, central_points
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import Parametrisation, Space, Values, describe_values
 
 SOLVER_ERROR, SOLVER_RELATIVE = 0.1, 0.02  # tolerances for another ODE solver: absolute, and relative at starts
 OTHER_SOLVER = "with a closer ODE solver in place of SciPy's"  # in the record of such a run
 LOG_ZERO = -1e30  # log densities below this all count as -inf, whichever overflowed first
+GRADIENT_TOLERANCE, GRADIENT_POINTS = 1e-3, 4
+LONGEST_STEP, SHORTEST_STEP = 0.1, 1e-11  # of finite differences
 
 
 class TraceError(ModelError):
@@ -83,6 +86,53 @@ class Verifier:
         nearby = _comparable(self.plain(point + ulps * np.spacing(np.maximum(np.abs(point), 1e-300))))
         return np.abs(nearby - expected).max(axis=0)
 
+    def check_gradient(self, points: Array, terms: Array, gradients: Array, subject: str) -> None:
+        """Raise `TraceError` unless finite differences agree, along random directions that weigh coordinates alike."""
+        rows = np.flatnonzero(np.isfinite(terms).all(axis=1))
+        if not np.isfinite(gradients[rows]).all():
+            row, axis = np.argwhere(~np.isfinite(gradients[rows]))[0]
+            if np.abs(terms[rows[row]]).max() < 1e12 or not np.isfinite(gradients[rows]).all(axis=1).any():
+                raise TraceError(
+                    f"{subject} is not finite for {self.space.coordinates[int(axis)].label} at "
+                    f"{self.describe(points[rows[row]])}, where the density is."
+                )
+            rows = rows[np.isfinite(gradients[rows]).all(axis=1)]
+        for row in rows[np.argsort(-terms[rows].sum(axis=1), kind="stable")][:GRADIENT_POINTS]:
+            point, gradient = points[row], gradients[row]
+            typical = np.maximum(np.abs(gradient), np.median(np.abs(gradients[rows]), axis=0))
+            scales = 1 / np.maximum(typical, 1 / np.maximum(np.abs(point), 1.0))
+            direction = scales * self.rng.uniform(0.5, 1, len(point)) * self.rng.choice([-1, 1], len(point))
+            if not self._derivative_agrees(point, gradient, direction):
+                label = self.space.coordinates[self._culprit(point, gradient, direction)].label
+                raise TraceError(
+                    f"{subject} disagrees with differences of the log density, for {label}, at {self.describe(point)}."
+                )
+
+    def _derivative_agrees(self, point: Array, gradient: Array, direction: Array) -> bool:
+        """False only if no step size agrees and two successive ones show the same error, which rounding would not."""
+        tolerance = GRADIENT_TOLERANCE * max(1.0, float(np.linalg.norm(gradient * direction)))
+        errors = []
+        search = StepSearch(np.array([LONGEST_STEP]), SHORTEST_STEP)
+        for _, step in search:
+            ends = central_points(point, np.outer(step, direction))
+            with np.errstate(invalid="ignore"):
+                rise = np.subtract(*self.plain(ends)).sum()
+            if np.isfinite(rise) and (ends[0] != ends[1]).any():
+                errors.append((rise - gradient @ (ends[0] - ends[1])) / (2 * step[0]))
+                if abs(errors[-1]) <= tolerance:
+                    return True
+            search.resize(step / 10, too_long=np.array([True]))
+        return not (np.abs(np.diff(errors)) < 0.1 * np.abs(errors[:-1])).any()
+
+    def _culprit(self, point: Array, gradient: Array, direction: Array) -> int:
+        """The index of a coordinate whose derivative is wrong, by bisection."""
+        low, high, axes = 0, len(point), np.arange(len(point))
+        while high - low > 1:
+            middle = (low + high) // 2
+            half = np.where((low <= axes) & (axes < middle), direction, 0.0)
+            low, high = (middle, high) if self._derivative_agrees(point, gradient, half) else (low, middle)
+        return low
+
 
 class StrictVerifier(Verifier):
     """For quadrature, which needs more digits, and whose points cannot be moved without leaving the support."""
@@ -111,6 +161,11 @@ class SolverVerifier(Verifier):
                 f"the trace gives a log density of {found[row]:.6g}, and a plain call {wanted[row]:.6g}, at "
                 f"{self.describe(points[row])}. The ODE solver may be too rough: lower its rtol and atol."
             )
+
+
+def spaced(points: Array, most: int = 16) -> Array:
+    """Evenly spaced rows, to verify at."""
+    return points[np.linspace(0, len(points) - 1, min(len(points), most)).astype(int)]
 
 
 def _comparable(terms: Array) -> Array:

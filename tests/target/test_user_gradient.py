@@ -7,8 +7,12 @@ import pytest
 
 import mcmc_infer as mi
 from mcmc_infer.target.traced import compile_space
-from mcmc_infer.target.user_gradient import user_gradient
+from mcmc_infer.target.user_gradient import UserGradient
 from tests.compiler.toy import points
+
+
+def user_gradient(space, at, parametrisation):
+    return UserGradient(space, at, parametrisation, space)
 
 
 def space_of(size, log=math.log, spoil=lambda given: given):

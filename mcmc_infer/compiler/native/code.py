@@ -20,8 +20,7 @@ class Value:
         return f"{self.kind} {self.name}"
 
     def binary(self, instruction: str, other: Any, kind: str = "") -> "Value":
-        other = other if isinstance(other, Value) else self.code.literal(other, self.kind)
-        return self.code.write(kind or self.kind, f"{instruction} {self}, {other.name}")
+        return self.code.write(kind or self.kind, f"{instruction} {self}, {self.code.literal(other, self.kind).name}")
 
     def compare(self, condition: str, other: Any) -> "Value":
         return self.binary(f"fcmp {condition}", other, MASK)
@@ -36,12 +35,11 @@ class Value:
         return self if self.kind == MASK else self.compare("une", 0.0)
 
     def choose(self, chosen: Any, otherwise: Any) -> "Value":
-        first, second = (x if isinstance(x, Value) else self.code.literal(x) for x in (chosen, otherwise))
+        first, second = map(self.code.literal, (chosen, otherwise))
         return self.code.write(first.kind, f"select {self}, {first}, {second}")
 
     def intrinsic(self, name: str, *others: Any) -> "Value":
-        operands = [x if isinstance(x, Value) else self.code.literal(x) for x in others]
-        return self.code.call(REAL, f"llvm.{name}.v#f64", self, *operands)
+        return self.code.call(REAL, f"llvm.{name}.v#f64", self, *map(self.code.literal, others))
 
     def __add__(self, other: Any) -> "Value":
         return self.binary("fadd" if self.kind == REAL else "add", other)
@@ -74,6 +72,8 @@ class Code:
         return "\n".join(self.functions.values()).replace("#", str(self.lanes))
 
     def literal(self, number: Any, kind: str = REAL) -> Value:
+        if isinstance(number, Value):
+            return number
         if kind == REAL:
             return Value(self, kind, f"splat (double 0x{struct.pack('>d', number).hex()})")
         return Value(self, kind, str(number) if kind == "i64" else f"splat ({kind.split()[-1][:-1]} {number})")
@@ -88,8 +88,7 @@ class Code:
         return value
 
     def offset(self, kind: str, pointer: Value, index: Value | int) -> Value:
-        index = index if isinstance(index, Value) else self.literal(index, "i64")
-        return self.write("ptr", f"getelementptr {kind}, {pointer}, {index}")
+        return self.write("ptr", f"getelementptr {kind}, {pointer}, {self.literal(index, 'i64')}")
 
     def load(self, kind: str, pointer: Value, index: Value | int) -> Value:
         return self.write(kind, f"load {kind}, {self.offset(kind, pointer, index)}")

@@ -24,13 +24,13 @@ def _checking_sparse_products(program: Program) -> Program:
 
 
 class NativeCompilation:
-    """Each of the two functions compiles when it is first used. `weighted` is the index of a result: see `gradient`."""
+    """Each of the two functions compiles when it is first used."""
 
     name = "LLVM"
 
-    def __init__(self, program: Program, weighted: int | None = None) -> None:
+    def __init__(self, program: Program) -> None:
         require_executable_memory()
-        self.program, self.weighted = program, weighted
+        self.program = program
         self.seconds = 0.0  # spent compiling; for reports only
         self._runners: dict[bool, Runner] = {}
 
@@ -39,13 +39,13 @@ class NativeCompilation:
         return self._runner(False)(points, arguments)
 
     def gradient(self, points: Array, arguments: Arguments, weight: float) -> Array:
-        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on result `weighted`."""
+        """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on the last."""
         return self._runner(True)(points, arguments | {WEIGHT: np.array(weight)})
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:
             start, program = time.perf_counter(), _checking_sparse_products(self.program).rewritten(expand_products)
-            program = differentiate(program, self.weighted) if with_gradient else program
+            program = differentiate(program) if with_gradient else program
             program = multiply_softplus(program, program.results[: len(self.program.results)])
             self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
             self.seconds += time.perf_counter() - start

@@ -74,10 +74,6 @@ def _extreme(condition: str) -> Callable[[Value, Value], Value]:
     return lambda a, b: b.compare("uno", b).choose(b, a.compare(condition, b).choose(a, b))
 
 
-def _comparison(condition: str) -> Callable[[Value, Value], Value]:
-    return lambda a, b: a.compare(condition, b)
-
-
 def _intrinsic(name: str) -> Callable[..., Value]:
     return lambda x, *others: x.intrinsic(name, *others)
 
@@ -99,12 +95,12 @@ ARITHMETIC: dict[Any, Callable[..., Value]] = {
     **{getattr(np, name): _intrinsic(name) for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")},
 }
 TESTS: dict[Any, Callable[..., Value]] = {
-    np.less: _comparison("olt"),
-    np.less_equal: _comparison("ole"),
-    np.greater: _comparison("ogt"),
-    np.greater_equal: _comparison("oge"),
-    np.equal: _comparison("oeq"),
-    np.not_equal: _comparison("une"),
+    np.less: lambda a, b: a.compare("olt", b),
+    np.less_equal: lambda a, b: a.compare("ole", b),
+    np.greater: lambda a, b: a.compare("ogt", b),
+    np.greater_equal: lambda a, b: a.compare("oge", b),
+    np.equal: lambda a, b: a.compare("oeq", b),
+    np.not_equal: lambda a, b: a.compare("une", b),
     np.isnan: lambda x: x.compare("uno", x),
     np.isinf: lambda x: x.intrinsic("fabs").compare("oeq", math.inf),
     np.isfinite: lambda x: x.intrinsic("fabs").compare("olt", math.inf),

@@ -9,17 +9,9 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.elementary import has_instructions
+from mcmc_infer.compiler.primitives import REDUCTIONS
 
 VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
-# A reduction's function and starting value. Booleans are 0 and 1.
-REDUCTIONS = {
-    "sum": (np.add, 0.0),
-    "prod": (np.multiply, 1.0),
-    "max": (np.maximum, -np.inf),
-    "min": (np.minimum, np.inf),
-    "all": (np.logical_and, 1.0),
-    "any": (np.logical_or, 0.0),
-}
 ZERO = Node("constant", (), (), np.zeros(1))
 CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
 

@@ -12,6 +12,8 @@ from mcmc_infer.compiler.native.kernel import Kernel, link
 from mcmc_infer.compiler.native.loops import VIEWS, is_native
 from mcmc_infer.compiler.program import work
 
+TYPICAL_STEPS = 100
+
 
 class Stepper:
     """`following` and `sample` are functions of the inputs `state`, whose first element is the clock, and `time`.
@@ -21,7 +23,7 @@ class Stepper:
     with any node that has no instructions.
     """
 
-    def __init__(self, state: Node, time: Node, following: Node, sample: Node, times: int, steps: int) -> None:
+    def __init__(self, state: Node, time: Node, following: Node, sample: Node, times: int) -> None:
         self._state, self._time, self._following, self._sample = state, time, following, sample
         self._times, self._samples = (
             Node("input", (), (), np.empty((*shape, 1))) for shape in ((times,), (times, sample.size))
@@ -31,7 +33,7 @@ class Stepper:
         self._step = Body(step, {following}, self._scratch)
         self._interpolate = Body(interpolation, {sample}, self._scratch)
         self.reads = [x for x in dict.fromkeys(self._step.inputs + self._interpolate.inputs) if x not in (state, time)]
-        self.work = steps * sum(map(work, step)) + times * sum(map(work, interpolation))
+        self.work = TYPICAL_STEPS * sum(map(work, step)) + times * sum(map(work, interpolation))
         code = Code(2 * LANES)  # each instruction of a step waits for the last, so a second vector is all but free
         inputs = [state, self._times, *self.reads]
         self._kernel = Kernel(code, self._scratch, inputs, [self._samples], self._write, self.work)

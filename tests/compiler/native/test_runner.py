@@ -45,7 +45,7 @@ def test_any_program_has_the_values_of_its_replay_and_their_gradient(steps):
 
     at = points(11, 48)
     program = record(terms, at[0], {})
-    replay, native = Replay(program), NativeCompilation(program, weighted=2)
+    replay, native = Replay(program), NativeCompilation(program)
     np.testing.assert_allclose(native.values(at, {}), replay(at, {}), rtol=1e-10, atol=1e-10)
     found, step = native.gradient(at, {}, 0.5), 1e-7 * points(11, 48, 2)
     np.testing.assert_allclose(found[:, :3], replay(at, {}), rtol=1e-10, atol=1e-10)
