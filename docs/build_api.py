@@ -48,7 +48,7 @@ RESULTS += [LeaveOneOut, Sensitivity, Alternative, PowerScaling, Influence, Cali
 PLUMBING = {
     mi.Model: {"derive", "evidence_refusal", "functions", "has_likelihood", "log_prior_of", "log_terms"}
     | {"observation_distributions", "pointwise_log_likelihood"},
-    mi.Fit: {"attributes", "flat_parameters", "groups", "require_model", "warning"},
+    mi.Fit: {"flat_parameters", "groups", "require_model"},
     Estimates: {"locate", "marginal", "support"},
 }
 DISTRIBUTION_METHODS = {"draw", "log_cdf", "log_density", "log_sf"}

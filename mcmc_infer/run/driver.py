@@ -17,7 +17,7 @@ from mcmc_infer.optimize.maximum import locate_maximum
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.choice import Choice
 from mcmc_infer.run.fit import Fit
-from mcmc_infer.run.identity import Witness, Witnesses, require_same_density
+from mcmc_infer.run.identity import KnownDensity, ReferencePoints, require_same_density
 from mcmc_infer.run.memory import with_derived
 from mcmc_infer.run.parallel.calls import JournalledCalls
 from mcmc_infer.run.parallel.local import Local
@@ -54,7 +54,7 @@ class Run:
     ) -> None:
         self.model, self.settings, self.solver, self.file = model, settings, solver, file
         self.choice, self.progress = Choice(settings.sampler, model), Progress(settings.progress)
-        self.gauge, self.witnesses = Gauge(model.shapes, model.supports), Witnesses()
+        self.gauge, self.references = Gauge(model.shapes, model.supports), ReferencePoints()
         self.description, self.shortfall = describe_model(model), "the run had not finished"
         self.earlier_calls = 0  # of attempts under other solver settings
         sampler = "auto" if self.choice.automatic else describe_sampler(self.choice.sampler)
@@ -65,7 +65,7 @@ class Run:
             JournalledCalls(model.space, where, file.journal),
             max_calls=settings.max_calls,
             on_batch=self.progress.show,
-            on_plain_terms=self.witnesses.offer,
+            on_plain_terms=self.references.offer,
             recall=file.journal.remember,
         )
         self.ledger = self.plain_target.ledger
@@ -75,7 +75,7 @@ class Run:
         """Refuse a checkpoint of another run; otherwise go on from it."""
         if self.file.log is not None and contents.status:
             path, model, plain = self.file.log.path, self.model, self.plain_target.plain
-            self.witnesses.kept = require_same_run(path, contents, model, plain, self.request, self.settings.chains)
+            self.references.kept = require_same_run(path, contents, model, plain, self.request, self.settings.chains)
             self.ledger.calls = self.earlier_calls = contents.status["earlier_calls"]
             if contents.snapshot:
                 traced = self.choice.restore(self.plain_target, contents.snapshot["choice"])
@@ -83,7 +83,7 @@ class Run:
                     contents.snapshot, contents.values, contents.statistics
                 )
                 points, terms = (part[-DRAWS_COMPARED:] for part in state.recent)
-                latest = Witness(points, terms, state.target.parametrisation)
+                latest = KnownDensity(points, terms, state.target.parametrisation)
                 require_same_density(path, model, traced.trace or plain, [latest] if state.values.steps else [])
         self.file.journal.unwritten.clear()
         self.file.begin(contents, self._status)
@@ -289,7 +289,7 @@ class Run:
             "request": self.request,
             "shapes": dict(self.model.shapes),
             "supports": pack_supports(self.model.supports),
-            "witnesses": self.witnesses.kept,
+            "witnesses": self.references.kept,
             "draws": self.settings.draws,
             "earlier_calls": self.earlier_calls,
             "map": self.state.map and vars(self.state.map),

@@ -12,13 +12,13 @@ from mcmc_infer.model.space import LIKELIHOOD, Evaluator, Parametrisation, descr
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.matching import compare_with_draws
 
-POINTS_PER_WITNESS = 3
-WITNESSES = 4
+POINTS_PER_BATCH = 3
+BATCHES_KEPT = 4
 # Another processor or library rounds differently, and a change this small moves no summary.
 ABSOLUTE, RELATIVE = 1e-6, 1e-11
 
 
-class Witness(NamedTuple):
+class KnownDensity(NamedTuple):
     """Points at which the density is known."""
 
     points: Array
@@ -26,20 +26,20 @@ class Witness(NamedTuple):
     parametrisation: Parametrisation
 
 
-class Witnesses:
+class ReferencePoints:
     """A few of the best points of a run's first batch and of later ones, which lie where the posterior does."""
 
     def __init__(self) -> None:
-        self.kept: list[Witness] = []
+        self.kept: list[KnownDensity] = []
         self.batches = 0
 
     def offer(self, points: Array, terms: Array, parametrisation: Parametrisation) -> None:
         self.batches += 1
         if self.batches.bit_count() == 1 and len(points):
-            best = np.argsort(-total(terms))[:POINTS_PER_WITNESS]
-            later = [*self.kept[1:], Witness(points[best], terms[best], parametrisation)]
+            best = np.argsort(-total(terms))[:POINTS_PER_BATCH]
+            later = [*self.kept[1:], KnownDensity(points[best], terms[best], parametrisation)]
             # Far out in the tails, another processor's rounding could pass for another model.
-            self.kept = self.kept[:1] + sorted(later, key=lambda one: -total(one.terms)[0])[: WITNESSES - 1]
+            self.kept = self.kept[:1] + sorted(later, key=lambda one: -total(one.terms)[0])[: BATCHES_KEPT - 1]
 
 
 def require_same_parameters(path: Path, model: Model, shapes: dict[str, Any], supports: dict[str, Any]) -> None:
@@ -54,10 +54,10 @@ def require_same_parameters(path: Path, model: Model, shapes: dict[str, Any], su
             raise _other_model(path, f"its prior allows other values of {name}")
 
 
-def require_same_density(path: Path, model: Model, evaluator: Evaluator, witnesses: list[Witness]) -> None:
-    neutral = {name: array.shape for name, array in model.space.default_parametrisation().items()}
-    for points, stored, parametrisation in witnesses:
-        if {name: array.shape for name, array in parametrisation.items()} != neutral:
+def require_same_density(path: Path, model: Model, evaluator: Evaluator, references: list[KnownDensity]) -> None:
+    default = {name: array.shape for name, array in model.space.default_parametrisation().items()}
+    for points, stored, parametrisation in references:
+        if {name: array.shape for name, array in parametrisation.items()} != default:
             raise _other_model(path, "its priors depend on each other in another way")
         terms = evaluator.evaluate(points, parametrisation).terms
         terms = np.where(np.isfinite(terms).all(axis=1, keepdims=True), terms, -np.inf)

@@ -7,7 +7,7 @@ from typing import Any
 from mcmc_infer.errors import ModelError, WorkerError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Evaluator
-from mcmc_infer.run.identity import Witness, require_same_density, require_same_parameters
+from mcmc_infer.run.identity import KnownDensity, require_same_density, require_same_parameters
 from mcmc_infer.storage.checkpoint import Checkpoint, Contents
 from mcmc_infer.storage.packing import unpack_supports
 from mcmc_infer.target.ledger import CallLimitError
@@ -17,12 +17,12 @@ WORTH_RESCUING_SECONDS = 10.0
 
 def require_same_run(
     path: Path, contents: Contents, model: Model, plain: Evaluator, request: dict[str, Any], chains: int | None
-) -> list[Witness]:
-    """Refuse a checkpoint of another model, seed, sampler or number of `chains`. Returns its witnesses."""
+) -> list[KnownDensity]:
+    """Refuse a checkpoint of another model, seed, sampler or number of `chains`. Returns its reference points."""
     status = contents.status
     require_same_parameters(path, model, status["shapes"], unpack_supports(status["supports"]))
-    witnesses = [Witness(*witness) for witness in status["witnesses"]]
-    require_same_density(path, model, plain, witnesses)
+    references = [KnownDensity(*known) for known in status["witnesses"]]
+    require_same_density(path, model, plain, references)
     stored, asked = dict(status["request"]), dict(request)
     if contents.snapshot:
         stored["chains"] = contents.snapshot["chains"]
@@ -33,7 +33,7 @@ def require_same_run(
                 f"The checkpoint {path} was made with {name}={value!r}, not {asked[name]!r}. It is untouched. "
                 f"Repeat its {name} to resume it, read its draws with load(), or name another file."
             )
-    return witnesses
+    return references
 
 
 def salvage(checkpoint: Checkpoint, error: BaseException, began: float) -> str:

@@ -47,8 +47,6 @@ def with_solver_settings(model: Model, settings: SolverSettings) -> Model:
     def bind(function: Any) -> Any:
         if isinstance(function, Mapping):
             return {name: bind(part) for name, part in function.items()}
-        if isinstance(function, partial) and function.func is call_with:
-            function = function.args[1]
         return function and update_wrapper(partial(call_with, settings, function), function, updated=())
 
     given = model.definition
@@ -67,8 +65,10 @@ def with_solver_settings(model: Model, settings: SolverSettings) -> Model:
 
 def require_accuracy(model: Model, target: Target, settings: SolverSettings, points: Array) -> None:
     """Raise `RoughSolverError` if tighter tolerances change the density at some of the `(n, d)` typical points."""
-    parts = filter(None, (model.likelihood, model.log_prior))
-    if not any(part.function.solver_watch.solves_ode for part in parts):
+    watches = [part.function.solver_watch for part in (model.likelihood, model.log_prior) if part]
+    if any(watch.solves_ode is None for watch in watches):  # a resumed run may have made all its calls on workers
+        model.space.evaluate(points[:1], target.parametrisation)
+    if not any(watch.solves_ode for watch in watches):
         return
     points = points[np.linspace(0, len(points) - 1, min(len(points), CHECKED_POINTS)).astype(int)]
 

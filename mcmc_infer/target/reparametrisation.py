@@ -1,4 +1,4 @@
-"""Measuring the tuning that suits a posterior: sites for hierarchical parameters, and windows for circles."""
+"""The parametrisation that suits a posterior: partial centring for hierarchies, and where each circle is cut."""
 
 from collections.abc import Callable
 from functools import partial
@@ -53,7 +53,7 @@ def _fit_parametrisation(target: Target, points: Array) -> Parametrisation:
         elif isinstance(transform, Centred):
             free, changes = space.free(parameter, point), None
             if target.differentiate and parameter.size > MOST_ONE_BY_ONE:
-                changes = _moved_at_once(point, space.spans[name], target.gradient)
+                changes = _moved_at_once(point, space.spans[name], target)
             if changes is None:
                 changes = np.array([total(moved(parameter, partial(_shifted, free, step))) for step in (-STEP, STEP)])
             tuned[name] = _scalar_sites(
@@ -68,7 +68,7 @@ def _shifted(free: Array, step: float, one_hot: Array) -> Array:
     return free + step * one_hot
 
 
-def _moved_at_once(point: Array, span: slice, slopes: Callable[[Array], tuple[Array, Array]]) -> Array | None:
+def _moved_at_once(point: Array, span: slice, target: Target) -> Array | None:
     """The change for a step down and up in each element, from gradients, or None if the elements are entangled.
 
     All move together, each in a random direction. Other elements' moves then cancel in the mean of several trials.
@@ -76,7 +76,7 @@ def _moved_at_once(point: Array, span: slice, slopes: Callable[[Array], tuple[Ar
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (16, point[0, span].size))
     points = np.repeat(point, 1 + len(signs), axis=0)
     points[1:, span] += STEP * signs
-    gradients = slopes(points)[1][:, span]
+    gradients = target.gradient(points)[1][:, span]
     bends = (gradients[1:] - gradients[0]) * signs * STEP / 2
     if not np.median(bends.std(axis=0) / np.abs(bends.mean(axis=0))) < 1:
         return None
