@@ -17,6 +17,11 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
+def names_in(code: CodeType) -> list[str]:
+    """The global and attribute names in a function, and in those inside it."""
+    return [name for inner in code_objects(code) for name in inner.co_names]
+
+
 def cell_contents(cell: CellType) -> Any:
     """The value of a closed-over variable, or `UNSET` if it is not yet assigned."""
     with contextlib.suppress(ValueError):
@@ -33,7 +38,7 @@ def variables_of(function: FunctionType) -> dict[str, Any]:
     """The globals that a function names, what it closes over, and its defaults, by name."""
     code, scope = function.__code__, function.__globals__
     defaults = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
-    shared = {name: scope[name] for inner in code_objects(code) for name in inner.co_names if name in scope}
+    shared = {name: scope[name] for name in names_in(code) if name in scope}
     return shared | closed_over(function) | dict(defaults) | (function.__kwdefaults__ or {})
 
 

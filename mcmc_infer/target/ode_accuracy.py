@@ -12,6 +12,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.solvers import SolverError, SolverLimitError, call_with
 from mcmc_infer.model.space import Evaluation, Values, total
 from mcmc_infer.target.target import Target
+from mcmc_infer.target.verification import spaced
 
 Result = TypeVar("Result")
 
@@ -70,7 +71,7 @@ def require_accuracy(model: Model, target: Target, settings: SolverSettings, poi
         model.space.evaluate(points[:1], target.parametrisation)
     if not any(watch.solves_ode for watch in watches):
         return
-    points = points[np.linspace(0, len(points) - 1, min(len(points), CHECKED_POINTS)).astype(int)]
+    points = spaced(points, CHECKED_POINTS)
 
     def log_density(tightening: float) -> Array:
         target.ledger.reserve(len(points))
