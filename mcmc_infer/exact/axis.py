@@ -38,10 +38,14 @@ class Axis:
         with np.errstate(all="ignore"):
             growth = np.exp(position)
             near = self.centre + np.expm1(position) / (1 / self._below + growth / self._above)
-            above_lower, below_upper = self._distances(position)
-            far = np.where(above_lower < below_upper, self.lower + above_lower, self.upper - below_upper)
-            if math.isinf(self.upper - self.lower):
-                far = self.lower + above_lower if math.isinf(self.upper) else self.upper - below_upper
+            ratio, width = self._below / self._above, self.upper - self.lower
+            if ratio == 0:
+                far = self.lower + self._below * growth
+            elif ratio == math.inf:
+                far = self.upper - self._above * np.exp(-position)
+            else:
+                above_lower, below_upper = width / (1 + np.exp(-position) / ratio), width / (1 + growth * ratio)
+                far = np.where(above_lower < below_upper, self.lower + above_lower, self.upper - below_upper)
             return np.where(np.abs(position) < 0.5, near, far)
 
     def position(self, value: Array) -> Array:
@@ -65,13 +69,6 @@ class Axis:
         """The change of position that moves the value by one float."""
         position = np.clip(position, *self.limits)
         return np.spacing(np.abs(self.value(position))) * np.exp(-self.log_jacobian(position))
-
-    def _distances(self, position: Array) -> tuple[Array, Array]:
-        ratio = self._below / self._above
-        if ratio in (0, math.inf):
-            return self._below * np.exp(position), self._above * np.exp(-position)
-        width = self.upper - self.lower
-        return width / (1 + np.exp(-position) / ratio), width / (1 + np.exp(position) * ratio)
 
 
 def _inside(bound: float, centre: float, direction: float) -> float:

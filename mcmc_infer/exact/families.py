@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # which loads the slow scipy.stats only when that is used
 from scipy import special
 
 from mcmc_infer.arrays import Array
@@ -98,9 +99,7 @@ class Beta(ClosedForm):
         )
 
     def freeze(self) -> Any:
-        from scipy import stats
-
-        return stats.beta(self.alpha, self.beta)
+        return scipy.stats.beta(self.alpha, self.beta)
 
 
 @dataclass
@@ -148,12 +147,10 @@ class PowerGamma(ClosedForm):
         )
 
     def freeze(self) -> Any:
-        from scipy import stats
-
         scale = self.rate ** (-1 / self.power)
         if abs(self.power) == 1:
-            return (stats.gamma if self.power == 1 else stats.invgamma)(self.shape, scale=scale)
-        return stats.gengamma(self.shape, self.power, scale=scale)
+            return (scipy.stats.gamma if self.power == 1 else scipy.stats.invgamma)(self.shape, scale=scale)
+        return scipy.stats.gengamma(self.shape, self.power, scale=scale)
 
 
 @dataclass
@@ -197,6 +194,6 @@ class Student(ClosedForm):
         return -(self.nu + 1) / 2 * np.log1p(square / self.nu) - constant
 
     def freeze(self) -> Any:
-        from scipy import stats
-
-        return stats.norm(self.mu, self.sigma) if math.isinf(self.nu) else stats.t(self.nu, self.mu, self.sigma)
+        if math.isinf(self.nu):
+            return scipy.stats.norm(self.mu, self.sigma)
+        return scipy.stats.t(self.nu, self.mu, self.sigma)

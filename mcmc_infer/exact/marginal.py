@@ -64,7 +64,7 @@ class Curve(Marginal):
 
     @property
     def mode(self) -> float:
-        knots, heights = self._nodes
+        knots, heights, _ = self._nodes
         top = heights >= heights.max() - LEVEL_TOLERANCE
         if self._mass_of(top) > 0.01:
             return float(self.value_at(knots[top][[0, -1]]).mean())
@@ -78,14 +78,14 @@ class Curve(Marginal):
         return self._region(lambda at: self.log_pdf_at(at) - PLATEAU_TILT * np.abs(self.cdf_at(at) - 0.5), prob)
 
     def has_one_hpd(self, prob: float) -> bool:
-        heights = self._nodes[1]
+        _, heights, cdf = self._nodes
         order = np.argsort(-heights)
-        level = heights[order][np.searchsorted(np.cumsum(self._knot_masses[order])[:-1], prob)]
+        level = heights[order][np.searchsorted(np.cumsum(np.gradient(cdf)[order])[:-1], prob)]
         return self._mass_of(np.abs(heights - level) < LEVEL_TOLERANCE) < 0.01
 
     @cached_property
-    def _nodes(self) -> tuple[Array, Array]:
-        """The knots, with every turning point of the density among them, and the log density at each."""
+    def _nodes(self) -> tuple[Array, Array, Array]:
+        """The knots, with every turning point of the density among them, and the log density and the CDF at each."""
         knots = self.knots
         with np.errstate(all="ignore"):
             rise = np.diff(self.log_pdf_at(knots))
@@ -94,15 +94,11 @@ class Curve(Marginal):
         step = 3e-4 * (high - low)[:, None]
         turns = find_roots(lambda at: self.log_pdf_at(at + step) - self.log_pdf_at(at - step), low, high)
         knots = np.unique(np.concatenate([knots, turns]))
-        return knots, self.log_pdf_at(knots)
-
-    @cached_property
-    def _knot_masses(self) -> Array:
-        return np.gradient(self.cdf_at(self._nodes[0]))
+        return knots, self.log_pdf_at(knots), self.cdf_at(knots)
 
     def _mass_of(self, chosen: Array) -> float:
         """The mass between neighbouring knots that are both chosen."""
-        return float(np.diff(self.cdf_at(self._nodes[0]))[chosen[1:] & chosen[:-1]].sum())
+        return float(np.diff(self._nodes[2])[chosen[1:] & chosen[:-1]].sum())
 
     def _region(self, height_at: Callable[[Array], Array], prob: float) -> Intervals:
         knots = self._nodes[0]

@@ -1,6 +1,7 @@
 """The joint maximum of a surface, found without the optimiser that `check` is to judge."""
 
 import numpy as np
+import scipy
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.exact.surface import Surface
@@ -10,8 +11,6 @@ LEVEL = 1e-9
 
 def find_maximum(surface: Surface, covariance: Array) -> tuple[Array, str]:
     """The values at the maximum and its status, by Nelder and Mead (1965) from the quadrature's best node."""
-    from scipy.optimize import minimize
-
     free = np.flatnonzero([not axis.support.integer for axis in surface.axes])
     cov_factor = np.zeros((len(surface.axes), len(free)))
     widths = np.sqrt(np.diag(covariance))[free]
@@ -26,7 +25,7 @@ def find_maximum(surface: Surface, covariance: Array) -> tuple[Array, str]:
         simplex = size * np.vstack([np.zeros(len(free)), np.eye(len(free))])
         options = {"initial_simplex": simplex, "xatol": 1e-8, "fatol": np.inf, "maxfev": 600}
         with np.errstate(all="ignore"):
-            minimize(
+            scipy.optimize.minimize(
                 lambda step, start: -log_pdf((start + cov_factor @ step)[None])[0],
                 simplex[0],
                 args=(start,),

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.exact.families import ClosedForm
@@ -108,9 +109,7 @@ class ExactPosterior:
             raise ModelError(f"{name!r} has no conjugate closed form. Use pdf({name!r}, x) and the estimates instead.")
         if math.prod(shape) == 1:
             return forms[0].freeze()
-        from scipy import stats
-
-        return stats.dirichlet([form.alpha for form in forms])
+        return scipy.stats.dirichlet([form.alpha for form in forms])
 
     def summary(self, prob: float = 0.9) -> Table:
         """A table of every estimate, for a terminal or a notebook."""

@@ -11,6 +11,8 @@ from mcmc_infer.model.space import Values
 from mcmc_infer.optimize.maximum import MapEstimate, estimate_at
 from mcmc_infer.support import element_names
 
+Maximum = tuple[Array, str]  # the values there, and its status
+
 
 class Scalars:
     """A model as a function of `(n, k)` arrays that hold its parameters' elements."""
@@ -56,7 +58,7 @@ class Scalars:
         terms = self.model.log_terms(self.split(points))
         return np.where(np.isneginf(terms).any(axis=1), -np.inf, terms.sum(axis=1))
 
-    def estimate(self, find: Callable[[], tuple[Array, str]]) -> MapEstimate:
+    def estimate(self, find: Callable[[], Maximum]) -> MapEstimate:
         point, status = find()
         height = math.inf if status == "unbounded" else float(self.log_density(point[None])[0])
         return estimate_at(self.model, self.split(point[None]), status, height)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """From a model to its exact posterior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -14,11 +14,10 @@ from mcmc_infer.exact.marginal import Marginal
 from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.quadrature import Peak, Quadrature
 from mcmc_infer.exact.replayed import ReplayedDensity
-from mcmc_infer.exact.scalars import Scalars
+from mcmc_infer.exact.scalars import Maximum, Scalars
 from mcmc_infer.exact.tabulated import Tabulated
 from mcmc_infer.explore.survey import survey
 from mcmc_infer.model.model import Model
-from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.target.acceleration import Accelerator
 from mcmc_infer.target.target import Target
 
@@ -44,16 +43,14 @@ def exact_posterior(model: Model) -> ExactPosterior:
         model.jeffreys.check(target.constrain(points))
     starts = scalars.join(target.constrain(points))
     if solution := recognise(scalars.log_density, scalars.supports, one_simplex, starts):
-        marginals: dict[str, Marginal] = dict(zip(scalars.supports, solution.marginals, strict=True))
-        maximum = partial(scalars.estimate, lambda: (solution.maximum, solution.status))
-        return _assemble("conjugate", scalars, marginals, solution.log_integral, maximum)
+        maximum = solution.maximum, solution.status
+        return _assemble("conjugate", scalars, solution.marginals, solution.log_integral, lambda: maximum)
     if target.dimension > 2:
         raise _too_many(target.dimension)
 
     scalars.drop_last_simplex_elements()
-    quadrature = _integrate(scalars, _find_peaks(scalars, target, points, rng))
-    maximum = partial(scalars.estimate, quadrature.maximum)
-    return _assemble("quadrature", scalars, quadrature.marginals, quadrature.log_integral, maximum)
+    found = _integrate(scalars, _find_peaks(scalars, target, points, rng))
+    return _assemble("quadrature", scalars, found.marginals.values(), found.log_integral, found.maximum)
 
 
 def _find_peaks(scalars: Scalars, target: Target, points: Array, rng: np.random.Generator) -> list[Peak]:
@@ -80,35 +77,25 @@ def _integrate(scalars: Scalars, peaks: list[Peak]) -> Quadrature:
 
 
 def _assemble(
-    method: str,
-    scalars: Scalars,
-    marginals: dict[str, Marginal],
-    log_integral: float,
-    maximum: Callable[[], MapEstimate],
+    method: str, scalars: Scalars, found: Iterable[Marginal], log_integral: float, maximum: Callable[[], Maximum]
 ) -> ExactPosterior:
-    model = scalars.model
+    model, marginals = scalars.model, dict(zip(scalars.supports, found, strict=True))
     levels = np.array([0.5, 0.02, 0.3, 0.8, 0.99])
     points = np.column_stack([marginal.quantile(levels) for marginal in marginals.values()])
     with np.errstate(all="ignore"):
         shapes = {name: value.shape[1:] for name, value in model.derive(scalars.split(points[:1])).items()}
         derived = _derived_marginals(scalars, marginals, points) if shapes and len(marginals) <= 2 else {}
-    return ExactPosterior(
-        method, {**model.shapes, **shapes}, marginals | derived, log_integral, model.evidence_refusal(), maximum
-    )
+    no_evidence, find_map = model.evidence_refusal(), partial(scalars.estimate, maximum)
+    return ExactPosterior(method, model.shapes | shapes, marginals | derived, log_integral, no_evidence, find_map)
 
 
 def _derived_marginals(scalars: Scalars, marginals: dict[str, Marginal], points: Array) -> dict[str, Marginal]:
     """The marginals of the derived scalars that are monotone in one parameter and ignore any other."""
 
-    def derive(points: Array) -> dict[str, Array]:
-        return {
-            name: value.astype(float)
-            for name, value in scalars.model.derive(scalars.split(points)).items()
-            if value.ndim == 1
-        }
-
     def along(index: int, held: Array, values: Array) -> dict[str, Array]:
-        return derive(np.where(np.arange(len(held)) == index, values.reshape(-1, 1), held))
+        line = np.where(np.arange(len(held)) == index, values.reshape(-1, 1), held)
+        derived = scalars.model.derive(scalars.split(line))
+        return {name: value.astype(float) for name, value in derived.items() if value.ndim == 1}
 
     def function(name: str, index: int, values: Array) -> Array:
         return along(index, points[0], values)[name].reshape(values.shape) if values.size else values

@@ -5,6 +5,7 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
@@ -82,8 +83,6 @@ def calibration(result: Calibration, names: Names = None, *, ax: Any = None) -> 
 
     A slope means a shifted posterior, a cup one that is too narrow, and a hump one that is too wide.
     """
-    from scipy import stats
-
     require(result, Calibration, "what calibrate(model) returns")
     if not result.p_values:
         raise ModelError("Too few of the fits succeeded for there to be ranks. Print the result to see why.")
@@ -102,7 +101,7 @@ def calibration(result: Calibration, names: Names = None, *, ax: Any = None) -> 
         bins = int(np.clip(len(ranks) // 10, 3, min(20, possible)))
         edges = np.linspace(0, possible, bins + 1).round()
         tail = (1 - BAND) / (2 * bins)
-        low, high = stats.binom.ppf([[tail], [1 - tail]], len(ranks), np.diff(edges) / possible)
+        low, high = scipy.stats.binom.ppf([[tail], [1 - tail]], len(ranks), np.diff(edges) / possible)
         counts, places = np.histogram(ranks, edges - 0.5)[0], edges / possible
         colour = ORANGE if name in result.faults else BLUE
         bars = axes.stairs(counts, places, color=colour, linewidth=1.6, baseline=None, zorder=3, label="ranks")

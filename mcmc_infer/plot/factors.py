@@ -1,7 +1,6 @@
 """The prior and the likelihood of one scalar, as far as the model lets them be told apart."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -55,7 +54,7 @@ class PriorAndLikelihood:
         self.fit = fit
         self.model = None if fit.model is None else fit.require_model("A figure of the posterior")
 
-    def __call__(self, name: str, scalar: Scalar, posterior: Callable[[Array], Array]) -> Factors:
+    def __call__(self, name: str, scalar: Scalar, posterior: tuple[Array, Array]) -> Factors:
         model, (key, index), x = self.model, self.fit.locate(name), _nodes(scalar)
         if model is None or model.initial is not None or key not in model.shapes or scalar.marginal.constant:
             return Factors(x)
@@ -76,7 +75,7 @@ class PriorAndLikelihood:
             return Factors(x, _knn_density(self._prior_draws.element(name).ravel(), scalar, x), None, True)
         filled = np.multiply.outer(points, np.ones(parameter.shape))
         prior = _exponential(example.log_density(filled)[(slice(None), *index)], proper) * jacobian
-        return Factors(x, prior, _over_prior(x, posterior(x), prior, scalar) if model.has_likelihood else None, proper)
+        return Factors(x, prior, _over_prior(x, posterior, prior, scalar) if model.has_likelihood else None, proper)
 
     @cached_property
     def _prior_draws(self) -> Estimates | None:
@@ -117,8 +116,9 @@ def _nodes(scalar: Scalar) -> Array:
     return x[(x > scalar.bounds[0]) & (x < scalar.bounds[1])]
 
 
-def _over_prior(x: Array, posterior: Array, prior: Array, scalar: Scalar) -> Array | None:
+def _over_prior(x: Array, curve: tuple[Array, Array], prior: Array, scalar: Scalar) -> Array | None:
     """The likelihood with the other parameters integrated out, but only where the draws fix it well."""
+    posterior = np.interp(x, *curve, left=0, right=0) * (np.isin(x, curve[0]) if scalar.bars else 1)
     width = 1.0 if scalar.bars else scalar.bandwidth(max(scalar.modes, key=len))
     with np.errstate(all="ignore"):
         ratio = posterior / prior

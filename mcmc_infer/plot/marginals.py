@@ -53,9 +53,7 @@ def posterior(
         x, height = curve = scalar.density()
         panels.keys["posterior"], panels.keys[f"{100 * prob:g}% HPD"] = draw_density(axes, scalar, curve, prob)
         top = peak = float(height.max())
-        factors = Factors(x)
-        if find_factors:
-            factors = find_factors(name, scalar, lambda at: _read(at, x, height, scalar.bars))  # noqa: B023
+        factors = find_factors(name, scalar, curve) if find_factors else Factors(x)
         view = whole_view(scalar, factors)
         for key, values, style in _curves(name, scalar, factors, truth, view, peak):
             marks = {"marker": "o", "markersize": 3, "linewidth": 0.6} if scalar.bars else {"linewidth": 1.3}
@@ -65,10 +63,6 @@ def posterior(
         format_axes(axes, scalar, view, (-0.09 * top, 1.06 * top))
         label_axis(axes.xaxis, name, labels)
     return panels.finish(warning(fit), remark)
-
-
-def _read(at: Array, x: Array, height: Array, bars: bool) -> Array:
-    return np.interp(at, x, height, left=0, right=0) * (np.isin(at, x) if bars else 1)
 
 
 def _curves(

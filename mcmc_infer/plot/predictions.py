@@ -99,7 +99,8 @@ def predictive(
         if statistic is None:
             seen, support = prediction.model.observed[name].ravel(), prediction.supports[name][0]
             replicates = _columns(prediction.draws[name])[:, seen]
-            whole = _histograms(axes, panels.keys, data.ravel()[seen].astype(float), replicates, support, prob)
+            whole = support.integer
+            _histograms(axes, panels.keys, data.ravel()[seen].astype(float), replicates, support, prob)
         else:
             observed, simulated = prediction.statistic(statistic, name)
             chance = prediction.p_value(statistic, name).value
@@ -123,11 +124,8 @@ def _prediction(source: Any) -> Prediction:
         return source
     # `predict` checks a model that is there.
     model = source if isinstance(source, Model) else source.model or source.require_model("A figure of predictions")
-    return predict(source, draws=_draws_for(sum(data.size for data in model.data.values())), seed=0)
-
-
-def _draws_for(observations: int) -> int:
-    return int(np.clip(VALUES // max(observations, 1), 100, DRAWS))
+    observations = sum(data.size for data in model.data.values())
+    return predict(source, draws=int(np.clip(VALUES // max(observations, 1), 100, DRAWS)), seed=0)
 
 
 def _columns(draws: Array) -> Array:
@@ -196,7 +194,7 @@ def _edges(data: Array, simulated: Array, whole: bool, count: int) -> Array:
     return np.linspace(low, high, count + 1) if high > low else low + (abs(low) or 1) * np.array([-0.01, 0.01])
 
 
-def _histograms(axes: Any, keys: dict[str, Any], data: Array, replicates: Array, support: Support, prob: float) -> bool:
+def _histograms(axes: Any, keys: dict[str, Any], data: Array, replicates: Array, support: Support, prob: float) -> None:
     data, replicates = around_data(data, replicates, support)
     edges = _edges(data, replicates, support.integer, int(np.clip(2.5 * len(data) ** 0.4, 8, 40)))
     closed = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))  # as the last bin of np.histogram is
@@ -209,4 +207,3 @@ def _histograms(axes: Any, keys: dict[str, Any], data: Array, replicates: Array,
     axes.set_ylabel("observations")
     axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
     number_axis(axes.yaxis, integer=True)
-    return support.integer

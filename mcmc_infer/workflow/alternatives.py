@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -24,8 +23,9 @@ from mcmc_infer.summary.table import Summary, summarize
 from mcmc_infer.target.acceleration import Accelerator
 from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.common import open_target
-from mcmc_infer.workflow.reweighting import pareto_k, relative_ess, reweight, why_unreliable
+from mcmc_infer.workflow.reweighting import Weights, judge_weights, reweight
 
+FITTED = "as fitted"
 PROBES = 400
 SURVEY_CALLS = 1000
 SCALES = (1, 3, 10, 100)
@@ -41,15 +41,10 @@ class Alternative(Estimates):
     """
 
     def __init__(
-        self,
-        source: Estimates,
-        model: Model,
-        method: Literal["fitted", "reweighted", "sampled"],
-        weights: "Weights | None" = None,
+        self, source: Estimates, model: Model, method: Literal["fitted", "reweighted", "sampled"], weights: Weights
     ) -> None:
         super().__init__(source.draws, source.supports)
         self.model, self.method, self.fit = model, method, source if isinstance(source, Fit) else None
-        weights = weights or Weights()
         self.reason, self.pareto_k, self.share = weights.reason, weights.pareto_k, weights.share
         self.calls = weights.calls + (self.fit.calls if self.fit is not None and method == "sampled" else 0)
 
@@ -58,25 +53,14 @@ class Alternative(Estimates):
         return summarize(self, prob) if self.fit is None else self.fit.summary(prob)
 
 
-@dataclass
-class Weights:
-    """Importance weights for the draws. They can be trusted if there is no `reason` against them."""
-
-    reason: str = ""
-    log_weights: Array | None = None
-    pareto_k: float = math.nan
-    share: float = math.nan
-    calls: int = 0
-
-
 def evaluate_alternatives(
     fit: Fit, old: Model, choices: Mapping[str, Mapping[str, Any]], workers: Any, rng: np.random.Generator
 ) -> dict[str, Alternative]:
-    """The posterior under each choice. All are checked before any is sampled, so that a fault wastes no run."""
+    """The posterior as fitted and under each choice. All are checked before any is sampled, so no run is wasted."""
     before = old.log_prior_of(fit.flat_parameters())
     models: dict[str, Model] = {}
     all_weights: dict[str, Weights] = {}
-    found: dict[str, Alternative] = {}
+    found = {FITTED: Alternative(fit, old, "fitted", Weights())}
     name = ""
     try:
         for name, priors in choices.items():
@@ -101,12 +85,11 @@ def _change_priors(old: Model, priors: Mapping[str, Any]) -> Model:
 
 def _alternative(fit: Fit, model: Model, weights: Weights, workers: Any, rng: np.random.Generator) -> Alternative:
     if not weights.reason:
-        assert weights.log_weights is not None
         draws = reweight(fit.draws, weights.log_weights, rng)
         return Alternative(Estimates(draws, fit.supports | model.supports), model, "reweighted", weights)
     _require_same_additions(fit)
     start = None  # one of the draws, since the fit may have needed a start of the user's to find them
-    if weights.log_weights is not None and len(rows := np.flatnonzero(np.isfinite(weights.log_weights))):
+    if len(rows := np.flatnonzero(np.isfinite(weights.log_weights))):
         start = take(fit.flat_parameters(), rows[fit.statistics["log_likelihood"].ravel()[rows].argmax()])
     fresh = sample(model, seed=rng, ess=fit.record.settings["ess"], initial=start, workers=workers)
     for functions in fit.added:
@@ -133,25 +116,20 @@ def _require_same_additions(fit: Fit) -> None:
 def _weights_for(fit: Fit, old: Model, before: Array, new: Model, workers: Any, rng: np.random.Generator) -> Weights:
     values = fit.flat_parameters()
     log_weights = new.log_prior_of(values) - before
-    by_chain = log_weights.reshape(fit.statistics["log_prior"].shape)
     if reason := _wider_support(old, new):
-        return Weights(reason, by_chain)
+        return Weights(reason, log_weights)
     if _jeffreys_parameters(old) != _jeffreys_parameters(new):
-        return Weights("a Jeffreys prior costs likelihood calls at every draw", by_chain)
+        return Weights("a Jeffreys prior costs likelihood calls at every draw", log_weights)
     # A draw that has rounded to a bound no longer gives the prior that was stored with it.
     joint = old.log_prior is not None or old.jeffreys is not None
     recovered = joint or np.allclose(before, fit.statistics["log_prior"].ravel(), rtol=1e-6, atol=0.01)
     if not recovered or not (log_weights < np.inf).all():
         return Weights("some draws lie too close to a bound to be weighed")
-    weights = Weights("", by_chain, share=relative_ess(log_weights))
-    if weights.share:
-        weights.pareto_k = pareto_k(log_weights)
-    weights.reason = why_unreliable(weights.share, weights.pareto_k)
-    if not weights.reason:
-        with open_target(new, workers) as target:
-            weights.reason = _unseen_mass(old, new, target, values, log_weights, rng)
-        weights.calls = target.ledger.calls
-    return weights
+    if (weights := judge_weights(log_weights)).reason:
+        return weights
+    with open_target(new, workers) as target:
+        reason = _unseen_mass(old, new, target, values, log_weights, rng)
+    return weights._replace(reason=reason, calls=target.ledger.calls)
 
 
 def _jeffreys_parameters(model: Model) -> list[Any]:

@@ -1,7 +1,6 @@
 """The optimal bridge estimate of a normalising constant (Meng and Wong 1996), as a function of arrays."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -9,16 +8,12 @@ from scipy.special import expit
 from mcmc_infer.arrays import Array
 from mcmc_infer.summary.autocorrelation import error_of_average
 from mcmc_infer.summary.diagnostics import diagnose_one
+from mcmc_infer.summary.figure import Figure
 
 BISECTIONS = 64
 
 
-class Bridge(NamedTuple):
-    log_value: float
-    error: float
-
-
-def bridge(at_draws: Array, at_proposals: Array) -> Bridge:
+def bridge(at_draws: Array, at_proposals: Array) -> Figure:
     """The log constant and its error, from log(density / proposal) at posterior `(chain, draw)` and at proposals.
 
     Unlike importance weights, its terms are bounded, so its error holds however light the proposal's tails are.
@@ -26,7 +21,7 @@ def bridge(at_draws: Array, at_proposals: Array) -> Bridge:
     """
     finite = np.concatenate([at_draws[np.isfinite(at_draws)], at_proposals[np.isfinite(at_proposals)]])
     if not (np.isfinite(at_draws).any() and np.isfinite(at_proposals).any()):
-        return Bridge(math.nan, math.inf)
+        return Figure(math.nan, math.inf)
     # The two samples are balanced by their effective sizes. Any balance is consistent, and this one is best.
     ess = diagnose_one(np.minimum(at_draws, finite.max()))[0]
     balance = math.log((ess if ess >= 1 else at_draws.size) / len(at_proposals))
@@ -44,9 +39,9 @@ def bridge(at_draws: Array, at_proposals: Array) -> Bridge:
         else:
             high = middle
     if not from_posterior.mean() > 0 or not from_proposal.mean() > 0:
-        return Bridge(math.nan, math.inf)
+        return Figure(math.nan, math.inf)
     error = math.hypot(
         error_of_average(from_posterior / from_posterior.mean()),
         (from_proposal / from_proposal.mean()).std(ddof=1) / math.sqrt(len(at_proposals)),
     )
-    return Bridge(float(middle), error)
+    return Figure(float(middle), error)

@@ -1,10 +1,12 @@
 """Simulation-based calibration (Talts et al., arXiv:1804.06788; Modrák et al., arXiv:2211.02383)."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from mcmc_infer.arrays import Array, flatten
 from mcmc_infer.errors import ConvergenceError, ModelError
@@ -22,7 +24,6 @@ from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.support import element_names
 from mcmc_infer.workflow.common import stream
 from mcmc_infer.workflow.replicates import distributions_at, replicate
-from mcmc_infer.workflow.uniformity import judge_uniformity
 
 FALSE_ALARMS = 0.01
 TOLERATED_FAILURES = 0.05
@@ -174,3 +175,26 @@ def _rank(fit: Fit, model: Model, truth: Values, count: int, rng: np.random.Gene
         labels = element_names(name, value.shape[1:])
         ranks |= {label: int(rank) for label, rank, known in zip(labels, below, defined, strict=True) if known}
     return ranks
+
+
+def judge_uniformity(levels: Array) -> tuple[float, str]:
+    """A p-value for independent `levels` being uniform on (0, 1), and what the posterior gets wrong if they are not.
+
+    A level is the posterior probability below the true value. The mean and the spread of their normal scores catch
+    a shifted posterior and one of the wrong width; Kolmogorov's distance catches any other fault.
+    """
+    count, scores = len(levels), special.ndtri(levels)
+    shift, spread = scores.sum() / math.sqrt(count), np.square(scores - scores.mean()).sum()
+    gaps = np.sort(levels) - np.arange(count) / count
+    distance = max(gaps.max(), 1 / count - gaps.min())
+    one_sided = {
+        "too low": special.ndtr(-shift),
+        "too high": special.ndtr(shift),
+        "too narrow": special.chdtrc(count - 1, spread),
+        "too wide": special.chdtr(count - 1, spread),
+        "misshapen": special.smirnov(count, distance),
+    }
+    p_value = min(6 * float(min(one_sided.values())), 1.0)
+    # Kolmogorov's distance sees a plain fault too, but cannot name it.
+    plain = min(list(one_sided)[:4], key=one_sided.__getitem__)
+    return p_value, plain if one_sided[plain] < max(1e-3, 6 * one_sided["misshapen"]) else "misshapen"

@@ -81,7 +81,7 @@ def evidence(
             "that a better proposal can be fitted, or raise max_calls=.",
             fit,
         )
-    return Evidence(found.log_value, found.error, checks + target.ledger.calls)
+    return Evidence(found.value, found.error, checks + target.ledger.calls)
 
 
 def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:

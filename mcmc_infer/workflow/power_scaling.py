@@ -13,7 +13,7 @@ from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.support import element_names
 from mcmc_infer.workflow.influence import Factors, Influence, influence_on
 from mcmc_infer.workflow.poles import ScaledPrior
-from mcmc_infer.workflow.reweighting import pareto_k, relative_ess, reweight, why_unreliable
+from mcmc_infer.workflow.reweighting import judge_weights, reweight
 
 PRIOR_DRAWS = 4000
 
@@ -38,7 +38,7 @@ class PowerScaling(Tabular):
     def posterior(self, prior: float = 1.0, likelihood: float = 1.0) -> Estimates:
         """The draws reweighted to these powers. Raises `ModelError` if they are too far from 1 for that."""
         log_weights = (prior - 1) * self.log_prior + (likelihood - 1) * self.fit.statistics["log_likelihood"]
-        if reason := why_unreliable(relative_ess(log_weights), pareto_k(log_weights)):
+        if reason := judge_weights(log_weights.ravel()).reason:
             raise ModelError(f"The draws cannot be carried to these powers: {reason}. Choose powers nearer to 1.")
         return Estimates(reweight(self.fit.draws, log_weights, np.random.default_rng(0)), self.fit.supports)
 

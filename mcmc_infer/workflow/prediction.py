@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -60,15 +60,14 @@ class Prediction(Tabular, Estimates):
         size, count = max(VALUES_AT_ONCE // numbers, 1), math.prod(self._layout)
         parts: dict[str, list[Array]] = {name: [] for name in first}
         # Means with no closed form are expensive, so those wait until they are asked for.
-        self._curves: dict[str, list[Array | Distribution]] = {name: [] for name in first}
+        self._curves: dict[str, list[Array | Callable[[], Array]]] = {name: [] for name in first}
         for start in range(0, count, size):
             values = take(flat, slice(start, start + size))
             for name, batch in distributions_at(model, values, changed).items():
                 drawn = batch.arguments["distribution"] if has_hidden_limits(batch) else batch
                 parts[name].append(replicate(drawn, values, name, None if changed else model.observed[name], rng))
-                shape = parts[name][-1].shape
-                self._curves[name].append(expectation(batch, shape) if has_closed_form(batch) else batch)
-        self._shapes = {name: [part.shape for part in own] for name, own in parts.items()}
+                mean = partial(expectation, batch, parts[name][-1].shape)
+                self._curves[name].append(mean() if has_closed_form(batch) else mean)
         draws = {name: self._join(own) for name, own in parts.items()}
         super().__init__(draws, {name: _supports(first[name], draws[name]) for name in draws})
         checkable = [name for name in draws if not changed and not has_hidden_limits(first[name])]
@@ -87,8 +86,7 @@ class Prediction(Tabular, Estimates):
         """
         curves = {}
         for name, parts in self._curves.items():
-            pairs = zip(parts, self._shapes[name], strict=True)
-            means = [expectation(part, shape) if isinstance(part, Distribution) else part for part, shape in pairs]
+            means = [part() if callable(part) else part for part in parts]
             curves[name] = self._join(means).astype(float, copy=False)
         return Estimates(curves, {name: own for name, own in self.supports.items() if own[0].periodic})
 

@@ -13,11 +13,10 @@ from mcmc_infer.summary.digits import MISSING, rounding, significant
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.summary.rows import Row, make_row
-from mcmc_infer.workflow.alternatives import Alternative, evaluate_alternatives
+from mcmc_infer.workflow.alternatives import FITTED, Alternative, evaluate_alternatives
 from mcmc_infer.workflow.common import model_of, require_converged, stream
 from mcmc_infer.workflow.power_scaling import PowerScaling, scale_powers
 
-FITTED = "as fitted"
 EXAMPLE = 'priors={"narrow": {"mu": Normal(0, 1)}, "wide": {"mu": Normal(0, 100)}}'
 
 
@@ -84,9 +83,7 @@ def sensitivity(
         raise ModelError("A log density mixes prior and likelihood. Write it as Model(priors, log_likelihood=...).")
     if priors is None:
         return scale_powers(fit, model, rng)
-    choices = _name_choices(priors)
-    alternatives = evaluate_alternatives(fit, model, choices, workers, rng)
-    return Sensitivity({FITTED: Alternative(fit, model, "fitted")} | alternatives, prob)
+    return Sensitivity(evaluate_alternatives(fit, model, _name_choices(priors), workers, rng), prob)
 
 
 def _name_choices(priors: Any) -> dict[str, Mapping[str, Any]]:

@@ -1,6 +1,7 @@
 """Importance resampling of the draws, for a nearby posterior."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,27 @@ LARGEST_K = 0.5  # beyond it the weights have no variance, so no Monte Carlo err
 LEAST_RELATIVE_ESS = 0.2  # of the fit's effective draws that the weights must keep
 
 
+class Weights(NamedTuple):
+    """Importance weights for the flattened draws. They can be trusted if there is no `reason` against them."""
+
+    reason: str = ""
+    log_weights: Array = np.empty(0)
+    pareto_k: float = math.nan
+    share: float = math.nan  # their effective sample size, as a fraction of their number
+    calls: int = 0
+
+
+def judge_weights(log_weights: Array) -> Weights:
+    """The weights, with a reason against them if they keep too few effective draws or have a heavy tail."""
+    share = kish_ess(normalise(log_weights)) / len(log_weights) if np.isfinite(log_weights.max()) else 0.0
+    k = pareto_k(log_weights) if share else math.nan
+    if share < LEAST_RELATIVE_ESS:
+        reason = f"weights would keep {share:.0%} of the effective draws, under {LEAST_RELATIVE_ESS:.0%}"
+    else:
+        reason = "" if k <= LARGEST_K else f"the weights' Pareto k is {k:.2f}, over {LARGEST_K}"
+    return Weights(reason, log_weights, k, share)
+
+
 def pareto_k(log_weights: Array) -> float:
     """The shape of the weights' upper tail (Vehtari et al. 2024), or -inf if they have no tail."""
     from arviz_stats.base import array_stats
@@ -23,20 +45,6 @@ def pareto_k(log_weights: Array) -> float:
         return -math.inf
     with np.errstate(all="ignore"):
         return float(array_stats.psislw(-distinct)[1])
-
-
-def relative_ess(log_weights: Array) -> float:
-    """The weights' effective sample size, as a fraction of their number."""
-    if not np.isfinite(log_weights.max()):
-        return 0.0
-    return kish_ess(normalise(log_weights.ravel())) / log_weights.size
-
-
-def why_unreliable(share: float, k: float) -> str:
-    """Why weights with this relative ESS and Pareto k cannot be trusted, or ""."""
-    if share < LEAST_RELATIVE_ESS:
-        return f"weights would keep {share:.0%} of the effective draws, under {LEAST_RELATIVE_ESS:.0%}"
-    return "" if k <= LARGEST_K else f"the weights' Pareto k is {k:.2f}, over {LARGEST_K}"
 
 
 def reweight(draws: Values, log_weights: Array, rng: np.random.Generator) -> Values:

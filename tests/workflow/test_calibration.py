@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import mcmc_infer as mi
-from mcmc_infer.workflow.uniformity import judge_uniformity
+from mcmc_infer.workflow.calibration import judge_uniformity
 from tests.workflow import problems
 
 NORMAL = problems.normal_mean(mi.Normal(0, 2))

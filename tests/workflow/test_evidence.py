@@ -76,7 +76,7 @@ def test_bridge_error_counts_autocorrelation_even_under_a_proposal_that_is_too_n
         chains = signal.lfilter([math.sqrt(1 - 0.9**2)], [1, -0.9], rng.standard_normal((4, 1100)))[:, 100:]
         held, offered = (-(x**2) / 2 + x**2 / (2 * 0.4**2) + math.log(0.4) for x in (chains, rng.normal(0, 0.4, 4000)))
         found = bridge(held, offered)
-        scores.append(found.log_value / found.error)
+        scores.append(found.value / found.error)
     assert 0.75 < np.sqrt(np.mean(np.square(scores))) < 1.25
 
 
@@ -85,7 +85,7 @@ def test_bridge_moves_with_the_constant(offset):
     rng = np.random.default_rng(0)
     held, offered = rng.normal(0.125, 0.5, (2, 200)), rng.normal(-0.125, 0.5, 300)
     moved, plain = bridge(held + offset, offered + offset), bridge(held, offered)
-    assert moved == pytest.approx((plain.log_value + offset, plain.error), abs=1e-5)
+    assert moved[:2] == pytest.approx((plain.value + offset, plain.error), abs=1e-5)
 
 
 def test_counts_its_calls_and_spends_them_as_asked():
