@@ -1,6 +1,6 @@
 """What a model offers to the layers above it: a density on an unconstrained space."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -59,35 +59,6 @@ class PlainCalls(Evaluator, Protocol):
 # (points, parametrisation, jacobian) -> the evaluation, and the (n, d) gradient of the sum of its terms, in which
 # the Jacobian has the weight given: 1 for sampling, 0 for MAP.
 Gradient = Callable[[Array, Parametrisation, float], tuple[Evaluation, Array]]
-
-
-class Space(Evaluator, Protocol):
-    """A model on real coordinates. As an evaluator, it makes plain or vectorised calls of the user's functions.
-
-    An integer parameter is its coordinate, rounded. A periodic one is its coordinate, wrapped, under a smooth
-    window whose copies sum to one. So every axis is a real line, and the density has the model's own integral.
-    """
-
-    coordinates: Sequence[Coordinate]
-    bounded_likelihood: bool  # known to have a finite maximum, with no `log_prior` term beside it
-
-    def default_parametrisation(self) -> Parametrisation:
-        """Hierarchical parameters non-centred, and circles cut where the user cut them. Empty if neither occurs."""
-
-    def priors(self, points: Array, parametrisation: Parametrisation) -> tuple[Values, Array, Array]:
-        """The values, the sum of their own log priors, and the log Jacobian. Never calls the likelihood."""
-
-    def unconstrain(self, values: Values, parametrisation: Parametrisation) -> Array:
-        """The inverse of `constrain`."""
-
-    def draw_starts(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
-        """Finite points from the prior; where it is improper, from a spread over many orders of magnitude."""
-
-    def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
-        """The user's start, checked against the support: `(1, d)`, or `(0, d)` where there is none."""
-
-    def explain_failure(self, point: Array, parametrisation: Parametrisation) -> str:
-        """Why the density is NaN, -inf or +inf at one point, in the user's terms."""
 
 
 def total(terms: Array) -> Array:

@@ -49,7 +49,11 @@ class ModelParts(Protocol):
 
 
 class ModelSpace:
-    """Implements `Space`. Coordinates are in the order of the model's `parameters`, parents first."""
+    """A model on real coordinates, parents first. As an `Evaluator`, it calls the user's own functions.
+
+    An integer parameter is its coordinate, rounded. A periodic one is its coordinate, wrapped, under a smooth
+    window whose copies sum to one. So every axis is a real line, and the density has the model's own integral.
+    """
 
     def __init__(self, model: ModelParts) -> None:
         self.model, self.parameters = model, list(model.parameters.values())
@@ -58,6 +62,7 @@ class ModelSpace:
         ]
         ends = np.cumsum([parameter.size for parameter in self.parameters]).tolist()
         self.spans = {p.name: slice(end - p.size, end) for p, end in zip(self.parameters, ends, strict=True)}
+        # Whether it is known to have a finite maximum, with no `log_prior` term beside it.
         self.bounded_likelihood = model.likelihood is None and model.log_prior is None
         self.granule = 64 if model.vectorized else 1  # cutting a batch at multiples of this changes no bit
         numbers = sum(
@@ -67,6 +72,7 @@ class ModelSpace:
         self.chunk = self.granule * max(1, NUMBERS_AT_ONCE // (self.granule * max(numbers, 1)))
 
     def default_parametrisation(self) -> Parametrisation:
+        """Hierarchical parameters non-centred, and circles cut where the user cut them. Empty if neither occurs."""
         defaults = {parameter.name: parameter.transform.default_parametrisation() for parameter in self.parameters}
         return {name: own for name, own in defaults.items() if own is not None}
 
@@ -74,10 +80,12 @@ class ModelSpace:
         return task(self, values)
 
     def draw_starts(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
+        """Finite points from the prior; where it is improper, from a spread over many orders of magnitude."""
         with np.errstate(all="ignore"):
             return starts.draw(self.parameters, self.model.initial, count, parametrisation, rng)
 
     def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
+        """The user's start, checked against the support: `(1, d)`, or `(0, d)` where there is none."""
         if (initial := self.model.initial if initial is None else initial) is None:
             return np.empty((0, len(self.coordinates)))
         with np.errstate(all="ignore"):
@@ -197,6 +205,7 @@ class ModelSpace:
             return calls + (model.jeffreys.check(values) if model.jeffreys else 0)
 
     def explain_failure(self, point: Array, parametrisation: Parametrisation) -> str:
+        """Why the density is NaN, -inf or +inf at one point, in the user's terms."""
         model = self.model
         try:
             with np.errstate(all="ignore"):

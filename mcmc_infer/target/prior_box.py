@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, Parametrisation, Space
+from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, Parametrisation
+from mcmc_infer.model.unconstrained import ModelSpace
 
 DRAWS, NUMBERS = 400, 2**20  # from the prior, to place the box: at most, and in all
 QUANTILE = 0.02
@@ -22,7 +23,7 @@ TAIL = 3.0  # log units by which the prior must fall past the edge. If it does n
 
 
 class PriorBox:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: ModelSpace) -> None:
         self.space = space
         self.parametrisation: Parametrisation | None = None  # to which all else refers
         self.box = np.empty((3, 0))  # lower edges, centre, upper edges

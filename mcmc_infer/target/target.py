@@ -23,11 +23,11 @@ from mcmc_infer.model.space import (
     Gradient,
     Parametrisation,
     PlainCalls,
-    Space,
     Values,
     describe_values,
     total,
 )
+from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.target.boundaries import PENALTIES, Boundaries
 from mcmc_infer.target.ledger import CallLimitError, Ledger
 from mcmc_infer.target.prior_box import PriorBox
@@ -46,7 +46,7 @@ class Target:
     its `ledger`.
     """
 
-    space: Space
+    space: ModelSpace
     parametrisation: Parametrisation
     ledger: Ledger
     plain: PlainCalls  # of the user's own functions, here or on workers

@@ -5,7 +5,8 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.differences import StepSearch, central_points
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.space import Parametrisation, Space, Values, describe_values
+from mcmc_infer.model.space import Parametrisation, Values, describe_values
+from mcmc_infer.model.unconstrained import ModelSpace
 
 SOLVER_ERROR, SOLVER_RELATIVE = 0.1, 0.02  # tolerances for another ODE solver: absolute, and relative at starts
 OTHER_SOLVER = "with a closer ODE solver in place of SciPy's"  # in the record of such a run
@@ -26,7 +27,7 @@ class Verifier:
     absolute, relative = 1e-6, 1e-9  # tolerances on a log density
     far_absolute, far_relative = 0.01, 0.01  # away from the draws, where it is relative to the depth below them
 
-    def __init__(self, space: Space, parametrisation: Parametrisation, at_draws: bool = True) -> None:
+    def __init__(self, space: ModelSpace, parametrisation: Parametrisation, at_draws: bool = True) -> None:
         self.space = space
         self.at_draws = at_draws
         self.parametrisation = parametrisation
