@@ -9,7 +9,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.explore.boundaries import BoundaryFinder
 from mcmc_infer.explore.peaks import MOST_MODES, NEGLIGIBLE, PeakFinder
 from mcmc_infer.explore.scatter import Scatter
-from mcmc_infer.model.space import total
+from mcmc_infer.model.space import LIKELIHOOD, total
 from mcmc_infer.optimize.climb import climb, widen
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
@@ -190,7 +190,7 @@ class _Searcher(PeakFinder):
             climbs = min(2 * climbs, 64)
 
     def _sweep_plateaus(self) -> list[tuple[Array, float]]:
-        """Starts along the axes that the data leave as wide as their prior, where a tail of it fits them better.
+        """Starts along the axes that the data leave as wide as their prior, where a tail of it may fit them better.
 
         A threshold or a time scale may act only in a small part of its prior, towards which no gradient leads.
         """
@@ -198,15 +198,18 @@ class _Searcher(PeakFinder):
         low, high = PriorBox(target.space).edges(target.parametrisation)
         own = [coordinate.parameter not in target.parametrisation for coordinate in target.space.coordinates]
         shares = np.where(own, peak.widths / (high - low), 0.0)
-        starts = []
+        starts: list[tuple[Array, float]] = []
         for axis in [axis for axis in np.argsort(-shares)[:MOST_SWEEPS] if shares[axis] > PLATEAU]:
             points = np.tile(peak.point, (1 + SWEEP, 1))
             points[1:, axis] = np.linspace(low[axis], high[axis], SWEEP)
             terms = target.evaluate(points)
             self.points += SWEEP
-            best = int(np.argmax(total(terms)[1:])) + 1
-            if total(terms)[best] > total(terms)[0] + 0.5:
-                starts.append((points[best], float(total(terms)[best])))
+            values, changes = total(terms), np.abs(terms[1:, LIKELIHOOD] - terms[0, LIKELIHOOD])
+            # Where a plateau ends abruptly, the better fit may lie between two points of the sweep.
+            level = np.pad(changes < 0.05, 1)
+            chosen = np.append(False, (level[:-2] | level[2:]) & (changes > 1) & (changes < np.inf))
+            chosen[values.argmax()] |= values.max() > values[0] + 0.5
+            starts += zip(points[chosen], values[chosen].tolist(), strict=True)
         return starts
 
     def _promising_starts(self, scatter: Scatter, count: int, climbs: int) -> list[Mode]:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.errors import ImproperPosteriorError
 from mcmc_infer.explore.boundaries import BoundaryFinder, restoring
 from mcmc_infer.explore.propriety.probe import probe
 from mcmc_infer.explore.search import Search, find_modes
 from mcmc_infer.optimize.climb import Objective, climb, widen
+from mcmc_infer.optimize.maximum import OVERFLOWING
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.target.target import Target
 
@@ -22,6 +24,11 @@ def survey(
     def check_first(peak: Mode, origin: Array) -> None:
         check(peak.point[None])
         probe(target, peak, origin, rng, boundaries)
+        if peak.log_density > OVERFLOWING:
+            raise ImproperPosteriorError(
+                f"The posterior is improper: its log density grows without limit, to {peak.log_density:.3g} at "
+                f"{target.describe(peak.point)}. Check its sign: a chi-square enters as -chi2 / 2."
+            )
 
     search = find_modes(target, starts, rng, check_first, boundaries)
     if len(search.peaks) > 1:  # the first climb may have ended on a minor peak

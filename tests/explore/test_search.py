@@ -42,9 +42,9 @@ def test_a_mirror_image_is_found_between_boundaries_hidden_in_the_users_code(see
     assert_mean(draws["fast"] > draws["slow"], 0.5)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_threshold_that_acts_in_a_sliver_of_its_prior_is_found(seed):
-    dose, priors = np.linspace(0, 10, 20), {"b": mi.Normal(0, 10), "cap": mi.Uniform(0, 5000)}
+    dose, priors = np.linspace(0, 10, 20), {"b": mi.Normal(0, 10), "cap": mi.Uniform(0, 1000 * 1.2**seed)}
     model = mi.Model(priors, lambda b, cap: mi.Normal(b * np.minimum(dose, cap), 0.5), data=2 * np.minimum(dose, 5))
     target = Target.of(model.space)
     mode = find_modes(target, np.empty((0, 2)), np.random.default_rng(seed)).modes[0]

@@ -246,3 +246,7 @@ def test_moving_boundaries_to_infinity_inverts_and_carries_its_jacobian(bounds, 
     assert target.unconstrain(target.constrain(point)) == pytest.approx(position, abs=1e-8)
     derivative = (target.constrain(point + 1e-4)["theta"] - target.constrain(point - 1e-4)["theta"]) / 2e-4
     assert target.log_density(point)[0] == pytest.approx(np.log(derivative.item()), abs=1e-5)
+
+
+def test_a_chi_square_of_the_wrong_sign_is_refused():
+    assert "improper" in refusal(opaque(lambda a, b: 30 * (a - 1) ** 2 + 70 * (a + b) ** 2, 1, 0.5))
