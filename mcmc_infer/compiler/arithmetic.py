@@ -225,11 +225,11 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = y if type(y) is Traced else lifted(y, x)[0] if find_traced(y) is not None else np.asarray(y)
-    axis = normalize_axis_index(axis, y.ndim)
+    own = normalize_axis_index(axis, y.ndim)  # x, and so the result, may have more axes
     if x is not None:
         x = np.asarray(x) if find_traced(x) is None else lifted(x)[0]
-        dx = np.diff(x).reshape(-1, *[1] * (y.ndim - axis - 1)) if x.ndim == 1 else np.diff(x, axis=axis)
-    before = (slice(None),) * axis
+        dx = np.diff(x).reshape(-1, *[1] * (y.ndim - own - 1)) if x.ndim == 1 else np.diff(x, axis=axis)
+    before = (slice(None),) * own
     return np.sum(dx * (y[(*before, slice(1, None))] + y[(*before, slice(-1))]), axis) / 2
 
 

@@ -15,7 +15,7 @@ BISECTIONS = 7
 OVERFLOW_DISTANCE = 100.0  # standard deviations beyond which +inf is put down to overflow
 
 
-def vet_likelihood(target: Target, starts: Array, has_likelihood: bool, rng: np.random.Generator) -> Array:
+def check_likelihood(target: Target, starts: Array, has_likelihood: bool, rng: np.random.Generator) -> Array:
     """Refuse a likelihood that is constant, random or wrongly vectorised. Returns points of finite density."""
     points, terms = starts, target.evaluate(starts) if len(starts) else np.empty((0, 3))
     for start in starts[total(terms) == -np.inf]:

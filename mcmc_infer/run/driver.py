@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
 from mcmc_infer.errors import ConvergenceError
-from mcmc_infer.explore.failures import judge_failures, vet_likelihood
+from mcmc_infer.explore.failures import check_likelihood, judge_failures
 from mcmc_infer.explore.survey import probe_draws, survey
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, total
@@ -142,7 +142,7 @@ class Run:
         target, rng = state.target, state.rng
         starts = target.space.start_points(self.settings.initial, target.parametrisation, rng)
         target = target.within_priors(starts)
-        usable = vet_likelihood(target, starts, model.has_likelihood, rng)
+        usable = check_likelihood(target, starts, model.has_likelihood, rng)
         if len(usable):
             target = self.choice.equip(target, usable, plan)
         # Accuracy is checked early too, as a rough solver gives the search countless peaks.

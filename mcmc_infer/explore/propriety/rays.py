@@ -279,7 +279,8 @@ def _is_recoverable(
     point = peak.point + move
     free = ~density.target.integer & (np.arange(len(point)) != axis)
     if len(point) <= MOST_DIRECTIONS:
-        steps = peak.cov_factor.T * free
+        # Along the axes too: the move may have changed the curvature, so that the peak's directions no longer suit.
+        steps = np.concatenate([peak.cov_factor.T, np.diag(peak.widths)]) * free
     else:
         if density.differentiable:
             gradient = density.with_gradient(point[None])[0, 1:] * free
@@ -293,7 +294,7 @@ def _is_recoverable(
     up, down = np.split(changes, 2)
     curvature = np.maximum(-(up + down), 1e-12 * fall)
     gains = np.nan_to_num(np.maximum((up - down) ** 2 / (8 * curvature), np.maximum(up, down)), posinf=0.0, neginf=0.0)
-    return bool(gains.sum() > 0.2 * fall)
+    return bool(max(gains[: len(point)].sum(), gains[len(point) :].sum()) > 0.2 * fall)
 
 
 def _narrow_ridges(peak: Mode, axes: Array) -> Iterator[Suspect]:

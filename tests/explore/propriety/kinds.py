@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 import mcmc_infer as mi
-from mcmc_infer.explore.failures import vet_likelihood
+from mcmc_infer.explore.failures import check_likelihood
 from mcmc_infer.explore.propriety.probe import probe
 from mcmc_infer.explore.search import find_modes
 from mcmc_infer.target.target import Target
@@ -34,7 +34,7 @@ def run_probe(model, seed, differentiate=None):
     rng, target = np.random.default_rng(seed), Target.of(model.space)
     starts = model.space.start_points(None, target.parametrisation, rng)
     target = replace(target, differentiate=differentiate).within_priors(starts)
-    usable = vet_likelihood(target, starts, model.has_likelihood, rng)
+    usable = check_likelihood(target, starts, model.has_likelihood, rng)
     if len(usable):
         model.space.check(usable, target.parametrisation)  # which finds out whether the likelihood is bounded
 
