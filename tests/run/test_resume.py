@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
-from mcmc_infer.run import resume
+from mcmc_infer.run import driver
 from mcmc_infer.run.parallel import local
 from mcmc_infer.storage import checkpoint
 from mcmc_infer.storage.log import Log
@@ -166,7 +166,7 @@ def test_another_run_is_refused_and_the_file_untouched(path, done, model, change
 
 def test_another_version_reads_a_checkpoint_but_does_not_resume_it(path, monkeypatch):
     interrupt(path, 500)
-    monkeypatch.setattr(resume, "__version__", "99.0")
+    monkeypatch.setattr(driver, "__version__", "99.0")
     with pytest.raises(mi.ModelError, match="version=.*not '99.0'"):
         mi.sample(line(), "metropolis", checkpoint=path, **SHORT)
     assert mi.load(path).calls > 0
