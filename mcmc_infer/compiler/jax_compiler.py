@@ -110,7 +110,13 @@ class JaxCompilation:
             return jnp.concatenate([results, *pull_back(weights)]).T
 
         start = time.perf_counter()
-        executable = jax.jit(gradient if differentiate else values).lower(points, *operands).compile(OPTIONS)
+        whole = gradient if differentiate else values
+        lowered = jax.jit(whole).lower(points, *operands)
+        if self.program is None and "@lapack_" in lowered.as_text():  # see JaxPrimitives._stacked
+            lowered = jax.jit(lambda rows, *rest: jax.lax.map(lambda row: whole(row[None], *rest)[0], rows)).lower(
+                points, *operands
+            )
+        executable = lowered.compile(OPTIONS)
         self.seconds += time.perf_counter() - start
         self._executables[differentiate] = executable
         return executable

@@ -15,6 +15,8 @@ from mcmc_infer.compiler.traced import Traced
 # JAX's functions unpack their arguments as trees, and so take a traced array for the JAX array inside it.
 jax.tree_util.register_pytree_node(Traced, lambda x: ((x.__jax_array__(),), None), lambda _, leaves: leaves[0])
 
+SHARED_LAPACK_WORK = 20_000  # elements times rows of a stack, well under the work that jaxlib shares among threads
+
 # JAX's own versions of these agree with SciPy's to rounding, and have every derivative.
 SPECIAL = {
     "gamma", "erf", "erfc", "erfinv", "expit", "logit", "ndtr", "ndtri", "xlogy", "xlog1py", "entr",
@@ -135,6 +137,26 @@ class JaxPrimitives(Primitives):
         if name in ("eigh", "eigvalsh"):
             operands = (self._stacked(_from_lower, *operands),)
         return super().linalg(name, output, *operands)
+
+    def _stacked(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """On a CPU, large matrices go one at a time.
+
+        jaxlib's LAPACK shares out a large stack in XLA's thread pool, and waits there. Two at once can fill the pool,
+        and wait for ever.
+        """
+
+        def one_by_one(*stacks: Any) -> Any:
+            lead = np.broadcast_shapes(*[x.shape[:-2] for x in stacks])
+            matrices = [jnp.broadcast_to(x, lead + x.shape[-2:]).reshape(-1, *x.shape[-2:]) for x in stacks]
+            results = lax.map(lambda each: function(*[x[None] for x in each])[0], matrices)
+            return results.reshape(lead + results.shape[1:])
+
+        def call(*stacks: Any) -> Any:
+            if max(x.size for x in stacks) * max(stacks[0].shape[-2:]) < SHARED_LAPACK_WORK:
+                return function(*stacks)
+            return lax.platform_dependent(*stacks, cpu=one_by_one, default=function)
+
+        return super()._stacked(call, *operands)
 
     def substitute(self, lower: Any, b: Any) -> Any:
         def solve(lower: Any, b: Any) -> Any:

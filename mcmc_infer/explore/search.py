@@ -13,7 +13,6 @@ from mcmc_infer.model.space import LIKELIHOOD, total
 from mcmc_infer.optimize.climb import climb, widen
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.optimize.newton import Effort
-from mcmc_infer.target.prior_box import PriorBox
 from mcmc_infer.target.reparametrisation import reparametrise
 from mcmc_infer.target.target import Target
 
@@ -195,9 +194,8 @@ class _Searcher(PeakFinder):
         A threshold or a time scale may act only in a small part of its prior, towards which no gradient leads.
         """
         target, peak = self.target, self.peaks[0]
-        low, high = PriorBox(target.space).edges(target.parametrisation)
-        own = [coordinate.parameter not in target.parametrisation for coordinate in target.space.coordinates]
-        shares = np.where(own, peak.widths / (high - low), 0.0)
+        low, high = target.ledger.prior_box.edges()
+        shares = peak.widths / (high - low)
         starts: list[tuple[Array, float]] = []
         for axis in [axis for axis in np.argsort(-shares)[:MOST_SWEEPS] if shares[axis] > PLATEAU]:
             points = np.tile(peak.point, (1 + SWEEP, 1))

@@ -16,7 +16,6 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.side_effects import has_side_effects
 from mcmc_infer.target.inspection import TraceReport, inspect_trace
-from mcmc_infer.target.prior_box import PriorBox
 from mcmc_infer.target.target import Target
 from mcmc_infer.target.traced import compile_space, replay_space
 from mcmc_infer.target.user_gradient import UserGradient
@@ -123,7 +122,7 @@ class Accelerator:
         # With few of its coordinates moved, a point stays dense enough for a small error to show.
         moved = rng.random((count, target.dimension)) < rng.choice([0.0, 0.2, 1.0], (count, 1))
         moved[np.arange(count), np.resize(rng.permutation(target.dimension), count)] = True
-        from_prior = PriorBox(target.space).draw(count, target.parametrisation, rng)
+        from_prior = target.ledger.prior_box.draw(count, target.parametrisation, rng)
         far = np.where(moved, from_prior, rng.choice(points, count))
         target.ledger.calls += self.evaluator.verify_far(points, far, target.parametrisation)
 

@@ -57,14 +57,16 @@ class PriorBox:
             reached = centre + GROWTH * (np.array([points.min(axis=0), points.max(axis=0)]) - centre)
             self.box = np.array([np.fmin(low, reached[0]), centre, np.fmax(high, reached[1])])
 
-    def edges(self, parametrisation: Parametrisation) -> Array:
-        """The `(2, d)` ends of the prior's full range, whatever has become of the box."""
-        self._follow(parametrisation)
-        return _stretched(self.quantiles, FULL_WIDTH)[::2]
+    def edges(self) -> Array:
+        """The `(2, d)` ends of the prior's full range. They are infinite where it is improper or reparametrised."""
+        default = self.space.default_parametrisation()
+        self._follow(default if self.parametrisation is None else self.parametrisation)
+        moved = [coordinate.parameter in default for coordinate in self.space.coordinates]
+        return np.where(moved, [[-np.inf], [np.inf]], _stretched(self.quantiles, FULL_WIDTH)[::2])
 
     def draw(self, count: int, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
         """Points spread evenly over the prior's full range. Where it is open, the space's starts."""
-        starts, (low, high) = self.space.draw_starts(count, parametrisation, rng), self.edges(parametrisation)
+        starts, (low, high) = self.space.draw_starts(count, parametrisation, rng), self.edges()
         with np.errstate(invalid="ignore"):
             return np.where(np.isfinite(high - low), low + (high - low) * rng.random(starts.shape), starts)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
-from mcmc_infer.run import driver
+from mcmc_infer.run import driver, resume
 from mcmc_infer.run.parallel import local
 from mcmc_infer.storage import checkpoint
 from mcmc_infer.storage.log import Log

@@ -146,3 +146,17 @@ def test_a_trace_that_is_wrong_only_in_a_parameters_value_is_not_used():
     priors = {"a": mi.Normal(0, 1), "b": lambda a: mi.Normal(a + (100 if is_traced(a) else 0), 1)}
     fit = mi.sample(mi.Model(priors, lambda a: mi.Normal(a, 1), data=[0.0]), seed=1, ess=400)
     assert abs(fit.mean("b")) < 4 * fit.mcse("b")
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy"])
+def test_gradients_through_several_large_factorisations_do_not_deadlock(library):
+    script = (
+        f"import numpy as np, {library} as xp, mcmc_infer as mi\n"
+        "from mcmc_infer.target.traced import compile_space\n"
+        "base = np.eye(100) * 100 + np.random.default_rng(0).random((100, 100))\n"
+        "total = lambda s: sum(xp.linalg.slogdet(base * (s + k) + k)[1] for k in range(4))\n"
+        "space, at = mi.Model({'s': mi.Gamma(9, rate=3)}, log_likelihood=total).space, np.linspace(0, 1, 8)[:, None]\n"
+        "compiled = compile_space(space, at, {}, compiler='JAX')\n"
+        "for _ in range(30): compiled.gradient(at, {})\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
