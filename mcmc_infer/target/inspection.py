@@ -1,6 +1,5 @@
 """Whether a model can be traced and differentiated, from one recorded call and without importing JAX."""
 
-import sys
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.compiler import advice, stand_ins
 from mcmc_infer.compiler.advice import Obstacle
 from mcmc_infer.compiler.graph import UntraceableError
+from mcmc_infer.compiler.hooks import jax_is_loaded
 from mcmc_infer.compiler.operands import is_jax
 from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import record
@@ -65,7 +65,7 @@ def inspect_trace(space: Any, point: Array, parametrisation: Parametrisation) ->
     except Exception as error:
         obstacle = explain(error)
         uses_jax = obstacle.reason == advice.JAX[0]
-        if uses_jax or ("jax" in sys.modules and _is_near_jax(error)):
+        if uses_jax or (jax_is_loaded() and _is_near_jax(error)):
             calls += check_indices(space, point[None], parametrisation)
         return TraceReport(None if uses_jax else obstacle, calls)
     return TraceReport(None, calls, simplify(recorded), [coordinate.label for coordinate in space.coordinates])

@@ -160,3 +160,17 @@ def test_gradients_through_several_large_factorisations_do_not_deadlock(library)
         "for _ in range(30): compiled.gradient(at, {})\n"
     )
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_a_lazy_jax_such_as_arviz_leaves_is_not_loaded():
+    script = (
+        "import importlib.util as util, math, sys\n"
+        "spec = util.find_spec('jax')\n"
+        "sys.modules['jax'] = lazy = util.module_from_spec(spec)\n"
+        "util.LazyLoader(spec.loader).exec_module(lazy)\n"
+        "import mcmc_infer as mi\n"
+        "for terms in (lambda p: -p * p, lambda p: math.log(p)):\n"
+        "    print(mi.sample(mi.Model({'p': mi.Beta(2, 2)}, log_likelihood=terms), seed=1, ess=400).report())\n"
+        "sys.exit('jaxlib' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], timeout=60, stdout=subprocess.DEVNULL).returncode == 0
