@@ -1,6 +1,7 @@
 """The parametrisation that suits a posterior: partial centring for hierarchies, and where each circle is cut."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,8 @@ def reparametrise(target: Target, points: Array) -> tuple[Target, Array]:
     """The target in coordinates that suit the posterior near `points`, best first, and those points in them."""
     values = target.constrain(points)
     with np.errstate(all="ignore"):
-        suited = target.reparametrised(_fit_parametrisation(target, points))
+        # A small step in one element's value can be a huge one in its correlated prior, and must still be evaluated.
+        suited = target.reparametrised(_fit_parametrisation(replace(target, confined=False), points))
     target.ledger.failed_points.clear()  # they were in the old coordinates
     target.ledger.infinite_points.clear()
     return suited, suited.unconstrain(values)

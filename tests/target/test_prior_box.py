@@ -50,6 +50,16 @@ def test_the_members_of_a_hierarchy_stay_near_it():
     assert np.abs(seen).max() < 20
 
 
+def test_a_smooth_gaussian_process_costs_no_more_calls_for_being_confined(monkeypatch):
+    x = np.linspace(-10, 10, 9)
+    kernel, y = np.exp(-0.5 * ((x[:, None] - x) / 6) ** 2) + 1e-10 * np.eye(9), np.sin(x / 5)
+    priors = {"b": mi.HalfNormal(2), "a": lambda b: mi.MultivariateNormal(np.zeros(9), cov=b * b * kernel)}
+    model = mi.Model(priors, log_likelihood=recording(lambda a, b: -50 * (a - y) ** 2, []))
+    confined = mi.sample(model, seed=1, ess=400, max_calls=100_000).calls
+    monkeypatch.setattr(Target, "within_priors", lambda target, starts: target)
+    assert confined < 1.5 * mi.sample(model, seed=1, ess=400).calls
+
+
 @pytest.mark.parametrize("distance", [8, 300, 1e6])
 def test_data_lead_along_a_ridge_far_beyond_the_prior(distance):
     precision = np.linalg.inv(1e-4 * np.array([[1, 0.999], [0.999, 1]]))
