@@ -117,7 +117,13 @@ def _reals(*values: Any) -> list[Any]:
     return [x.astype(float, copy=False) for x in lifted(*values)]
 
 
-implements(np.float_power)(lambda x, exponent: power(_reals(x, exponent)[0], exponent))
+@implements(np.float_power)
+def float_power(x: Any, exponent: Any) -> Any:
+    base = _reals(x, exponent)[0]
+    base.fall_back_if(base == -np.inf)  # whose square root `power` takes to be NaN
+    return power(base, exponent)
+
+
 implements(np.square)(lambda x: x * x)
 
 

@@ -36,7 +36,7 @@ def call_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         return _into(self, options.pop("out")[0], ufunc, inputs, **options)
     if ufunc is np.multiply and self.is_scalar and self.dtype.kind != "f" and {list, tuple} & set(map(type, inputs)):
         raise self.tape.refuse(*advice.CONVERSIONS["__int__"])  # Python would repeat the list
-    if "dtype" in options and np.dtype(options["dtype"]) == np.float64:
+    if "dtype" in options and np.dtype(options["dtype"]) == np.float64 and not any(map(is_pandas, inputs)):
         del options["dtype"]
         inputs = tuple(x.astype(float) if hasattr(x, "astype") else np.asarray(x, float) for x in inputs)
     if ufunc in IMPLEMENTATIONS or ufunc.nout != 1 or ufunc.signature:
@@ -183,6 +183,8 @@ def _into(self: Traced, out: Any, ufunc: np.ufunc, inputs: tuple[Any, ...], wher
     if type(out) is Traced and out.is_scalar:
         return result
     if type(out) not in (Traced, np.ndarray) or out.dtype not in DTYPES:
+        raise tape.refuse(*advice.IN_PLACE)
+    if is_pandas(result):  # pandas would align it with `out`
         raise tape.refuse(*advice.IN_PLACE)
     target, result = self.lift(out), self.lift(result)
     if not np.can_cast(result.dtype, out.dtype, "same_kind") or (_has_labels(out) and result.dtype != out.dtype):

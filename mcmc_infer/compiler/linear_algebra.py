@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.traced import Traced, implements, lifted
 
@@ -13,6 +14,8 @@ from mcmc_infer.compiler.traced import Traced, implements, lifted
 @implements(np.matmul, np.linalg.matmul)
 def matmul(a: Any, b: Any) -> Any:
     a, b = lifted(a, b)
+    if a.dtype.kind == b.dtype.kind == "b":  # NumPy takes the logical or of the products
+        raise a.tape.refuse(*advice.narrow("two boolean matrices are multiplied"))
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not match")
     if a.ndim == b.ndim == 1:

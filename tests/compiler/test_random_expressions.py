@@ -39,3 +39,8 @@ def test_accepted_traces_agree_with_numpy(seeds, monkeypatch):
 def test_the_comparison_finds_a_wrong_implementation(monkeypatch):
     monkeypatch.setitem(IMPLEMENTATIONS, np.where, lambda condition, first, second: first + 0 * (second + condition))
     assert compare(1, back_ends=["replay"])[0]["differing in replay"]
+
+
+@pytest.mark.parametrize("seed", [5008, 5042, 5071, 5192])
+def test_pandas_keywords_boolean_products_and_roots_of_infinity(seed):
+    assert not compare(seed, back_ends=["replay", "LLVM"])[1]
