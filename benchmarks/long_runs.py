@@ -21,7 +21,7 @@ import numpy as np
 import mcmc_infer as mi
 from benchmarks import records, timing
 from benchmarks.posteriordb import effective_draws
-from mcmc_infer.run.driver import Run
+from mcmc_infer.run.loop import Loop
 from mcmc_infer.run.parallel import local
 from mcmc_infer.storage.checkpoint import Checkpoint
 from mcmc_infer.storage.log import Log
@@ -171,7 +171,7 @@ def checkpoint() -> None:
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=".")), "run")
-        for part in ((Run, "_mark"), (Checkpoint, "_start_writing"), (Log, "append"), (local, "fingerprint")):
+        for part in ((Loop, "_mark"), (Checkpoint, "_start_writing"), (Log, "append"), (local, "fingerprint")):
             stack.enter_context(clocked(*part, working, time.thread_time))
         stack.enter_context(clocked(Checkpoint, "_wait", waiting, time.perf_counter))
         total, _ = timed(lambda: mi.sample(model, seed=1, draws=int(60 / pace), checkpoint=path), time.process_time)

@@ -9,6 +9,7 @@ from typing import Any
 
 import mcmc_infer as mi
 from mcmc_infer.exact.comparison import Comparison as CheckedFigure
+from mcmc_infer.model.parts import ModelParts
 from mcmc_infer.run.quantities import Probability
 from mcmc_infer.run.report import Report
 from mcmc_infer.summary.estimates import Estimates
@@ -46,9 +47,7 @@ RESULTS = [Estimates, Row, Figure, Probability, Table, Report, CheckedFigure, Pr
 RESULTS += [LeaveOneOut, Sensitivity, Alternative, PowerScaling, Influence, Calibration]
 # Members that serve the package's other layers, and not its users.
 PLUMBING = {
-    mi.Model: {"derive", "evidence_refusal", "functions", "has_likelihood", "log_prior_of", "log_terms"}
-    | {"observation_distributions", "pointwise_log_likelihood"}
-    | {"constants", "constants_for", "factors", "read_new_inputs", "replacements"},
+    mi.Model: {"log_terms", *vars(ModelParts)},
     mi.Fit: {"coords_by_group", "flat_parameters", "groups", "require_model"},
     Estimates: {"locate", "marginal", "support"},
 }

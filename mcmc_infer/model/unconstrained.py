@@ -1,18 +1,18 @@
 """A model as a density on real coordinates: the one path by which it is evaluated, plainly or traced."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.coords import Coords
 from mcmc_infer.distributions.base import Distribution
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model import noise, starts
 from mcmc_infer.model.functions import batch_size, take
-from mcmc_infer.model.likelihood import LogTerms, Observations
+from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.parameters import Parameter
+from mcmc_infer.model.parts import ModelParts
 from mcmc_infer.model.side_effects import leaving_no_trace
 from mcmc_infer.model.space import (
     JACOBIAN,
@@ -28,27 +28,6 @@ from mcmc_infer.model.space import (
 from mcmc_infer.model.transforms import Mapped
 
 NUMBERS_AT_ONCE = 2**21
-
-
-class ModelParts(Protocol):
-    """What a space, its users and a Jeffreys prior read of a `Model`, which they cannot import."""
-
-    priors: dict[str, Any]
-    examples: Values
-    observed: dict[str, Array]
-    parameters: dict[str, Parameter]  # parents first
-    shapes: dict[str, tuple[int, ...]]  # in the user's order
-    likelihood: LogTerms | Observations | None
-    log_prior: LogTerms | None
-    jeffreys: Any
-    gradient: Callable[..., Any] | None
-    coords: Coords
-    initial: Array | None
-    vectorized: bool
-
-    def observation_distributions(self, values: Values) -> dict[str, Distribution]: ...
-
-    def functions(self) -> list[Any]: ...
 
 
 class ModelSpace:

@@ -1,4 +1,4 @@
-"""The one driver: it prepares a target, advances any sampler block by block, and decides when to stop."""
+"""The one driver: it prepares a target, has it sampled, checks the draws and returns the fit."""
 
 import dataclasses
 from functools import partial
@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.compiler.solver_settings import DEFAULT_SETTINGS, SolverSettings
-from mcmc_infer.errors import ConvergenceError, ModelError
-from mcmc_infer.explore.failures import check_likelihood, judge_failures
+from mcmc_infer.errors import ConvergenceError
+from mcmc_infer.explore.failures import check_likelihood
 from mcmc_infer.explore.propriety.probe import probe_draws
 from mcmc_infer.explore.search import Scope
 from mcmc_infer.explore.survey import survey
 from mcmc_infer.model.model import Model
-from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR, total
+from mcmc_infer.model.space import total
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
 from mcmc_infer.optimize.maximum import locate_maximum
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.choice import Choice
 from mcmc_infer.run.fit import Fit
+from mcmc_infer.run.loop import Loop
 from mcmc_infer.run.memory import with_derived
 from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.progress import Progress
 from mcmc_infer.run.provenance import describe_model, describe_numbers, describe_versions
 from mcmc_infer.run.record import Record, describe_sampler
-from mcmc_infer.run.resume import KnownDensity, ReferencePoints, require_same_density, require_same_run, salvage
+from mcmc_infer.run.resume import ReferencePoints, require_same_draws, require_same_run, salvage
 from mcmc_infer.run.settings import Settings
 from mcmc_infer.run.state import RunState
-from mcmc_infer.run.stopping import Gauge, Precision, is_hopeless, next_length
-from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
+from mcmc_infer.run.stopping import Gauge
 from mcmc_infer.samplers.gibbs import Gibbs, scattered_starts
 from mcmc_infer.storage.checkpoint import Checkpoint, Contents
-from mcmc_infer.storage.columns import Columns, lay_out
+from mcmc_infer.storage.columns import lay_out
 from mcmc_infer.storage.packing import pack_supports
 from mcmc_infer.target.ledger import CallLimitError
 from mcmc_infer.target.ode_accuracy import require_accuracy
@@ -41,15 +41,11 @@ from mcmc_infer.target.verification import TraceError
 from mcmc_infer.threads import one_blas_thread, users_blas_threads
 from mcmc_infer.version import __version__
 
-FIRST_CHECK = 1.25  # draws per effective draw wanted
-ENOUGH_FOR_FIXED_LENGTH = 400  # effective draws under which a run of fixed length is called unconverged
-JUDGED_DRAWS, JUDGED_STEPS = 2**16, 256  # of such a run, at least
 RETRY_ROOM = 10
-DRAWS_COMPARED = 4  # with the model, on resuming
 
 
 class Run:
-    """One run. Whatever outlives a block is in `state` or in `choice`, or a resumed run would go another way."""
+    """One run, with any second attempt."""
 
     def __init__(
         self, model: Model, settings: Settings, solver: SolverSettings, where: Local, file: Checkpoint
@@ -74,6 +70,10 @@ class Run:
         self.ledger = self.plain_target.ledger
         self.state = RunState(self.plain_target, np.random.default_rng(settings.seed))
 
+    @property
+    def loop(self) -> Loop:
+        return Loop(self.state, self.choice, self.settings, self.gauge, self.progress, self.file)
+
     def begin(self, contents: Contents) -> None:
         """Refuse a checkpoint of another run; otherwise go on from it."""
         if self.file.log is not None and contents.status:
@@ -82,17 +82,8 @@ class Run:
             self.ledger.calls = self.earlier_calls = contents.status["earlier_calls"]
             if contents.snapshot:
                 traced = self.choice.restore(self.plain_target, contents.snapshot["choice"])
-                state = self.state = RunState(traced, self.state.rng).restored(
-                    contents.snapshot, contents.values, contents.statistics
-                )
-                points, terms = (part[-DRAWS_COMPARED:] for part in state.recent)
-                latest = KnownDensity(points, terms, state.target.parametrisation)
-                try:
-                    require_same_density(path, model, traced.trace or plain, [latest] if state.values.steps else [])
-                except ModelError:  # each trace freezes a function's noise at another value, and plain calls show it
-                    if traced.trace is None:
-                        raise
-                    require_same_density(path, model, plain, [latest])
+                self.state = RunState(traced, self.state.rng).restored(contents)
+                require_same_draws(path, model, self.state)
         self.file.journal.unwritten.clear()
         self.file.begin(contents, self._status)
 
@@ -113,7 +104,7 @@ class Run:
                 self.progress.finish(self.ledger.calls)
         except CallLimitError as error:
             advice = salvage(self.file, error, self.ledger.began)
-            stage = f"with {self._measure().describe()}" if self.state.values.steps else "before the end of warm-up"
+            stage = f"with {self.loop.measure().describe()}" if self.state.values.steps else "before the end of warm-up"
             shortfall = f"it reached max_calls={self.settings.max_calls:,} {stage}. Raise max_calls"
             message = f"The run stopped because {shortfall}. {advice}".strip()
             raise ConvergenceError(message, self._fit(shortfall)) from None
@@ -135,7 +126,7 @@ class Run:
             with one_blas_thread():
                 if not self.state.walkers:
                     self._prepare()
-                shortfall = self._sample()
+                shortfall = self.loop.sample()
                 self._verify(shortfall)
             return shortfall
         except TraceError as error:
@@ -168,7 +159,7 @@ class Run:
             state.search = f"none: the walkers started from {'initial=' if local else 'the priors'}"
             points = starts if local else scattered_starts(target, starts, rng)
             state.target, start = self.choice.start_gibbs(target, points, plan, rng)
-            return self._begin(start)
+            return self.loop.begin(start)
         if len(usable):
             target = self.choice.equip(target, usable, plan)
         scope = Scope("thorough" if self.choice.failed else self.settings.search, self.choice.accelerator.call_cost)
@@ -182,109 +173,7 @@ class Run:
         self.progress.stage = "warming up"
         state.target, start, state.bounds = self.choice.start(target, search, plan, rng)
         state.unexplored = not search.exhausted and (search.remainder is None or self.choice.sampler.needs_gradient)
-        return self._begin(start)
-
-    def _begin(self, start: Start) -> None:
-        state = self.state
-        state.sampler_state, state.chains, state.walkers = start.state, start.chains, len(start.points)
-        self._discard_draws()
-        self._mark()
-
-    def _sample(self) -> str:
-        """Advance until the run is done. Returns what it falls short by, or nothing."""
-        settings, state = self.settings, self.state
-        while True:
-            steps = -(-(state.length if settings.draws is None else settings.draws * state.chains) // state.walkers)
-            if state.values.steps < steps:
-                target = state.target if state.bounds is None else state.target.with_boundaries(state.bounds)
-                steps -= state.values.steps
-                self._keep(advance(self.choice.sampler, target, state.sampler_state, steps, settings.plan, state.rng))
-                self.progress.done = max(self.progress.done, state.values.steps * state.walkers / state.foreseen_length)
-                self._mark()
-                continue
-            self._judge_failures()
-            precision = self._measure()
-            if settings.draws is not None:
-                enough = precision.reaches(min(settings.ess, ENOUGH_FOR_FIXED_LENGTH))
-                return self._misgivings() or ("" if enough else f"{precision.describe()}. Draw more, or omit draws=")
-            if precision.reaches(settings.ess):
-                return self._misgivings()
-            length = state.values.steps * state.walkers
-            state.checks = np.vstack([state.checks, [length, precision.ess]])
-            if is_hopeless(state.checks, settings.ess, len(self.gauge.labels)):
-                return self._misgivings() or (
-                    f"after {length:,} draws, {precision.describe()}. Look at the trace of that parameter: it may "
-                    "need a tighter prior or another parametrisation"
-                )
-            state.length = next_length(length, precision, settings.ess)
-            state.foreseen_length = max(state.length, length * settings.ess / precision.ess)
-            self.progress.done = length / state.foreseen_length
-
-    def _keep(self, block: Block) -> None:
-        state = self.state
-        state.sampler_state, state.target = block.state, block.target or state.target
-        if block.restarted:
-            self._discard_draws()
-        steps, walkers, dimension = block.points.shape
-        if not steps:
-            return
-        self.progress.stage = "sampling"
-        points, terms = block.points.reshape(-1, dimension), block.terms.reshape(-1, 3)
-        values = state.target.constrain(points)
-        if state.target.confined:
-            self.ledger.prior_box.include(points, state.target.parametrisation)
-        state.values.append({name: value.reshape(steps, walkers, *value.shape[1:]) for name, value in values.items()})
-        densities = {"log_prior": block.terms[..., PRIOR].copy(), "log_likelihood": block.terms[..., LIKELIHOOD].copy()}
-        state.statistics.append(block.statistics | densities)
-        if len(points) >= len(state.recent[0]):
-            state.recent = points, terms
-        heights = terms[:, PRIOR] + terms[:, LIKELIHOOD]
-        if heights.max() > state.highest[1]:
-            state.highest = points[heights.argmax()].copy(), float(heights.max())
-
-    def _discard_draws(self) -> None:
-        state, ess = self.state, self.settings.plan.ess
-        state.values, state.statistics = Columns(), Columns()
-        state.recent = np.empty((0, state.target.dimension)), np.empty((0, 3))
-        state.highest, state.checks = (np.empty(0), -np.inf), np.empty((0, 2))
-        state.length, state.foreseen_length = max(int(FIRST_CHECK * ess), 500), 2 * ess
-        state.judged = self.ledger.failures, self.ledger.calls
-
-    def _mark(self) -> None:
-        """The run is between blocks, and could go on from here."""
-        self.file.mark(
-            self.state.snapshot() | {"choice": self.choice.state()}, self.state.values, self.state.statistics
-        )
-
-    def _measure(self) -> Precision:
-        state, values = self.state, self.state.values
-        if self.settings.draws is not None:
-            # Diagnostics take many times the memory of what they read, and a thinned run answers this question too.
-            values = values.thinned(max(values.steps // max(JUDGED_DRAWS // state.walkers, JUDGED_STEPS), 1))
-        precision = self.gauge.measure(values, state.chains, self.settings.ess, self.settings.draws, state.watched)
-        state.watched = precision.watched
-        return precision
-
-    def _judge_failures(self) -> None:
-        state, ledger = self.state, self.ledger
-        failures, calls = ledger.failures - state.judged[0], ledger.calls - state.judged[1]
-        before, failed_points = ledger.failures, list(ledger.failed_points)
-        points, terms = state.recent
-        judge_failures(state.target, points, terms, failures, max(calls, state.values.steps * state.walkers))
-        # The failures that the judging itself met say nothing about the proposals.
-        state.judged = state.judged[0] + ledger.failures - before, state.judged[1]
-        ledger.failed_points.extend(failed_points)
-
-    def _misgivings(self) -> str:
-        """What spoils the draws, however precise they look."""
-        state = self.state
-        if state.unexplored:
-            return (
-                f"modes are missing: {state.search}. If labels can be swapped, use ordered=True; otherwise narrow the "
-                "priors to the modes that matter"
-            )
-        draws = Draws(state.values.flattened, state.statistics.flattened)
-        return self.choice.sampler.misgivings(state.target, state.sampler_state, draws)
+        return self.loop.begin(start)
 
     def _verify(self, shortfall: str) -> None:
         """Check what was settled before sampling against the draws."""
@@ -350,15 +239,3 @@ class Run:
             initial="" if start is None else describe_numbers(start),
             versions=describe_versions(choice.evaluation, choice.sampler.name),
         )
-
-
-@one_blas_thread()  # anew for each block, which lets a fit in another thread have a turn
-def advance(sampler: Sampler, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
-    """The sampler's next block, with its draws mapped back through the target's `boundaries`, if it has any."""
-    block = sampler.advance(target, state, steps, plan, rng)
-    if target.boundaries is None:
-        return block
-    points, log_jacobian, _ = target.boundaries.forward(block.points.reshape(-1, target.dimension))
-    terms = block.terms.copy()
-    terms[..., JACOBIAN] -= log_jacobian.sum(axis=1).reshape(terms.shape[:2])
-    return block._replace(points=points.reshape(block.points.shape), terms=terms)

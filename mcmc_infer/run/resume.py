@@ -15,6 +15,7 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.model.noise import ROLES
 from mcmc_infer.model.space import PRIOR, Evaluator, Parametrisation, Values, describe_values, total
 from mcmc_infer.run.matching import compare_terms, other_model, require_same_parameters
+from mcmc_infer.run.state import RunState
 from mcmc_infer.storage.checkpoint import Checkpoint, Contents
 from mcmc_infer.storage.packing import unpack_supports
 from mcmc_infer.target.ledger import CallLimitError
@@ -22,6 +23,7 @@ from mcmc_infer.target.ledger import CallLimitError
 WORTH_RESCUING_SECONDS = 10.0
 POINTS_PER_BATCH = 3
 BATCHES_KEPT = 4
+DRAWS_COMPARED = 4
 
 
 class KnownDensity(NamedTuple):
@@ -67,6 +69,18 @@ def require_same_run(
                 f"Repeat its {name} to resume it, read its draws with load(), or name another file."
             )
     return references
+
+
+def require_same_draws(path: Path, model: Model, state: RunState) -> None:
+    """Refuse a checkpoint whose latest draws have another density under this model."""
+    target, (points, terms) = state.target, (part[-DRAWS_COMPARED:] for part in state.recent)
+    latest = [KnownDensity(points, terms, target.parametrisation)] if state.values.steps else []
+    try:
+        require_same_density(path, model, target.trace or target.plain, latest)
+    except ModelError:  # each trace freezes a function's noise at another value, and plain calls show it
+        if target.trace is None:
+            raise
+        require_same_density(path, model, target.plain, latest)
 
 
 def require_same_density(path: Path, model: Model, evaluator: Evaluator, references: list[KnownDensity]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.samplers.base import State
+from mcmc_infer.storage.checkpoint import Contents
 from mcmc_infer.storage.columns import Columns
 from mcmc_infer.storage.packing import rebuild
 from mcmc_infer.target.target import Target
@@ -53,8 +54,9 @@ class RunState:
             }
         )
 
-    def restored(self, snapshot: dict[str, Any], values: Columns, statistics: Columns) -> "RunState":
-        """The state that gave `snapshot`, on this one's target and generator."""
+    def restored(self, contents: Contents) -> "RunState":
+        """The state that a checkpoint holds, on this one's target and generator."""
+        snapshot, values, statistics = contents.snapshot, contents.values, contents.statistics
         target = replace(self.target, parametrisation=snapshot["tuning"], confined=bool(snapshot["prior_box"]))
         target.ledger.restore(snapshot)
         if target.confined:

@@ -15,7 +15,7 @@ from scipy import special, stats
 
 import mcmc_infer as mi
 from mcmc_infer.model.space import Evaluation, total
-from mcmc_infer.run.driver import advance
+from mcmc_infer.run.loop import advance
 from mcmc_infer.samplers import user_proposal
 from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.hmc.metric import Metric

@@ -16,8 +16,8 @@ from mcmc_infer.model.functions import any_traced
 from mcmc_infer.model.jeffreys.arguments import Arguments
 from mcmc_infer.model.jeffreys.volume import Directions, log_volume
 from mcmc_infer.model.likelihood import Observations
+from mcmc_infer.model.parts import ModelParts
 from mcmc_infer.model.space import Values
-from mcmc_infer.model.unconstrained import ModelParts
 
 MOST_SCALARS = 500
 CHECKED_POINTS = 8
