@@ -5,7 +5,7 @@ unstable trajectory is retried, and that is always rejected, so the Hastings rat
 would reach the same retry, and 0 otherwise.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ def transition(
     steps: int,
     rng: np.random.Generator,
     divisors: tuple[int, ...] = RETRY_DIVISORS,
-    record: Callable[[int, Array, Array], None] | None = None,
+    keep: Sequence[int] | Array = (),
 ) -> Transition:
     """The result of moving each walker along `steps` leapfrog steps of about `step_size`."""
     walkers = len(position.points)
@@ -46,7 +46,7 @@ def transition(
     def rerun(rows: Array, start: Position, momenta: Array, divisor: int) -> Trajectory:
         return integrate(target, start, momenta, regions.metric(labels[rows]), angle[rows] / divisor, steps * divisor)
 
-    first = retry = integrate(target, position, momentum, regions.metric(labels), angle, steps, record)
+    first = retry = integrate(target, position, momentum, regions.metric(labels), angle, steps, keep)
     end, log_ratio, factor = first.end, first.log_ratio, np.ones(walkers, dtype=int)
     rows = np.flatnonzero(first.unstable)
     for level, divisor in enumerate(divisors):  # delayed rejection

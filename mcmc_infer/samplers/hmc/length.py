@@ -26,7 +26,6 @@ class JumpDistances:
     def __init__(self, steps: int, units: Array) -> None:
         self._units, dimension = units, len(units)
         self.lengths = np.unique(np.linspace(0, steps, MAX_LENGTHS + 1).round().astype(int))
-        self._rows = {int(step): row for row, step in enumerate(self.lengths)}
         self._jumps = np.zeros((len(self.lengths), 3, dimension))  # squared, times powers of the sum of their ends
         self._starts: list[Array] = []
 
@@ -35,12 +34,12 @@ class JumpDistances:
         self._centres = centres
         self._starts.append((points - centres) / self._units)
 
-    def record(self, step: int, points: Array, energy_error: Array) -> None:
-        if step in self._rows:
-            acceptance = np.exp(-np.maximum(energy_error, 0))
+    def record(self, path: Array, energy_errors: Array) -> None:
+        """Add the points and errors at each of `lengths[1:]`."""
+        for jumps, points, error in zip(self._jumps[1:], path, energy_errors, strict=True):
             start, end = self._starts[-1], (points - self._centres) / self._units
             jump, ends = (end - start) ** 2, end + start
-            self._jumps[self._rows[step]] += acceptance @ np.array([jump, jump * ends, jump * ends**2])
+            jumps += np.exp(-np.maximum(error, 0)) @ np.array([jump, jump * ends, jump * ends**2])
 
     def best(self) -> tuple[int, float]:
         """The best `longest` for `draw_steps`, and its ESS per draw."""

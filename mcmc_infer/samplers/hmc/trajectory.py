@@ -5,12 +5,13 @@ reversible and preserve volume. On a unit normal they also make an exact rotatio
 what the metric has not captured, and does not grow with the dimension by itself.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.orbits import Orbits
 from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.hmc.metric import LabelledMetric, Metric
@@ -45,12 +46,16 @@ class Position(NamedTuple):
 
 
 class Trajectory(NamedTuple):
+    """A walker that was stopped ends at its start. One with fewer steps than the rest stays at its end."""
+
     end: Position
     momentum: Array
     energies: Array  # (steps + 1, walkers); +inf from the step at which a walker was stopped
     unstable: Array
     hit_boundary: Array  # left the support while still stable
     last_stable: Array  # the last point before a walker was stopped, or else its start
+    path: Array  # (kept steps, walkers, d)
+    path_gradients: Array
 
     @property
     def log_ratio(self) -> Array:
@@ -64,45 +69,70 @@ def integrate(
     momentum: Array,
     metric: Metric | LabelledMetric,
     angle: Array,
-    steps: int,
-    record: Callable[[int, Array, Array], None] | None = None,
+    steps: int | Array,
+    keep: Sequence[int] | Array = (),
 ) -> Trajectory:
-    """The trajectories of `steps` leapfrog steps, each walker with its own step size, `angle`.
+    """Each walker's trajectory, with its own step size, `angle`, and its own number of `steps`, at least one.
 
-    `record` is given the number of each step, its points and its energy errors.
+    `keep` lists, in order, the steps whose points and gradients make the path. The first step is 1.
     """
-    kick, drift = np.tan(angle / 2)[:, None], np.sin(angle)[:, None]
-    points, terms, gradient = start
-    energies = np.full((steps + 1, len(points)), np.inf)
-    energies[0] = initial = 0.5 * np.vecdot(momentum, momentum) - total(terms)
-    stopped_at = np.full(len(points), steps + 1)
-    hit_boundary = np.zeros(len(points), dtype=bool)
-    impulse, last_stable = metric.whiten_gradient(gradient) * kick, points
+    steps, keep = np.full(len(angle), steps), np.asarray(keep, dtype=int)
     with np.errstate(all="ignore"):
-        for step in range(1, steps + 1):
-            halfway = momentum + impulse
-            before, points = points, points + metric.unwhiten(halfway * drift)
-            terms, gradient = target.gradient(points)
-            impulse = metric.whiten_gradient(gradient) * kick
-            momentum = halfway + impulse
-            energies[step] = 0.5 * np.vecdot(momentum, momentum) - total(terms)
-            error = energies[step] - initial
-            if not np.abs(error).max() < ENERGY_LIMIT:
-                # Hold these walkers at their start: the batch keeps its shape, and the model sees no extreme points.
-                failed = ~(np.abs(error) < ENERGY_LIMIT) & (stopped_at > steps)
-                moderate = np.vecdot(halfway, halfway) < 4 * (points.shape[1] + ENERGY_LIMIT)
-                hit_boundary |= failed & moderate & np.isneginf(total(terms))
-                stopped_at[failed], last_stable = step, np.where(failed[:, None], before, last_stable)
-                points[failed] = start.points[failed]
-                kick[failed] = drift[failed] = momentum[failed] = impulse[failed] = 0
-                initial = np.where(failed, -total(start.terms), initial)
-                if not drift.any():
-                    break
-            if record is not None:
-                record(step, points, np.where(stopped_at > steps, error, np.inf))
-    stopped = stopped_at <= steps
+        orbits = _leapfrog(target, start, momentum, metric, np.tan(angle / 2), np.sin(angle), steps, keep)
+    end, energies, last_stable = Position(orbits.points, orbits.terms, orbits.gradient), orbits.energies, start.points
+    hit_boundary = stopped = np.isinf(energies[-1])
     if stopped.any():
-        energies[np.arange(steps + 1)[:, None] >= stopped_at] = np.inf
+        moderate = orbits.squared_speed < 4 * (end.points.shape[1] + ENERGY_LIMIT)
+        hit_boundary = stopped & moderate & np.isneginf(total(end.terms))
+        end, last_stable = start.where(stopped, end), np.where(stopped[:, None], orbits.before, last_stable)
+        orbits.momentum[stopped] = 0
+        rows, walkers = np.nonzero(np.isinf(energies[keep]))
+        orbits.path[rows, walkers], orbits.path_gradients[rows, walkers] = end.points[walkers], end.gradient[walkers]
     # The range, unlike the distance from the start, is the same for the reversed trajectory.
     unstable = (energies.max(axis=0) - energies.min(axis=0) >= ENERGY_LIMIT) & ~hit_boundary
-    return Trajectory(Position(points, terms, gradient), momentum, energies, unstable, hit_boundary, last_stable)
+    path = orbits.path, orbits.path_gradients
+    return Trajectory(end, orbits.momentum, energies, unstable, hit_boundary, last_stable, *path)
+
+
+def _leapfrog(
+    target: Target,
+    start: Position,
+    momentum: Array,
+    metric: Metric | LabelledMetric,
+    kick: Array,
+    drift: Array,
+    steps: Array,
+    keep: Array,
+) -> Orbits:
+    """By one call of the gradient for each step, on the walkers that are still going."""
+    (points, terms, gradient), (kick, drift) = start, (kick[:, None], drift[:, None])
+    energies = np.empty((steps.max() + 1, len(points)))
+    energies[0] = 0.5 * np.vecdot(momentum, momentum) - total(terms)
+    path, path_gradients = np.empty((2, len(keep), *points.shape))
+    before, squared_speed, going = np.zeros_like(points), np.zeros(len(points)), np.ones(len(points), dtype=bool)
+    impulse, all_going, ends = metric.whiten_gradient(gradient) * kick, True, set(steps.tolist())
+    for step in range(1, len(energies)):
+        halfway = momentum + impulse
+        previous, moved = points, points + metric.unwhiten(halfway * drift)
+        if all_going:
+            points, (terms, gradient) = moved, target.gradient(moved)
+        else:
+            points, terms, gradient = np.where(going[:, None], moved, points), terms.copy(), gradient.copy()
+            terms[going], gradient[going] = target.gradient(points[going])
+        impulse = metric.whiten_gradient(gradient) * kick
+        momentum = halfway + impulse if all_going else np.where(going[:, None], halfway + impulse, momentum)
+        energy = 0.5 * np.vecdot(momentum, momentum) - total(terms)
+        energies[step] = energy if all_going else np.where(going, energy, energies[step - 1])
+        stable = np.abs(energy - energies[0]) < ENERGY_LIMIT
+        if step in ends or not stable.all():
+            failed = going & ~stable
+            energies[step, failed], before[failed] = np.inf, previous[failed]
+            squared_speed[failed] = np.vecdot(halfway[failed], halfway[failed])
+            going &= stable & (step < steps)
+            if not going.any():
+                energies[step:], path[keep >= step], path_gradients[keep >= step] = energies[step], points, gradient
+                break
+            all_going = going.all()
+        if step in keep:
+            path[keep == step], path_gradients[keep == step] = points, gradient
+    return Orbits(terms, points, gradient, momentum, energies, before, squared_speed, path, path_gradients)

@@ -130,11 +130,13 @@ def adapt_step_size(
     for number in range(count):
         if regions.several:
             position = jump_between_modes(target, position, regions, rng)
-        length, record = draw_steps(steps, rng), None
+        length, keep = draw_steps(steps, rng), np.empty(0, dtype=int)
         if esjd and number >= unsettled:
             esjd.begin(position.points, regions.centres[regions.draw_labels(position.points, rng)])
-            length, record = steps, esjd.record
-        position, _, tried, _ = transition(target, position, regions, step_size, length, rng, (), record)
+            length, keep = steps, esjd.lengths[1:]
+        position, _, tried, _ = transition(target, position, regions, step_size, length, rng, (), keep)
+        if esjd and len(keep):
+            esjd.record(tried.path, tried.energies[keep] - tried.energies[0])
         hit_boundary |= bool(tried.hit_boundary.any())
         # The last window shuns instability: once sampling, one walker's delayed rejection holds up the whole batch.
         error = _step_acceptance(tried) - acceptance - 0.5 * (not esjd and tried.unstable.any())

@@ -61,6 +61,23 @@ def test_a_trajectory_is_retraced_by_its_reverse(seed, angle, steps):
     np.testing.assert_allclose(back.log_ratio, -out.log_ratio, atol=1e-9)
 
 
+def test_walkers_with_their_own_lengths_move_as_they_would_alone():
+    rng, density = np.random.default_rng(0), Funnel(3, 2.0)
+    target, metric = density.target(), Metric.from_cov_factor(np.ones(3))
+    start, momentum = at(target, density.draw(12, rng)), rng.standard_normal((12, 3))
+    angles, steps, calls = rng.uniform(0.1, 1.5, 12), rng.integers(1, 9, 12), target.ledger.calls
+    together = integrate(target, start, momentum, metric, angles, steps, np.arange(1, steps.max() + 1))
+    assert 0 < together.unstable.sum() < 12 and target.ledger.calls - calls <= steps.sum()
+    for walker in range(12):
+        for step, row in enumerate([[walker]] * steps.max()):
+            alone = integrate(target, start.take(row), momentum[row], metric, angles[row], min(step + 1, steps[walker]))
+            np.testing.assert_allclose(together.energies[step + 1, row], alone.energies[-1])
+            np.testing.assert_allclose(together.path[step, row], alone.end.points)
+            np.testing.assert_allclose(together.path_gradients[step, row], alone.end.gradient)
+        np.testing.assert_allclose(together.momentum[row], alone.momentum)
+        np.testing.assert_allclose(together.last_stable[row], alone.last_stable)
+
+
 def test_energy_is_kept_exactly_on_the_normal_that_the_metric_describes():
     rng = np.random.default_rng(0)
     density = Normal(rng.standard_normal(5), rng.standard_normal((5, 5)))
