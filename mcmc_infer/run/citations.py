@@ -23,6 +23,8 @@ PAPERS = {
     "divergence. arXiv:2603.18845.",
     "Metropolis within Gibbs": "Tierney (1994). Markov chains for exploring posterior distributions. Annals of "
     "Statistics 22, 1701-1728.",
+    "Reversible jump": "Green (2003). Trans-dimensional Markov chain Monte Carlo. In Highly Structured Stochastic "
+    "Systems, 179-198. Oxford University Press.",
     "Jeffreys prior": "Jeffreys (1946). An invariant form for the prior probability in estimation problems. "
     "Proceedings of the Royal Society A 186, 453-461.",
     "ESS and R-hat": "Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and "
@@ -36,7 +38,7 @@ def methods_used(record: Record) -> list[str]:
     if sampler["name"] == "hmc":
         methods = ["HMC", "Trajectory length", "Metric"]
     elif sampler["name"] == "gibbs":
-        methods = ["Metropolis algorithm", "Metropolis within Gibbs"]
+        methods = ["Metropolis algorithm", "Metropolis within Gibbs", "Reversible jump"]
     elif sampler["name"] == "emcee":
         methods = ["emcee", *["Differential evolution"] * (sampler["moves"] is None), "Warm-up"]
     elif sampler["name"] == "metropolis":

@@ -8,6 +8,7 @@ from scipy.special import softmax
 import mcmc_infer as mi
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Plan
+from mcmc_infer.samplers.gibbs.jumps import Approximations, JumpSweep
 from mcmc_infer.samplers.gibbs.sweep import Sweep
 from mcmc_infer.target.target import Target
 from mcmc_infer.target.traced import compile_space
@@ -32,7 +33,18 @@ def test_variable_selection_matches_enumeration():
     assert_agrees(fit, "b", weights @ (np.linalg.solve(covariances, Y) @ X * subsets))
 
 
-@pytest.mark.parametrize("move", ["along_directions", "exchange", "trajectory"])
+def test_jumps_trade_collinear_predictors_whose_coefficients_are_precise():
+    x = X[:, :1] + 0.02 * X
+    y = x[:, 1] + 0.02 * Y
+    subsets = np.array(list(itertools.product([0, 1], repeat=5)))
+    covariances = 0.05**2 * np.eye(12) + (x * subsets[:, None]) @ x.T
+    weights = softmax([mi.MultivariateNormal(np.zeros(12), cov=cov).log_density(y) for cov in covariances])
+    model = mi.Model(selection().priors, lambda g, b: mi.Normal(x @ (g * b), 0.05), y)
+    fit = mi.sample(model, seed=1, ess=1000, max_calls=400_000)
+    assert_agrees(fit, "g", weights @ subsets)
+
+
+@pytest.mark.parametrize("move", ["along_directions", "exchange", "trajectory", "jump"])
 def test_each_move_keeps_exact_draws_exact(move):
     priors = {"n": mi.Poisson([3, 6]), "k": mi.Categorical([0.2, 0.7, 0.1]), "x": lambda k: mi.Gamma(2 + k, rate=1)}
     model, rng, count = mi.Model(priors), np.random.default_rng(1), 4000
@@ -45,7 +57,8 @@ def test_each_move_keeps_exact_draws_exact(move):
     state["directions"] = np.vstack([np.eye(4), [0.7, 1.2, 0.4, 0.3]])
     with np.errstate(all="ignore"):
         for _ in range(5):
-            getattr(Sweep(target, state, rng), move)()
+            jumps = JumpSweep(Approximations(target, state), state, rng)
+            (jumps.run if move == "jump" else getattr(Sweep(target, state, rng), move))()
     assert (state["points"] != points).any(axis=1).mean() > 0.1
     n, k, x = target.constrain(state["points"]).values()
     for sample, truth in [(n[:, 0], 3), ((n[:, 1] - 6) ** 2, 6), (k == 1, 0.7), (x - k, 2), ((x - k - 2) ** 2, 2.9)]:

@@ -11,6 +11,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import LIKELIHOOD, total
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import DEFAULT_CHAINS, Block, Draws, Plan, Sampler, Start, State
+from mcmc_infer.samplers.gibbs.jumps import MOST_CONTINUOUS, Approximations, JumpSweep
 from mcmc_infer.samplers.gibbs.sweep import Sweep
 from mcmc_infer.target.reparametrisation import reparametrise
 from mcmc_infer.target.target import Target
@@ -22,14 +23,18 @@ MIXED = 0.25  # the share of an element's variance that lies between the walkers
 ACCEPTANCE, TRAJECTORY_ACCEPTANCE = 0.4, 0.75
 MOVES_PER_BLOCK = 2048
 JOINT_COMPONENTS = 3  # principal components that move the integers too
+# The share of sweeps that jump. Warm-up tallies, for plain sweeps and then for jumps, these four.
+NO_JUMPS = {"jump_share": np.array(0.0), "tallies": np.zeros((2, 4))}
+SWEEPS, CALLS, CHANGES, ACCEPTED = range(4)
 
 
 @dataclass(frozen=True)
 class Gibbs(Sampler):
     """Metropolis within Gibbs, for integer parameters that cannot be summed out.
 
-    It updates one integer at a time, and between those the continuous parameters, by HMC if there is a gradient. There
-    is no search for modes: the walkers start from the priors, which must all be proper.
+    It updates one integer at a time, and between those the continuous parameters, by HMC if there is a gradient. Where
+    it pays, a reversible jump moves both at once. There is no search for modes: the walkers start from the priors,
+    which must all be proper.
     """
 
     name: ClassVar[str] = "gibbs"
@@ -47,21 +52,19 @@ class Gibbs(Sampler):
 
     @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
-        state = {name: np.array(value) for name, value in state.items()}
+        state = {name: np.array(value) for name, value in (NO_JUMPS | state).items()}
         walkers, dimension = state["points"].shape
         sweeps = max(MOVES_PER_BLOCK // (dimension + 20), 1)
+        jumps = JumpSweep(Approximations(target, state), state, rng)
         if not (thin := int(state["thin"])):
             for _ in range(min(sweeps, state["window"] - state["done"])):
-                _adapting_sweep(target, state, rng)
+                _tallied_sweep(jumps, state, rng)
             target = _end_window(target, state, rng) if state["done"] == state["window"] else target
             return Block(state, np.empty((0, walkers, dimension)), np.empty((0, walkers, 3)), {}, target=target)
         sweep, kept = Sweep(target, state, rng), []
         for _ in range(min(steps, max(sweeps // thin, 1))):
             for _ in range(thin):
-                accepted = sweep.along_directions()
-                sweep.exchange()
-                if sweep.has_gradient:
-                    accepted = np.vstack([accepted, sweep.trajectory()[0]])
+                accepted = (jumps if rng.random() < state["jump_share"] else sweep).run()
             kept.append((sweep.points.copy(), sweep.terms.copy(), np.nanmean(accepted, axis=0)))
         points, terms, rates = map(np.array, zip(*kept, strict=True))
         return Block(state, points, terms, {"acceptance_rate": rates})
@@ -107,12 +110,34 @@ def scattered_starts(target: Target, starts: Array, rng: np.random.Generator) ->
     return starts
 
 
-def _adapting_sweep(target: Target, state: State, rng: np.random.Generator) -> None:
-    """A sweep that adapts the steps to their acceptance rates, and adds to the window's sums."""
+def _tallied_sweep(jumps: JumpSweep, state: State, rng: np.random.Generator) -> None:
+    """A sweep of warm-up, of the kind that is behind on its share of the calls. It adds to the window's sums."""
+    target, tallies = jumps.target, state["tallies"]
     state["done"] += 1
+    may_jump = jumps.has_gradient and state["window"] > FIRST_WINDOW and len(jumps.free) <= MOST_CONTINUOUS
+    jumping = may_jump and target.integer.any() and tallies[1, CALLS] < _jump_effort(tallies) * tallies[:, CALLS].sum()
+    before, calls, accepted = state["points"][:, target.integer], target.ledger.calls, 0.0
+    if jumping:
+        accepted = jumps.run()[0].mean()
+    else:
+        _adapting_sweep(target, state, rng)
+    changes = np.count_nonzero(state["points"][:, target.integer] != before)
+    tallies[int(jumping)] += [1, target.ledger.calls - calls, changes, accepted]
+    state["sums"] += (offsets := state["points"] - state["origin"])
+    state["products"] += offsets.T @ offsets
+
+
+def _jump_effort(tallies: Array) -> float:
+    """The share of the calls for jumps: more as they change more integers a call, and serve the rest too."""
+    plain, jumps = ((tallies[:, CHANGES] + 1) / (tallies[:, CALLS] + 1)) ** 2
+    return jumps / (plain + jumps) * np.clip(tallies[1, ACCEPTED] / max(tallies[1, SWEEPS], 1), 0.5, 0.85)
+
+
+def _adapting_sweep(target: Target, state: State, rng: np.random.Generator) -> None:
+    """A sweep that adapts the steps to their acceptance rates."""
     annealing = state["window"] == FIRST_WINDOW
     sweep = Sweep(target, state, rng, float(state["heat"] ** (state["done"] / FIRST_WINDOW - 1)) if annealing else 1.0)
-    gain = 2.0 if annealing else 2 / np.sqrt(state["done"])
+    gain = 2.0 if annealing else 2 / np.sqrt(1 + state["tallies"][0, SWEEPS])
     change = np.nan_to_num(sweep.along_directions().mean(axis=1) - ACCEPTANCE)
     state["log_steps"] = np.clip(state["log_steps"] + gain * change, -30.0, 20.0)
     sweep.exchange()
@@ -120,14 +145,12 @@ def _adapting_sweep(target: Target, state: State, rng: np.random.Generator) -> N
         accepted, gradients = sweep.trajectory()
         state["log_leapfrog"] += gain / 2 * (accepted.mean() - TRAJECTORY_ACCEPTANCE)
         state["fourth_powers"] += np.mean(gradients**4, axis=0)
-    state["sums"] += (offsets := sweep.points - state["origin"])
-    state["products"] += offsets.T @ offsets
 
 
 def _end_window(target: Target, state: State, rng: np.random.Generator) -> Target:
     """End warm-up if the walkers have mixed. Otherwise adapt the directions and scales, and begin a longer window."""
     window, points, heights = int(state["window"]), state["points"], total(state["terms"])
-    means = state["sums"] / window
+    means, plain = state["sums"] / window, state["tallies"][0, SWEEPS]
     covariance = state["products"] / (window * len(points)) - np.outer(centre := means.mean(axis=0), centre)
     moved = np.diag(covariance) > 0
     between = (means.var(axis=0)[moved] / np.diag(covariance)[moved]).max(initial=0.0)
@@ -137,6 +160,7 @@ def _end_window(target: Target, state: State, rng: np.random.Generator) -> Targe
     points[lost], state["terms"][lost] = points[donors], state["terms"][donors]
     if window >= LAST_WINDOW or (window > 2 * FIRST_WINDOW and between < MIXED and not lost.any()):
         state["thin"] = np.array(int(np.clip(between * window / 4, 1, 64)))
+        state["jump_share"] = np.array(1 - plain / window)
     elif window == FIRST_WINDOW:
         if target.parametrisation:
             target, state["points"] = reparametrise(target, points[np.argsort(-heights)])
@@ -144,7 +168,7 @@ def _end_window(target: Target, state: State, rng: np.random.Generator) -> Targe
         if target.differentiate is not None:
             state["scales"] = _scales(target, np.median(target.gradient(state["points"])[1] ** 4, axis=0))
     elif not lost.any():
-        state |= _directions(target, covariance) | {"scales": _scales(target, state["fourth_powers"] / window)}
+        state |= _directions(target, covariance) | {"scales": _scales(target, state["fourth_powers"] / plain)}
     state |= _window(2 * window, state["points"])
     return target
 
@@ -152,13 +176,13 @@ def _end_window(target: Target, state: State, rng: np.random.Generator) -> Targe
 def _scales(target: Target, fourth_powers: Array) -> Array:
     """A normal's sd from its gradient's fourth moment, which leans to the narrowest that any integers give."""
     scales = (3 / fourth_powers) ** 0.25
-    return np.where(np.isfinite(scales), scales, 1.0) * ~target.integer
+    return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0) * ~target.integer
 
 
 def _window(length: int, points: Array) -> State:
     dimension = points.shape[1]
     sums = {"sums": np.zeros(points.shape), "products": np.zeros((dimension, dimension))}
-    counts = {"window": np.array(length), "done": np.array(0)}
+    counts = {"window": np.array(length), "done": np.array(0), "tallies": np.zeros((2, 4))}
     return sums | counts | {"fourth_powers": np.zeros(dimension), "origin": np.median(points, axis=0)}
 
 

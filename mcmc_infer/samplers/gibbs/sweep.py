@@ -20,6 +20,12 @@ class Sweep:
         self.weights = np.where(np.arange(3) == LIKELIHOOD, power, 1.0)
         self.has_gradient = target.differentiate is not None and power == 1
 
+    def run(self) -> Array:
+        """Every kind of move. Returns `(moves, walkers)` acceptances, or NaN."""
+        accepted = self.along_directions()
+        self.exchange()
+        return np.vstack([accepted, self.trajectory()[0]]) if self.has_gradient else accepted
+
     def along_directions(self) -> Array:
         """A step along each axis, then each other direction. Returns `(directions, walkers)` acceptances, or NaN."""
         rng, directions, integer = self.rng, self.state["directions"], self.target.integer
@@ -42,13 +48,16 @@ class Sweep:
             accepted[at] = self._attempt(proposed)
         return accepted
 
-    def exchange(self) -> None:
-        """Swap pairs within each integer array, which keeps a total, or trades one predictor for its like."""
-        rows = np.arange(len(self.points))[:, None]
+    def exchange(self, most: int | None = None) -> None:
+        """Swap unequal pairs within each integer array, which keeps a total, or trades one predictor for its like."""
+        rng, rows = self.rng, np.arange(len(self.points))
         for span in self.target.space.spans.values():
-            for _ in range((span.stop - span.start) // 2 * int(self.target.integer[span].all())):
-                proposed, pairs = self.points.copy(), self.rng.integers(span.start, span.stop, (len(rows), 2))
-                proposed[rows, pairs] = self.points[rows, pairs[:, ::-1]]
+            length = (span.stop - span.start) * int(self.target.integer[span].all())
+            for _ in range(length // 2)[:most]:
+                proposed, one = self.points.copy(), rng.integers(length, size=len(rows))
+                own = proposed[:, span]
+                other = np.argmax(rng.random(own.shape) * (own != own[rows, one, None]), axis=1)
+                own[rows, one], own[rows, other] = own[rows, other], own[rows, one]
                 self._attempt(proposed)
 
     def trajectory(self) -> tuple[Array, Array]:
@@ -85,10 +94,16 @@ class Sweep:
 
     def _attempt(self, proposed: Array) -> Array:
         """Metropolis' rule, for a symmetric proposal."""
-        accepted = np.ones(len(proposed), dtype=bool)
-        if len(moved := np.flatnonzero((proposed != self.points).any(axis=1))):
-            terms = self.target.evaluate(proposed[moved])
-            gain = (terms - self.terms[moved]) @ self.weights
-            accepted[moved] = kept = gain > -self.rng.standard_exponential(len(moved))
-            self.points[moved[kept]], self.terms[moved[kept]] = proposed[moved[kept]], terms[kept]
+        moved = (proposed != self.points).any(axis=1)
+        return self._accept(proposed, moved, 0.0) | ~moved
+
+    def _accept(self, proposed: Array, rows: Array, log_ratio: Array | float) -> Array:
+        """Which of the chosen `rows` move to their proposals, whose Hastings ratio is given."""
+        if not rows.any():
+            return rows
+        terms = self.terms.copy()
+        terms[rows] = self.target.evaluate(proposed[rows])
+        accepted = rows & ((terms - self.terms) @ self.weights + log_ratio > -self.rng.standard_exponential(len(rows)))
+        np.copyto(self.points, proposed, where=accepted[:, None])
+        np.copyto(self.terms, terms, where=accepted[:, None])
         return accepted
