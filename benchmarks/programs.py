@@ -87,7 +87,7 @@ ANSWERS = {
     "from-pymc-or-stan.md": {r"^mu +#": [mean(4.4, 3.3)], "treated rate is #": [mean(1.755, 0.536)]},  # by quadrature
     "getting-started.md": {"does not fall off as b goes to inf": []},
     "jeffreys.md": {"^# #$": [(0.2571, 1e-4)] * 2},  # the median of Beta(3.5, 9.5)
-    "labels.md": {r"^a\[Aitkin\] ": []},
+    "labels.md": {r"^a\[Aitkin\] ": [], "^Becker county &": []},
     "latents.md": {"Occupied sites: #": [mean(6.379, 1.64)]},
     "long-runs.md": {r"^rate +#": [mean(2.4, 0.693)]},
     "propriety.md": {"does not fall off as b goes to inf": [], "than a float can show": []},

@@ -91,7 +91,8 @@ class Check(Tabular):
             off = f"{row.deviation * MAP_TOLERANCE:+.1e} sd" if is_map else f"{row.deviation:+.1f}"
             numbers = style.text(row.sampled), style.text(row.exact), MISSING if is_map else style.text(row.error)
             verdict = "left out" if row.flag else "FAILS" if row in failures else "ok"
-            cells.append([row.name, row.statistic, *numbers, MISSING if row.flag else off, verdict])
+            label = self.exact.labels.show(row.name)
+            cells.append([label, row.statistic, *numbers, MISSING if row.flag else off, verdict])
         counted = sum(not row.flag for row in self.rows)
         title = (
             f"Check passed: all {counted} figures agree with the exact posterior."
@@ -131,6 +132,7 @@ def check(fit: Fit, prob: float = 0.9) -> Check:
     elif difference := compare_with_draws(model, fit, fit.statistics, fit.record).difference:
         mismatch = [f"This model did not make the draws: {difference}."]
     exact = exact_posterior(model)
+    exact.labels = fit.labels
     rows = [row for name in exact.element_names for row in _compare(fit, name, exact.marginal(name), prob)]
     maps, faults = _compare_maps(model, fit.map, exact) if fit.map else ([], [])
     return Check(rows + maps, mismatch + faults + audit_priors(model.priors), exact, prob)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,9 @@ from mcmc_infer.coords import Coords
 from mcmc_infer.errors import ModelError
 from mcmc_infer.exact.families import ClosedForm
 from mcmc_infer.exact.marginal import Marginal
+from mcmc_infer.model.naming import Labels, locate
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.summary.digits import rounding
-from mcmc_infer.summary.estimates import locate
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table, Tabular
 
@@ -34,6 +34,7 @@ class ExactPosterior(Tabular):
     _find_map: Callable[[], MapEstimate]
     coords: Coords
     _joint: Callable[[Any], Any] | None = None  # the frozen distribution of the elements at some positions
+    labels: Labels = field(default_factory=Labels)
 
     @property
     def element_names(self) -> list[str]:
@@ -147,7 +148,7 @@ class ExactPosterior(Tabular):
             return " ".join(f"[{text(start)}, {text(stop)}]" for start, stop in pieces)
 
         estimates = (text(estimate(name)) for estimate in (self.mean, self.sd, self.median, self.mode))
-        return [name, *estimates, intervals([(low, high)]), intervals(self.hpd(name, prob))]
+        return [self.labels.show(name), *estimates, intervals([(low, high)]), intervals(self.hpd(name, prob))]
 
     def _read(self, name: str, estimate: Callable[[Marginal], float]) -> Any:
         marginals, shape = self._locate(name)

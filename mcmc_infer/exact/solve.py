@@ -114,8 +114,9 @@ def _assemble(
         shapes = {name: value.shape[1:] for name, value in model.derive(scalars.constrain(points[:1])).items()}
         derived = _derived_marginals(scalars, marginals, points) if shapes and few else {}
     no_evidence, find_map = model.evidence_refusal(), partial(scalars.estimate, maximum)
+    shapes, marginals = model.shapes | shapes, marginals | derived
     return ExactPosterior(
-        method, model.shapes | shapes, marginals | derived, log_integral, no_evidence, find_map, model.coords, joint
+        method, shapes, marginals, log_integral, no_evidence, find_map, model.coords, joint, model.labels
     )
 
 

@@ -37,6 +37,7 @@ from mcmc_infer.model.inputs import (
     like_parameter,
 )
 from mcmc_infer.model.likelihood import ONE_DATA_SET, LogDensity, LogTerms
+from mcmc_infer.model.naming import Labels
 from mcmc_infer.model.parameters import Parameter, build_parameters
 from mcmc_infer.model.parts import ModelParts
 from mcmc_infer.model.solvers import call_with
@@ -61,6 +62,7 @@ class Model(ModelParts):
 
     `inputs` is a dict or a data frame. A prior's `dims=` names its axes, whose labels come from `coords`, or else from
     the input of that name, which then arrives as integer codes. `dims` does the same for derived quantities.
+    `labels` says how tables and figures show each name, as in `{"h": r"$H_0$ [km/s/Mpc]"}`.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class Model(ModelParts):
         gradient: Function | None = None,
         coords: Mapping[str, Any] | None = None,
         dims: Mapping[str, str | Sequence[str]] | None = None,
+        labels: Any = None,
     ) -> None:
         self.definition = {name: value for name, value in locals().items() if name != "self"}
         self.vectorized, self.gradient, derived = vectorized, gradient, derived or {}
@@ -118,6 +121,7 @@ class Model(ModelParts):
         }
         for name, function in self.derived.items():
             dimensions.label_derived(name, partial(function.arrays, self.examples))
+        self.labels = labels
         self.jeffreys = None
         if any(isinstance(prior, Jeffreys) for prior in priors.values()):
             from mcmc_infer.model.jeffreys.prior import JeffreysPrior
@@ -149,6 +153,7 @@ class Model(ModelParts):
         vectorized: bool = False,
         derived: Mapping[str, Function] | None = None,
         gradient: Function | None = None,
+        labels: Any = None,
     ) -> "Model":
         """A model from an emcee user's `log_density(theta, *args, **kwargs)`, unchanged.
 
@@ -162,7 +167,7 @@ class Model(ModelParts):
             raise ModelError(f"names must list {len(start)} different names, one for each number in initial.")
         args, kwargs = () if args is None else tuple(args), dict(kwargs or {})
         priors = guarded_priors(LogDensity(log_density, ["theta"], args, kwargs, vectorized), start, names)
-        model = cls(priors, derived=derived, vectorized=vectorized)
+        model = cls(priors, derived=derived, vectorized=vectorized, labels=labels)
         model.likelihood = LogDensity(log_density, list(priors), args, kwargs, vectorized)
         if gradient is not None:
             model.gradient = lambda theta: gradient(theta, *args, **kwargs)
@@ -172,6 +177,16 @@ class Model(ModelParts):
         point = {"theta": uneven[None]} if names is None else dict(zip(names, uneven[:, None], strict=True))
         categories.refuse_missing_index(dict(enumerate(args)) | kwargs, log_density, point, model.log_terms, "args")
         return model
+
+    @property
+    def labels(self) -> Labels:
+        """How tables and figures show each name, as a dict that can be set or edited. A fit starts with a copy."""
+        return self.definition["labels"]
+
+    @labels.setter
+    def labels(self, labels: Any) -> None:
+        others = dict.fromkeys([*self.fixed, *self.derived, *self.data, *self.definition["inputs"]])
+        self.definition["labels"] = Labels({}, others | self.shapes, self.coords, list(self.shapes)).replaced(labels)
 
     def log_density(self, /, **values: Any) -> float:
         """Log prior plus log likelihood, in the model's own parameters. It is -inf outside the support."""

@@ -1,18 +1,20 @@
 """The arguments that all figures take: what to draw from, which scalars, and their labels."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from mcmc_infer.arrays import Array
+from mcmc_infer.distributions.arguments import as_floats
 from mcmc_infer.errors import ModelError
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.estimates import Estimates
+from mcmc_infer.tex import Label
 
 USUAL_PANELS, MOST_PANELS = 12, 40
 Names = str | Sequence[str] | None
-Labels = Mapping[str, str] | None
 
 
 def require(source: Any, kinds: Any, wanted: str) -> None:
@@ -20,21 +22,32 @@ def require(source: Any, kinds: Any, wanted: str) -> None:
         raise ModelError(f"This figure takes {wanted}, not {type(source).__name__}.")
 
 
-def choose(source: Estimates, names: Names, labels: Labels = None) -> tuple[list[str], str]:
-    """The scalars to draw, and a remark if the default had to leave some out."""
-    for name in labels or ():
-        source.element(name)
-    if names is None:
-        own = source.record.parameters if isinstance(source, Fit) else list(source.draws)
-        groups = [_distinct(source, name) for name in own]
-        if (count := sum(map(len, groups))) > USUAL_PANELS:
-            shown = [name for group in sorted(groups, key=len) for name in group][:USUAL_PANELS]
-            return shown, f"{USUAL_PANELS} of {count:,} scalars. Choose others with names=."
-        return [name for group in groups for name in group], ""
-    shown = []
-    for name in [names] if isinstance(names, str) else names:
-        shown += source.elements(name)
-    return limited(shown), ""
+def choose(fits: Sequence[Estimates], names: Names, labels: Any = None) -> tuple[dict[str, str], str]:
+    """The scalars to draw, from any of the fits, with their labels. Also a remark, if the default left some out."""
+    groups = list(dict.fromkeys(tuple(_distinct(fit, name)) for fit in fits for name in fit.parameter_names))
+    shown, remark = list(dict.fromkeys(itertools.chain(*groups))), ""
+    if names is not None:
+        listed = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+        wanted = [name for name in listed if not fits[0].excludes(name)]
+        dropped = set(_elements(fits, [name[1:] for name in listed if name not in wanted]))
+        shown = [name for name in (shown if dropped and not wanted else _elements(fits, wanted)) if name not in dropped]
+    elif len(shown) > USUAL_PANELS:
+        remark = f"{USUAL_PANELS} of {len(shown):,} scalars. Choose others with names=."
+        shown = list(dict.fromkeys(itertools.chain(*sorted(groups, key=len))))[:USUAL_PANELS]
+    given = fits[0].labels.paired({} if labels is None else labels, "labels", limited(shown))
+    own = [{name: text for name, text in given.items() if fit in owners(fits, name)} for fit in fits]
+    choices = [fit.labels.replaced(texts) for fit, texts in zip(fits, own, strict=True)]
+    found = {name: [one.show(name) for one in choices] for name in shown}
+    return {name: next((text for text in found[name] if isinstance(text, Label)), name) for name in shown}, remark
+
+
+def owners(fits: Sequence[Estimates], name: str) -> list[Estimates]:
+    """The fits that have draws under this name. If none has, the first, which will say so when it is asked."""
+    return [fit for fit in fits if fit.has(name)] or [fits[0]]
+
+
+def _elements(fits: Sequence[Estimates], names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(one for name in names for fit in owners(fits, name) for one in fit.elements(name)))
 
 
 def _distinct(source: Estimates, name: str) -> list[str]:
@@ -45,9 +58,14 @@ def _distinct(source: Estimates, name: str) -> list[str]:
     return list(itertools.compress(elements, np.triu(varies).flat))
 
 
-def respelled(source: Estimates, labels: Labels) -> Labels:
-    """The labels under the names that `choose` gives, whether the user wrote positions or levels."""
-    return {source.coords.spell(name): label for name, label in (labels or {}).items()}
+def numbers(value: Any, argument: str) -> Array:
+    """An argument as floats, with NaN where it is masked."""
+    try:
+        return as_floats(value, argument)
+    except ModelError:
+        raise
+    except (TypeError, ValueError):
+        raise ModelError(f"{argument} must hold numbers, not {value!r:.60}.") from None
 
 
 def limited(names: list[str]) -> list[str]:

@@ -1,13 +1,14 @@
 """What all figures share: panels, labels that stay text, and tick labels that need no offset."""
 
+import re
 import textwrap
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.plot.arguments import Labels
-from mcmc_infer.summary.render import printable
+from mcmc_infer.summary.render import escape_latex, printable
+from mcmc_infer.tex import Label, Part, check_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,17 +45,22 @@ def given_axes(ax: Any, count: int) -> list[Any]:
 
 
 class Panels:
-    """A grid of `count` axes: the user's, or else our own."""
+    """A grid of `count` axes: the user's, or else our own. With `heights`, one column that shares its x axis."""
 
-    def __init__(self, ax: Any, count: int, columns: int = 3) -> None:
-        columns = 2 if count == 4 else min(count, columns)
+    def __init__(self, ax: Any, count: int, heights: tuple[float, ...] | None = None) -> None:
+        columns = 1 if heights else 2 if count == 4 else min(count, 3)
         rows = -(-count // columns)
-        figure = blank_figure(ax, (5.6, 3.8) if count == 1 else (3.3 * columns, 2.4 * rows + 0.5), "constrained")
+        size = (5.6, 2.9 + 0.9 * count) if columns == 1 else (3.3 * columns, 2.4 * rows + 0.5)
+        figure = blank_figure(ax, size, "constrained")
         self.own = figure is not None
         if figure is None:
             self.axes = given_axes(ax, count)[:count]
         else:
-            self.axes = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+            cells = figure.add_gridspec(rows, columns, height_ratios=heights)
+            self.axes = [figure.add_subplot(cells[at]) for at in range(count)]
+            for upper in self.axes[:-1] if heights else ():
+                upper.sharex(self.axes[-1])
+                upper.tick_params(labelbottom=False)
             for one in self.axes:
                 one.spines[["top", "right"]].set_visible(False)
         self.figure: Figure = self.axes[0].figure.figure
@@ -71,23 +77,47 @@ class Panels:
         else:
             legend = self.axes[0].legend(*entries, frameon=False, fontsize="small")
         for text, key in zip(legend.get_texts(), self.keys, strict=True):
-            text.set(text=wrapped(key), **PLAIN)
+            text.set(**written(key))
         if remark := " ".join(filter(None, remarks)):
             write = self.figure.suptitle if self.own else self.axes[0].set_title
             write(remark, color=ORANGE, fontsize="small", **PLAIN)
         return self.figure
 
 
-def wrapped(text: str, width: int = 30) -> str:
-    return textwrap.fill(printable(text), width)
+def written(text: str, width: int = 30) -> dict[str, Any]:
+    """The properties of a matplotlib text, in lines of about `width`. Only a label's mathematics is typeset."""
+    from matplotlib import rcParams
+
+    if not isinstance(text, Label) or not any(part.is_maths for part in text.parts):
+        lines = text.typeset(str, str).split("\n") if isinstance(text, Label) else [text]
+        return {"text": "\n".join(textwrap.fill(printable(line), width) for line in lines), **PLAIN}
+    usetex, lines, used = rcParams["text.usetex"], [""], 0
+    for word in _words(text):
+        gap = word.parts[0]
+        breaks = gap == Part("\n") or (gap == Part(" ") and used + len(word) > width)
+        if breaks:
+            lines, used = [*lines, ""], 0
+        for source, is_maths in word.parts[breaks:]:
+            if is_maths:
+                check_label(f"${source}$", text)  # it may come from a file, or from a session with other settings
+            plain = escape_latex(source) if usetex else printable(source).replace("$", r"\$")
+            lines[-1] += f"${source}$" if is_maths else plain
+        used += len(word)
+    return {"text": "\n".join(lines), "parse_math": True}
 
 
-def label_axis(axis: Any, name: str, labels: Labels = None, width: int = 30) -> None:
-    """A name is text. A label that the user wrote for it may hold matplotlib's mathematics."""
-    if labels and name in labels:
-        axis.set_label_text(labels[name], parse_math=True)
-    else:
-        axis.set_label_text(wrapped(name, width), **PLAIN)
+def _words(label: Label) -> list[Label]:
+    """The label, cut before each space or line break that is outside mathematics."""
+    words: list[list[Part]] = [[]]
+    for part in label.parts:
+        for piece in [part.source] if part.is_maths else filter(None, re.split("([ \n])", part.source)):
+            words += [[]] * (not part.is_maths and piece in " \n")
+            words[-1].append(Part(piece, part.is_maths))
+    return [Label(tuple(word)) for word in words if word]
+
+
+def label_axis(axis: Any, text: str, width: int = 30) -> None:
+    axis.label.set(**written(text, width))
 
 
 def number_axis(axis: Any, ticks: int = 5, integer: bool = False) -> None:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
+from mcmc_infer.aliases import aliases
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import find_name
-from mcmc_infer.plot.arguments import USUAL_PANELS, Labels, Names, choose, limited, require, respelled
+from mcmc_infer.plot.arguments import USUAL_PANELS, Names, choose, limited, require
 from mcmc_infer.plot.canvas import BLUE, COLOURS, GREEN, ORANGE, Panels, label_axis, number_axis
-from mcmc_infer.plot.densities import draw_interval, format_axes, on_scale_of
-from mcmc_infer.plot.smoothing import Scalar
+from mcmc_infer.plot.densities import draw_interval, format_axes, on_one_scale
 from mcmc_infer.summary.estimates import Estimates
+from mcmc_infer.tex import prefixed
 from mcmc_infer.workflow.calibration import Calibration
 from mcmc_infer.workflow.power_scaling import PowerScaling
 from mcmc_infer.workflow.prior_sensitivity import Sensitivity
@@ -26,8 +27,9 @@ BAND = 0.99
 Series = tuple[Estimates, str, str]  # with its colour and line style
 
 
+@aliases(var_names="names")
 def sensitivity(
-    result: Sensitivity | PowerScaling, names: Names = None, *, labels: Labels = None, ax: Any = None
+    result: Sensitivity | PowerScaling, names: Names = None, *, labels: Any = None, ax: Any = None
 ) -> "Figure":
     """What `sensitivity` returned: each posterior, with its median and equal-tail interval beneath."""
     require(result, (Sensitivity, PowerScaling), "what sensitivity(fit) returns")
@@ -38,13 +40,12 @@ def sensitivity(
         styles = zip(result.alternatives.items(), itertools.cycle(COLOURS), itertools.cycle(["-", "--", "-.", ":"]))
         series, prob, remark = {key: (one, colour, line) for (key, one), colour, line in styles}, result.prob, ""
     fitted: Any = next(iter(series.values()))[0]
-    shown, omitted = choose(getattr(fitted, "fit", fitted), names, labels)
-    labels = respelled(fitted, labels)
+    shown, omitted = choose([getattr(fitted, "fit", fitted)], names, labels)
     panels = Panels(ax, len(shown))
     for axes, name in zip(panels.axes, shown, strict=True):
         present = {key: one for key, one in series.items() if name in one[0].element_names}
         _compare(axes, panels.keys, name, present, prob)
-        label_axis(axes.xaxis, name, labels)
+        label_axis(axes.xaxis, shown[name])
         if isinstance(result, PowerScaling):
             verdict = {"unclear": "unclear", "both": "decided by both"}.get(decider := result[name].decided_by)
             conflict = ", in conflict" * result[name].conflict
@@ -62,12 +63,7 @@ def _scaled(result: PowerScaling) -> dict[str, Series]:
 
 
 def _compare(axes: Any, keys: dict[str, Any], name: str, series: dict[str, Series], prob: float) -> None:
-    marginals = [source.marginal(name) for source, _, _ in series.values()]
-    first = on_scale_of(axes, Scalar(marginals[0]))
-    log = first.log and all(one.chains.min() > 0 for one in marginals)
-    scalars = [Scalar(one, log) for one in marginals]
-    for one in scalars[1:]:
-        one.turn_towards(scalars[0])
+    scalars = on_one_scale(axes, [source.marginal(name) for source, _, _ in series.values()])
     curves = [one.density() for one in scalars]
     top = max(float(height.max()) for _, height in curves)
     for row, (key, (_, colour, line)) in enumerate(series.items()):
@@ -79,6 +75,7 @@ def _compare(axes: Any, keys: dict[str, Any], name: str, series: dict[str, Serie
     format_axes(axes, scalars[0], view, (-0.06 * top * (len(scalars) + 1), 1.06 * top))
 
 
+@aliases(var_names="names")
 def calibration(result: Calibration, names: Names = None, *, ax: Any = None) -> "Figure":
     """The ranks of the true values from `calibrate`. Right ones lie wholly inside the band 99 times in 100, or more.
 
@@ -112,6 +109,6 @@ def calibration(result: Calibration, names: Names = None, *, ax: Any = None) -> 
         axes.set(xlim=(0, 1), ylim=(0, 1.1 * max(high.max(), counts.max())), ylabel="simulations")
         verdict = result.faults.get(name, "no fault found")
         axes.set_title(f"{verdict}, p = {result.p_values[name]:.2g}", fontsize="medium")
-        label_axis(axes.xaxis, f"rank of the true {name}", width=36)
+        label_axis(axes.xaxis, prefixed("rank of the true ", result.labels.show(name)), width=36)
         number_axis(axes.yaxis, integer=True)
     return panels.finish(f"{len(result.failures)} of the fits failed." if result.failures else "", remark)

@@ -9,6 +9,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.plot.canvas import BLUE, number_axis
 from mcmc_infer.plot.smoothing import Scalar
+from mcmc_infer.summary.marginal import Marginal
 
 
 def on_scale_of(axes: Any, scalar: Scalar) -> Scalar:
@@ -19,6 +20,16 @@ def on_scale_of(axes: Any, scalar: Scalar) -> Scalar:
     if log and scalar.marginal.chains.min() <= 0:
         raise ModelError("These axes are logarithmic, and not all of the draws are positive. Use other axes.")
     return Scalar(scalar.marginal, log)
+
+
+def on_one_scale(axes: Any, marginals: list[Marginal], may_be_log: bool = True) -> list[Scalar]:
+    """Several posteriors of one scalar, on the first one's scale if all can be."""
+    first = on_scale_of(axes, Scalar(marginals[0]))
+    log = first.log and may_be_log and all(one.chains.min() > 0 and not one.support.integer for one in marginals)
+    scalars = [first if first.log == log else Scalar(marginals[0], log), *(Scalar(one, log) for one in marginals[1:])]
+    for one in scalars[1:]:
+        one.turn_towards(scalars[0])
+    return scalars
 
 
 def draw_density(

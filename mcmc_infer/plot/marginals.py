@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mcmc_infer.aliases import aliases
 from mcmc_infer.arrays import Array
 from mcmc_infer.exact.posterior import ExactPosterior
 from mcmc_infer.exact.solve import exact_posterior
-from mcmc_infer.plot.arguments import Labels, Names, choose, require, respelled, warning
+from mcmc_infer.plot.arguments import Names, choose, require, warning
 from mcmc_infer.plot.canvas import BLUE, GREEN, ORANGE, Panels, label_axis
 from mcmc_infer.plot.densities import draw_density, draw_interval, format_axes, on_scale_of, within
 from mcmc_infer.plot.factors import Factors, PriorAndLikelihood, cheap_exact, whole_view
@@ -22,24 +23,24 @@ if TYPE_CHECKING:
 HEADROOM = 2.5  # a prior or an exact curve that diverges at a bound is cut off at so many times the posterior's peak
 
 
+@aliases(var_names="names")
 def posterior(
     fit: Estimates,
     names: Names = None,
     *,
     prob: float = 0.9,
     exact: bool | None = None,
-    labels: Labels = None,
+    labels: Any = None,
     ax: Any = None,
 ) -> "Figure":
     """Each scalar's prior, likelihood and posterior, its HPD region shaded and its equal-tail interval beneath.
 
     `names` lists quantities or their elements. `exact` forces the exact curve on or off; by default it is drawn where
-    it is cheap. `labels` maps names to axis labels. `ax` is one matplotlib axes for each panel. A fit without its
+    it is cheap. `labels` go over the fit's own. `ax` is one matplotlib axes for each panel. A fit without its
     model shows the posterior alone.
     """
     require(fit, Estimates, "a fit")
-    prob, (shown, remark) = check_prob(prob), choose(fit, names, labels)
-    labels = respelled(fit, labels)
+    prob, (shown, remark) = check_prob(prob), choose([fit], names, labels)
     scalars = [Scalar(fit.marginal(name)) for name in shown]
     find_factors, truth = None, None
     if isinstance(fit, Fit):
@@ -62,7 +63,7 @@ def posterior(
             top = max(top, min(np.nan_to_num(values[within(factors.x, view)]).max(), HEADROOM * peak))
         panels.keys[f"median, {100 * prob:g}% equal-tail"] = draw_interval(axes, scalar, prob, -0.045 * top, BLUE)
         format_axes(axes, scalar, view, (-0.09 * top, 1.06 * top))
-        label_axis(axes.xaxis, name, labels)
+        label_axis(axes.xaxis, shown[name])
     return panels.finish(warning(fit), remark)
 
 

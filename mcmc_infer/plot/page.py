@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcmc_infer.errors import ModelError
+from mcmc_infer.plot.curves import curve
 from mcmc_infer.plot.marginals import posterior
 from mcmc_infer.plot.pairs import corner
-from mcmc_infer.plot.predictions import curve, predictive
+from mcmc_infer.plot.predictions import predictive
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.report import TITLE
 from mcmc_infer.storage.atomic import write_atomically

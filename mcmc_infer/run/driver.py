@@ -236,6 +236,7 @@ class Run:
             shortfall=shortfall,
             model=self.description,
             coords=self.model.coords.pack(),
+            labels=dict(self.model.labels),
             initial="" if start is None else describe_numbers(start),
             versions=describe_versions(choice.evaluation, choice.sampler.name),
         )

@@ -2,9 +2,10 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mcmc_infer.aliases import aliases
 from mcmc_infer.arrays import Array, flatten, layout, unflatten
 from mcmc_infer.coords import Coords
 from mcmc_infer.errors import ModelError
@@ -44,7 +45,7 @@ class Fit(Estimates):
         record: Record,
         model: Model | None,
     ) -> None:
-        super().__init__(draws, supports, Coords.unpack(record.coords))
+        super().__init__(draws, supports, Coords.unpack(record.coords), record.labels)
         self.statistics, self.map, self.record, self.model = statistics, maximum, record, model
         self.original_model = model  # to tell when `model` has been replaced by hand
         self.sampler_state: State = {}  # as the run left it, in the coordinates of `parametrisation`
@@ -69,11 +70,20 @@ class Fit(Estimates):
         """The seed that repeats the run, whether or not one was given."""
         return self.record.seed
 
-    def summary(self, prob: float = 0.9) -> Summary:
-        """Mean, median, MAP, intervals of probability `prob`, Monte Carlo errors, ESS and R-hat, as a table."""
-        if self.map is None:
-            return summarize(self, prob, verdict=self.record.warning)
-        return summarize(self, prob, self.map.values | self.map.derived, self.map.status, self.record.warning)
+    @property
+    def parameter_names(self) -> list[str]:
+        return self.record.parameters
+
+    @aliases(var_names="names")
+    def summary(self, prob: Any = 0.9, names: str | Sequence[str] | None = None, *, labels: Any = None) -> Summary:
+        """Mean, median, MAP, intervals of probability `prob`, Monte Carlo errors, ESS and R-hat, as a table.
+
+        `names` (or `var_names`) chooses the rows and their order, and may come first. `labels` go over the fit's own.
+        """
+        if names is None and isinstance(prob, str | list | tuple):
+            prob, names = 0.9, prob
+        values, status = (self.map.values | self.map.derived, self.map.status) if self.map else (None, None)
+        return summarize(self, prob, values, status, self.record.warning, names, labels)
 
     def report(self, prob: float = 0.9) -> Report:
         """Every choice that another researcher needs to repeat the run, as text. See also `plot.save_report`."""
@@ -99,7 +109,7 @@ class Fit(Estimates):
     def save(self, path: str | os.PathLike[str], log_likelihood: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. Only `log_likelihood=True` calls the model."""
         extras = {
-            "record": dataclasses.asdict(self.record),
+            "record": dataclasses.asdict(self.record) | {"labels": self._labels},
             "map": self.map and vars(self.map),
             "supports": pack_supports(self.supports),
             "densities": {name: array for name, array in self.statistics.items() if name.startswith("log_")},
@@ -136,6 +146,10 @@ class Fit(Estimates):
     def require_model(self, purpose: str) -> Model:
         """The model, once it is seen to match the draws. Whatever calls the model after a run gets it here."""
         return require_unchanged(self, purpose)[0]
+
+    def _labelled(self) -> dict[str, tuple[int, ...] | None]:
+        others = [*self._labels, *self.observed_data, *(self.model.labels.shapes if self.model else ())]
+        return dict.fromkeys([name for name in others if "[" not in name]) | super()._labelled()
 
     def __repr__(self) -> str:
         chains, draws = layout(self.draws)

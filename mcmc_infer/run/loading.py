@@ -50,6 +50,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Fit:
         fit.model = fit.original_model = model
         fit.coords = Coords(fit.coords.axes | model.coords.axes, fit.coords.dims | model.coords.dims)
         fit.record = dataclasses.replace(fit.record, coords=fit.coords.pack())
+        fit.labels = model.labels.replaced(fit.labels)
         fit.observed_data = model.data or fit.observed_data  # in the order of the model's terms
         if live:
             fit.draws = with_derived(fit.draws, model)

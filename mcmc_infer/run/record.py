@@ -28,6 +28,7 @@ class Record:
     initial: str = ""  # the user's start, if there was one
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
     coords: dict[str, Any] = dataclasses.field(default_factory=dict)  # as `Coords.pack` gives them
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # for display
 
     @property
     def warning(self) -> str | None:

@@ -8,6 +8,7 @@ from mcmc_infer.run.citations import PAPERS, methods_used
 from mcmc_infer.run.record import Record
 from mcmc_infer.summary.render import WIDTH, escape_html, printable
 from mcmc_infer.summary.table import Summary
+from mcmc_infer.tex import Label
 
 Entries = list[tuple[str, str]]
 WIDEST_LABEL = 28
@@ -42,8 +43,9 @@ class Report(str):
 def write_report(record: Record, summary: Summary, layout: tuple[int, ...], statistics: dict[str, Array]) -> Report:
     """The report of a run that made `layout` chains and draws."""
     described = {part: list(entries.items()) for part, entries in record.model.items()}
-    sections = {
+    sections: dict[str, Entries] = {
         "Priors": described.get("priors", []),
+        "Labels": [(name, Label.read(text)) for name, text in summary.labels.items()],
         "Model": described.get("functions", []),
         "Data and inputs": described.get("data", []),
         "Run": _run(record),

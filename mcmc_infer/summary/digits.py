@@ -1,6 +1,7 @@
 """Numbers rounded to their uncertainty."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 MISSING = "-"
@@ -27,6 +28,15 @@ class Rounding(NamedTuple):
             return str(value)
         return self.digits(value) + (f"e{self.power}" if self.power else "")
 
+    def scaled(self, tex: str, bracket: bool = False) -> str:
+        """TeX that was written with `digits`, times the power of ten."""
+        return (f"({tex})" if bracket else tex) + rf" \times 10^{{{self.power}}}" if self.power else tex
+
+    def estimate(self, low: float, value: float, high: float) -> str:
+        """TeX for a value with its distances to the ends of an interval."""
+        middle, down, up = map(self.digits, (value, value - low, high - value))
+        return self.scaled(rf"{middle} \pm {up}" if up == down else f"{middle}^{{+{up}}}_{{-{down}}}", up == down)
+
 
 def rounding(size: float, uncertainty: float, digits: int = 2) -> Rounding:
     """For numbers near `size`, keep `digits` significant digits of `uncertainty`, or without one six of `size`."""
@@ -40,6 +50,12 @@ def rounding(size: float, uncertainty: float, digits: int = 2) -> Rounding:
     leading = max(leading, last)
     plain = leading >= -3 and (last <= 0 or leading < 5)
     return Rounding(0 if plain else max(leading, -307), last)
+
+
+def rounding_for(ends: Sequence[float], widths: Sequence[float], digits: int, integer: bool) -> Rounding:
+    """For an estimate in print: so many `digits` of the least of `widths`, and no decimals for an integer."""
+    style = rounding(max(map(abs, ends)), min((width for width in widths if width > 0), default=0.0), digits)
+    return Rounding(0, 0) if integer and style.last < 0 else style
 
 
 def _exponent(value: float, digits: int = 15) -> int:

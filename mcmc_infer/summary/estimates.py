@@ -1,9 +1,7 @@
 """Estimates and intervals by name, from a dictionary of draws."""
 
-import difflib
 import math
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,11 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.coords import Coords
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.functions import canonical
+from mcmc_infer.model.naming import Index, Labels, locate
 from mcmc_infer.summary.figure import pick
 from mcmc_infer.summary.intervals import check_finite
 from mcmc_infer.summary.marginal import Marginal, check_prob
 from mcmc_infer.support import Support
-
-Index = tuple[int, ...]
 
 _STATISTICS: dict[str, Callable[[Marginal, float], Any]] = {
     "mean": lambda marginal, prob: marginal.mean(),
@@ -28,7 +24,6 @@ _STATISTICS: dict[str, Callable[[Marginal, float], Any]] = {
     "upper_limit": Marginal.quantile,
     "lower_limit": lambda marginal, prob: marginal.quantile(1 - prob),
 }
-_ELEMENT = re.compile(r"(.*?)\s*\[\s*(-?\d+(?:\s*,\s*-?\d+)*)\s*\]", re.DOTALL)
 
 
 class Estimates:
@@ -36,7 +31,7 @@ class Estimates:
 
     A name is a whole quantity, or one element such as "theta[0]", "b[1, 2]" or "a[Aitkin]". A scalar gives floats,
     and an array gives arrays of its shape. `supports` lists each quantity's elements in C order; the default is the
-    real line. `coords` holds each dimension's labels.
+    real line. `coords` holds each dimension's levels.
     """
 
     def __init__(
@@ -44,9 +39,24 @@ class Estimates:
         draws: dict[str, Array],
         supports: Mapping[str, Sequence[Support]] | None = None,
         coords: Coords | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         self.draws, self.coords = draws, coords or Coords()
-        self.supports = dict(supports or {})
+        self.supports, self._labels = dict(supports or {}), dict(labels or {})
+
+    @property
+    def labels(self) -> Labels:
+        """How tables and figures show each quantity, as a dict that can be set or edited. It is saved with a fit."""
+        return Labels(self._labels, self._labelled(), self.coords, self.parameter_names)
+
+    @labels.setter
+    def labels(self, labels: Any) -> None:
+        self._labels = self.labels.read(labels)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """The quantities that figures show by default: of a fit, those that were sampled."""
+        return list(self.draws)
 
     @property
     def element_names(self) -> list[str]:
@@ -57,6 +67,28 @@ class Estimates:
         """The names of the scalars that a name covers."""
         key, index = self.locate(name)
         return self.coords.elements(key, self.draws[key].shape[2:], index)
+
+    def select(self, names: str | Iterable[str]) -> list[str]:
+        """The scalars that `names` cover, in order. As in ArviZ, "~name" leaves one out, of the rest or of all."""
+        chosen: list[str] = []
+        dropped: set[str] = set()
+        for name in names if np.iterable(names) and not isinstance(names, str) else [names]:
+            if self.excludes(name):
+                dropped.update(self.elements(name[1:]))
+            else:
+                chosen += self.elements(name)
+        if dropped and not chosen:
+            chosen = self.element_names
+        return [name for name in dict.fromkeys(chosen) if name not in dropped]
+
+    def excludes(self, name: Any) -> bool:
+        return isinstance(name, str) and name.startswith("~") and not self.has(name)
+
+    def has(self, name: str) -> bool:
+        try:
+            return bool(self.locate(name))
+        except ModelError:
+            return False
 
     def element(self, name: str) -> Array:
         """One scalar's draws, `(chain, draw)`."""
@@ -125,6 +157,10 @@ class Estimates:
         """The quantity that a name belongs to, and the index into its leading axes."""
         return locate(name, self.draws, lambda key: self.draws[key].shape[2:], self.coords)
 
+    def _labelled(self) -> dict[str, Index | None]:
+        """The shape of everything that can have a label."""
+        return {name: draws.shape[2:] for name, draws in self.draws.items()}
+
     def _read(self, name: str, statistic: str, prob: float = 0.9, field: str = "value") -> Any:
         if statistic not in _STATISTICS:
             raise ModelError(f"There is no statistic {statistic!r}. Choose from {', '.join(_STATISTICS)}.")
@@ -165,35 +201,3 @@ class Estimates:
         if len(index) < len(shape):
             raise ModelError(f'{key!r} has shape {shape}. Name one element, such as "{self.elements(key)[0]}".')
         return key, index
-
-
-def locate(name: str, names: Collection[str], shape_of: Callable[[str], Index], coords: Coords) -> tuple[str, Index]:
-    """Which of `names` a name such as "b" or "b[1, 2]" belongs to, and the index into that quantity's leading axes."""
-
-    def find(name: str) -> str | None:
-        return name if name in names else next((key for key in names if canonical(key) == canonical(name)), None)
-
-    if not isinstance(name, str):
-        raise ModelError(f"Name a quantity with a string, such as {next(iter(names), 'mu')!r}, not {name!r}.")
-    if (key := find(name)) is not None:
-        return key, ()
-    text = name.strip()
-    for bracket in re.finditer(r"\[", text) if coords.dims and text.endswith("]") else ():
-        if (key := find(text[: bracket.start()].rstrip())) in coords.dims:
-            if (found := coords.index(key, text[bracket.end() : -1])) is None:
-                listed = "; ".join(f"{dim} has {coords.axes[dim].describe()}" for dim in coords.dims[key])
-                near = difflib.get_close_matches(text, coords.elements(key, shape_of(key)), n=1, cutoff=0.75)
-                hint = f" Did you mean {near[0]!r}?" if near else ""
-                raise ModelError(f"There is no element {name!r}.{hint} Of the labels, {listed}.")
-            return key, found
-    match = _ELEMENT.fullmatch(text)
-    if match is None or (key := find(match[1])) is None:
-        near = difflib.get_close_matches(match[1] if match else name, names, n=1)
-        listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
-        hint = f" Did you mean {near[0]!r}?" if near else ""
-        raise ModelError(f"There is no quantity named {name!r}.{hint} The names are: {listed}.")
-    index, shape = tuple(map(int, match[2].split(","))), shape_of(key)
-    if len(index) > len(shape) or any(not -size <= at < size for at, size in zip(index, shape, strict=False)):
-        kind = f"has shape {shape}, and indices start at 0" if shape else "is a scalar"
-        raise ModelError(f"There is no element {name!r}: {key!r} {kind}.")
-    return key, tuple(at % size for at, size in zip(index, shape, strict=False))

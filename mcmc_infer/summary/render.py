@@ -1,10 +1,12 @@
-"""A table of text cells, drawn for a terminal, a notebook, Markdown or LaTeX. Cells stay text in each."""
+"""A table of text cells, drawn for a terminal, a notebook, Markdown or LaTeX. All but a `Label` stay text."""
 
 import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from mcmc_infer.tex import Label, spell_out
 
 WIDTH = 120
 _CELL_STYLE = "white-space:nowrap;padding:0.2em 0.6em"
@@ -45,6 +47,8 @@ def printable(text: str) -> str:
 
 def escape_latex(text: str) -> str:
     """Text that LaTeX prints as it stands. Greek letters become symbols, which pdfLaTeX needs."""
+    if isinstance(text, Label):
+        return text.typeset(lambda part: escape_latex(part.replace("\n", " ")), _latex_maths)
     parts: list[str] = []
     for character in unicodedata.normalize("NFC", printable(text)):
         if character in _ACCENTS and parts:
@@ -58,6 +62,8 @@ def escape_markdown(text: str) -> str:
     """Text that Markdown prints as it stands."""
     import html
 
+    if isinstance(text, Label):
+        return text.typeset(lambda part: escape_markdown(part.replace("\n", " ")), _markdown_maths)
     return re.sub(r"([\\`*_|$~]|\](?=[(\[]))", r"\\\1", html.escape(printable(text), quote=False))
 
 
@@ -65,7 +71,31 @@ def escape_html(text: str) -> str:
     """Text that HTML prints as it stands. Each dollar is set apart, or a notebook would read a pair as mathematics."""
     import html
 
+    if isinstance(text, Label):  # a saved page runs no script that could typeset TeX
+        return text.typeset(escape_html, lambda maths: spell_out(maths, escape_html, _html_script))
     return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _latex_maths(maths: str) -> str:
+    """matplotlib takes characters in mathematics that LaTeX does not."""
+
+    def symbol(found: re.Match[str]) -> str:
+        latex = escape_latex(found[0])
+        return f"{latex[1:-1]}{{}}" if latex.startswith("$") else rf"\mbox{{{latex}}}"
+
+    maths = re.sub(r"(?<!\\)[%&#]|[^\0-\x7f]", symbol, maths)
+    return "$" + re.sub(r"\\AA\b", r"{\\mbox{\\AA}}", maths) + "$"
+
+
+def _markdown_maths(maths: str) -> str:
+    """A bar would end the cell, and an angle bracket open a tag."""
+    for character, command in ((r"\|", "Vert"), ("|", "vert"), ("<", "lt"), (">", "gt"), ("*", "ast")):
+        maths = maths.replace(character, f"\\{command}{{}}")
+    return f"${maths.strip()}$"
+
+
+def _html_script(kind: str, text: str) -> str:
+    return f"<sup>{text}</sup>" if kind == "^" else f"<sub>{text}</sub>"
 
 
 def _columns(text: str) -> int:

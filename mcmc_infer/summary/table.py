@@ -12,7 +12,8 @@ import numpy as np
 from mcmc_infer.coords import Coords
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import canonical
-from mcmc_infer.summary.digits import MISSING, Rounding, rounding, significant
+from mcmc_infer.model.naming import Labels
+from mcmc_infer.summary.digits import MISSING, Rounding, rounding, rounding_for, significant
 from mcmc_infer.summary.estimates import Estimates
 from mcmc_infer.summary.marginal import check_prob
 from mcmc_infer.summary.render import Table, Tabular, escape_latex, list_some, tabular
@@ -43,16 +44,21 @@ def summarize(
     map_values: Mapping[str, Any] | None = None,
     map_status: str | None = None,
     verdict: str | None = None,
+    names: str | Sequence[str] | None = None,
+    labels: Any = None,
 ) -> "Summary":
-    """Summarise every scalar. `map_values` may leave quantities out, and is ignored if the status is "unbounded"."""
-    prob = check_prob(prob)
+    """A row for each scalar, or for `names`. `map_values` may leave some out, and is ignored if "unbounded"."""
+    prob, shown = check_prob(prob), estimates.element_names if names is None else estimates.select(names)
+    if names is not None and not shown:
+        raise ModelError("names leaves the summary no rows. List at least one quantity, or leave it out for all.")
+    labels = estimates.labels.replaced(labels, shown)
     map_by_element: dict[str, float] = {}
     if map_values is not None and map_status != "unbounded":
         for name, value in map_values.items():
-            labels = estimates.coords.elements(name, np.shape(value))
-            map_by_element.update(zip(labels, map(float, np.ravel(value)), strict=True))
-    rows = [make_row(name, estimates, prob, map_by_element.get(name)) for name in estimates.element_names]
-    return Summary(rows, prob, map_status, verdict, estimates.coords)
+            elements = estimates.coords.elements(name, np.shape(value))
+            map_by_element.update(zip(elements, map(float, np.ravel(value)), strict=True))
+    rows = [make_row(name, estimates, prob, map_by_element.get(name)) for name in shown]
+    return Summary(rows, prob, map_status, verdict, estimates.coords, labels)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +70,7 @@ class Summary(Tabular):
     map_status: str | None = None
     verdict: str | None = None
     coords: Coords = field(default_factory=Coords)
+    labels: Labels = field(default_factory=Labels)
 
     @cached_property
     def _by_name(self) -> dict[str, Row]:
@@ -89,12 +96,13 @@ class Summary(Tabular):
         """What the reader must know about the MAP and about each flagged figure."""
         flagged, noted = defaultdict(list), defaultdict(list)
         for row in self.rows:
+            shown = self.labels.show(row.name)
             for flag in dict.fromkeys(filter(None, _flat(row.flags))):
-                flagged[_FLAG_NOTES[flag]].append(row.name)
+                flagged[_FLAG_NOTES[flag]].append(shown)
             if row.problem:
-                noted[row.problem].append(row.name)
+                noted[row.problem].append(shown)
             if row.support.periodic:
-                noted["periodic. Summaries are circular, and may pass the cut."].append(row.name)
+                noted["periodic. Summaries are circular, and may pass the cut."].append(shown)
         notes = [f"{_MARK} {list_some(names)}: {note}" for note, names in flagged.items()]
         notes += [f"Note on {list_some(names)}: {note}" for note, names in noted.items()]
         return notes + ([_MAP_NOTES[self.map_status]] if self.map_status in _MAP_NOTES else [])
@@ -104,7 +112,7 @@ class Summary(Tabular):
         percent = f"{100 * self.prob:g}%"
         header = ["", "mean", "sd", "median", "MAP", f"{percent} equal-tail", f"{percent} HPD"]
         header += ["MCSE mean", "MCSE ends", "ESS bulk", "ESS tail", "R-hat"]
-        lines = [header, *(line for row in self.rows for line in _cells(row))]
+        lines = [header, *(line for row in self.rows for line in _cells(row, self.labels.show(row.name)))]
         if all(row.map is None for row in self.rows):
             lines = [line[:4] + line[5:] for line in lines]
         legend = (
@@ -121,6 +129,8 @@ class Summary(Tabular):
         import pandas
 
         frame = pandas.DataFrame([_record(row) for row in self.rows], index=[row.name for row in self.rows])
+        if self.labels:
+            frame["label"] = [str(self.labels.show(row.name)) for row in self.rows]
         frame.attrs = {"prob": self.prob, "verdict": self.verdict, "map_status": self.map_status}
         return frame
 
@@ -133,7 +143,7 @@ class Summary(Tabular):
             raise ModelError(f"digits must be a whole number of at least 1, not {digits!r}.")
         percent = f"{100 * self.prob:g}\\%"
         lines = [["Parameter", f"Median ({percent} equal-tail)", "MAP", f"{percent} HPD"]]
-        lines += [_latex_cells(row, digits) for row in self.rows]
+        lines += [[escape_latex(self.labels.show(row.name)), *_latex_cells(row, digits)] for row in self.rows]
         if all(row.map is None for row in self.rows):
             lines = [line[:2] + line[3:] for line in lines]
         return tabular(lines[0], lines[1:], self.verdict, self.notes)
@@ -159,7 +169,7 @@ def _spread(row: Row) -> float:
     return min((width for width in [row.sd, *widths] if width > 0), default=0.0)
 
 
-def _cells(row: Row) -> list[list[str]]:
+def _cells(row: Row, label: str) -> list[list[str]]:
     """The row's line, and one more for each further piece of its HPD region."""
     spread = _spread(row)
     # Down to the first digit of the Monte Carlo error, but between two and four digits of the spread.
@@ -177,7 +187,7 @@ def _cells(row: Row) -> list[list[str]]:
     errors = [error for error, flag in zip(_flat(row.mcse)[1:], _flat(row.flags)[1:], strict=True) if not flag]
     heavy = row.flags["mean"] if row.flags["mean"] != "no direction" else None
     sd = point(row.sd, heavy, False) if _size(row) < 1e4 * row.sd or not row.sd else significant(row.sd, 2)
-    line = [row.name, point(row.mean, row.flags["mean"], False), sd, point(row.median, row.flags["median"])]
+    line = [label, point(row.mean, row.flags["mean"], False), sd, point(row.median, row.flags["median"])]
     line += [point(row.map), interval(row.equal_tail, row.flags["equal_tail"]), pieces[0]]
     line += [significant(row.mcse["mean"], 1), significant(max(errors, default=None), 1)]
     line += [MISSING if math.isnan(ess) else f"{ess:.0f}" for ess in (row.ess_bulk, row.ess_tail)]
@@ -220,20 +230,10 @@ def _record(row: Row) -> dict[str, Any]:
 
 def _latex_cells(row: Row, digits: int) -> list[str]:
     if math.isnan(row.median):
-        return [escape_latex(row.name), "--", "--", "--"]
-    below, above = row.median - row.equal_tail[0], row.equal_tail[1] - row.median
-    widths = [below, above, *(high - low for low, high in row.hpd)]
-    style = rounding(_size(row), min((width for width in widths if width > 0), default=0.0), digits)
-    if row.support.integer and style.last < 0:
-        style = Rounding(0, 0)
-
-    def cell(body: str, bracket: bool = False) -> str:
-        if not style.power:
-            return f"${body}$"
-        return (f"$({body})" if bracket else f"${body}") + rf" \times 10^{{{style.power}}}$"
-
-    median, down, up = map(style.digits, (row.median, below, above))
-    estimate = rf"{median} \pm {up}" if up == down else f"{median}^{{+{up}}}_{{-{down}}}"
-    region = r" \cup ".join(f"[{style.digits(low)}, {style.digits(high)}]" for low, high in row.hpd)
-    map_value = "--" if row.map is None or not math.isfinite(row.map) else cell(style.digits(row.map))
-    return [escape_latex(row.name), cell(estimate, up == down), map_value, cell(region, len(row.hpd) > 1)]
+        return ["--", "--", "--"]
+    low, high = row.equal_tail
+    widths = [row.median - low, high - row.median, *(stop - start for start, stop in row.hpd)]
+    style = rounding_for([low, row.median, high], widths, digits, row.support.integer)
+    region = r" \cup ".join(f"[{style.digits(start)}, {style.digits(stop)}]" for start, stop in row.hpd)
+    peak = "--" if row.map is None or not math.isfinite(row.map) else f"${style.scaled(style.digits(row.map))}$"
+    return [f"${style.estimate(low, row.median, high)}$", peak, f"${style.scaled(region, len(row.hpd) > 1)}$"]

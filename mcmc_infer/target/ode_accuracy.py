@@ -60,7 +60,7 @@ def with_solver_settings(model: Model, settings: SolverSettings) -> Model:
     twin = Model.from_log_density(
         bind(log_density), model.initial, names, args, kwargs, model.vectorized, bind(given["derived"])
     )
-    twin.gradient = model.gradient
+    twin.gradient, twin.labels = model.gradient, model.labels
     return twin
 
 

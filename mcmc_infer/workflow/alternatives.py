@@ -43,14 +43,14 @@ class Alternative(Estimates):
     def __init__(
         self, source: Estimates, model: Model, method: Literal["fitted", "reweighted", "sampled"], weights: Weights
     ) -> None:
-        super().__init__(source.draws, source.supports, source.coords)
+        super().__init__(source.draws, source.supports, source.coords, source.labels)
         self.model, self.method, self.fit = model, method, source if isinstance(source, Fit) else None
         self.reason, self.pareto_k, self.share = weights.reason, weights.pareto_k, weights.share
         self.calls = weights.calls + (self.fit.calls if self.fit is not None and method == "sampled" else 0)
 
     def summary(self, prob: float = 0.9) -> Summary:
         """The table of a fit. Reweighted draws have no MAP."""
-        return summarize(self, prob) if self.fit is None else self.fit.summary(prob)
+        return summarize(self, prob) if self.fit is None else self.fit.summary(prob, labels=self.labels)
 
 
 def evaluate_alternatives(
@@ -69,6 +69,7 @@ def evaluate_alternatives(
                 all_weights[name] = _weights_for(fit, old, before, models[name], workers, rng)
         for name, model in models.items():
             found[name] = _alternative(fit, model, all_weights[name], workers, rng)
+            found[name].labels = fit.labels
     except (ModelError, ConvergenceError) as error:
         error.args = (f"Under the priors {name!r}: {error}",)
         raise

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.functions import UserFunction, take
 from mcmc_infer.model.likelihood import Observations
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.naming import Labels
 from mcmc_infer.model.space import Values, describe_values
 from mcmc_infer.run.choice import resolve_sampler
 from mcmc_infer.run.fit import Fit
@@ -48,6 +49,7 @@ class Calibration(Tabular):
     failures: dict[int, str]
     calls: int
     seed: int
+    labels: Labels = field(default_factory=Labels)
 
     @property
     def passed(self) -> bool:
@@ -60,7 +62,8 @@ class Calibration(Tabular):
         for name in filter(shown.__contains__, self.ranks):
             centrality = np.abs((self.ranks[name] + 0.5) / (self.draws + 1) - 0.5)
             coverages = [f"{np.mean(centrality < prob / 2):.0%}" for prob in (0.5, 0.9)]
-            rows.append([name, self.faults.get(name, "right"), significant(self.p_values[name], 2), *coverages])
+            verdict = [self.faults.get(name, "right"), significant(self.p_values[name], 2)]
+            rows.append([self.labels.show(name), *verdict, *coverages])
         findings = [f"the posterior is wrong for {list_some(list(self.faults))}"] if self.faults else []
         findings += [f"{len(self.failures)} of the fits failed"] if self.failures else []
         title = f"Calibration {'passed' if self.passed else 'FAILED'} on {self.simulations} simulated data sets"
@@ -111,7 +114,7 @@ def calibrate(
     tests = {name: judge_uniformity((own + rng.random(len(own))) / (count + 1)) for name, own in arrays.items()}
     faults = {name: fault for name, (p_value, fault) in tests.items() if p_value < FALSE_ALARMS / len(tests)}
     p_values = {name: p_value for name, (p_value, _) in tests.items()}
-    return Calibration(arrays, count, simulations, p_values, faults, failures, calls, seed)
+    return Calibration(arrays, count, simulations, p_values, faults, failures, calls, seed, model.labels)
 
 
 def _check_request(model: Model, sampler: str | Sampler, simulations: int, simulate: Any, ess: float) -> None:

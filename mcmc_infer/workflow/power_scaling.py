@@ -39,18 +39,17 @@ class PowerScaling(Tabular):
         log_weights = (prior - 1) * self.log_prior + (likelihood - 1) * self.fit.statistics["log_likelihood"]
         if reason := judge_weights(log_weights.ravel()).reason:
             raise ModelError(f"The draws cannot be carried to these powers: {reason}. Choose powers nearer to 1.")
-        return Estimates(
-            reweight(self.fit.draws, log_weights, np.random.default_rng(0)), self.fit.supports, self.fit.coords
-        )
+        draws = reweight(self.fit.draws, log_weights, np.random.default_rng(0))
+        return Estimates(draws, self.fit.supports, self.fit.coords, self.fit.labels)
 
     def table(self) -> Table:
         header = ["", "decided by", "conflict", "prior shift", "prior share", "likelihood shift", "likelihood share"]
-        rows = []
+        rows, labels = [], self.fit.labels
         for name, one in self.influences.items():
             figures = (one.prior_shift, one.prior_share, one.likelihood_shift, one.likelihood_share)
             conflict = "YES" if one.conflict else "no" if np.isfinite(one.tension) else "-"
             cells = [f"{round(figure.value, 2) + 0.0:.2f} ± {figure.error:.2f}" for figure in figures]
-            rows.append([name, one.decided_by, conflict, *cells])
+            rows.append([labels.show(name), one.decided_by, conflict, *cells])
         notes = [
             "As a factor's power grows, shift is how the centre moves, in posterior sd, and share is the part of the "
             "precision that the factor brings."

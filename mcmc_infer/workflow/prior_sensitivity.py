@@ -43,11 +43,12 @@ class Sensitivity(Tabular):
         header += ["error of mean", "of others", "shift"]
         # A file keeps the draws of a quantity derived after the fit, but not its function, so a fresh fit lacks it.
         rows, known = [], {name: set(one.element_names) for name, one in self.alternatives.items()}
+        labels = self[FITTED].labels
         for element in self[FITTED].element_names:
             found = {name: make_row(element, self[name], self.prob, None) for name in known if element in known[name]}
             for name, row in found.items():
                 cells, further_pieces = _cells(row, found[FITTED])
-                rows.append([element if name == FITTED else "", name, *cells])
+                rows.append([labels.show(element) if name == FITTED else "", name, *cells])
                 rows += [[""] * 5 + [piece] + [""] * 3 for piece in further_pieces]
         notes = [f"{name}: {_describe(one)}." for name, one in self.alternatives.items() if name != FITTED]
         notes.append("Errors are Monte Carlo errors. Shift is the change of the median, in units of the fitted sd.")

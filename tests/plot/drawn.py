@@ -8,7 +8,7 @@ NAMES = ["a/Rs", "<b>", "x_1%", "$x", r"$\frac{$", "_hidden"]
 
 
 def estimates(supports=None, **draws):
-    return Estimates({name: np.reshape(x, (4, -1)) for name, x in draws.items()}, supports)
+    return Estimates({name: np.reshape(x, (4, -1, *np.shape(x)[1:])) for name, x in draws.items()}, supports)
 
 
 def labelled(ax, label):
