@@ -38,6 +38,11 @@ def exact_posterior(model: Model) -> ExactPosterior:
     """
     if not isinstance(model, Model):
         raise ModelError(f"exact_posterior takes a Model, not a {type(model).__name__}. For a fit, pass fit.model.")
+    return solve(model)
+
+
+def solve(model: Model, quadrature: bool = True) -> ExactPosterior:
+    """As `exact_posterior`. Without `quadrature`, a model of no recognised form raises `ModelError`."""
     scalars, target, rng = Scalars(model), Target.of(model.space), np.random.default_rng(0)
     one_simplex = len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
     if target.dimension >= MOST_SCALARS:
@@ -58,6 +63,8 @@ def exact_posterior(model: Model) -> ExactPosterior:
     if target.dimension > 2 or any(parameter.example.event_axes == 2 for parameter in model.parameters.values()):
         raise _too_many(target.dimension)
 
+    if not quadrature:
+        raise ModelError("The posterior has no recognised form.")
     scalars.drop_last_simplex_elements()
     found = _integrate(scalars, _find_peaks(scalars, target, points, rng))
     return _assemble("quadrature", scalars, found.marginals.values(), found.log_integral, found.maximum)

@@ -83,6 +83,28 @@ class Panels:
             write(remark, color=ORANGE, fontsize="small", **PLAIN)
         return self.figure
 
+    def fix_margins(self) -> None:
+        """Measure our own figure's margins once. Under a layout engine, every rendering draws it twice."""
+        if not self.own:
+            return
+        figure, (rows, columns) = self.figure, self.axes[0].get_gridspec().get_geometry()
+        figure.set_layout_engine(None)
+        (width, height), pad = figure.bbox.size, 0.08 * figure.dpi
+        line = 1.5 * self.axes[0].title.get_size() / 72 * figure.dpi  # for a title that the user may add
+        spills = []
+        for axes in self.axes:
+            across, up, box = axes.xaxis.get_tightbbox(), axes.yaxis.get_tightbbox(), axes.bbox
+            spills.append([box.x0 - up.x0, box.y0 - across.y0, max(across.x1 - box.x1, pad), line])
+        left, below, right, above = np.max(spills, axis=0) + pad
+        foot = figure.legends[0].get_window_extent().y1
+        head = line * bool(figure.get_suptitle())
+        across, up = width / columns - left - right, (height - foot - head) / rows - below - above
+        if min(across, up) < 0.5 * figure.dpi:  # very large labels, which the engine shares out better
+            figure.set_layout_engine("constrained")
+            return
+        edges = left / width, (foot + below) / height, 1 - right / width, 1 - (head + above) / height
+        figure.subplots_adjust(*edges, (left + right) / across, (below + above) / up)
+
 
 def written(text: str, width: int = 30) -> dict[str, Any]:
     """The properties of a matplotlib text, in lines of about `width`. Only a label's mathematics is typeset."""

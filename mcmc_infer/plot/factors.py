@@ -9,7 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.exact.posterior import ExactPosterior
-from mcmc_infer.exact.solve import exact_posterior
+from mcmc_infer.exact.solve import solve
 from mcmc_infer.plot.smoothing import Scalar
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.summary.circular import wrap
@@ -20,7 +20,7 @@ WIDEST_FOR_PRIOR = 2.5  # widths of the posterior's view
 MARGIN = 3  # widths of the posterior's view to either side, within which the view widens to show a factor whole
 FEWEST_DRAWS, NOISE = 5, 0.08  # effective draws under the kernel, and their error as a part of the likelihood's peak
 PRIOR_DRAWS, PRIOR_VALUES = 40_000, 4_000_000
-CHEAP_OBSERVATIONS = {1: 100_000, 2: 300}  # for quadrature, by the number of parameters
+CHEAP_OBSERVATIONS = {1: 100_000, 2: 300}  # by the number of parameters
 
 
 class Factors(NamedTuple):
@@ -42,7 +42,7 @@ def cheap_exact(fit: Fit) -> ExactPosterior | None:
     if not quick or observations > CHEAP_OBSERVATIONS.get(dimension, 0):
         return None
     try:
-        return exact_posterior(model)
+        return solve(model, quadrature=dimension == 1)  # in two, it would take longer than the rest of the figure
     except ModelError:
         return None
 

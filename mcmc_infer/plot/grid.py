@@ -57,7 +57,6 @@ class Grid:
 
     def finish(self, keys: Sequence[tuple[Any, str]], notes: Sequence[str], remarks: Sequence[str]) -> Any:
         """The figure, with a legend of `keys`, `notes` and, in orange, `remarks`."""
-        from matplotlib.legend import Legend
         from matplotlib.patches import Patch
 
         first, blank = self.panels[0, 0], Patch(visible=False)
@@ -68,11 +67,11 @@ class Grid:
         handles = [handle for handle, _ in entries]
         style: dict[str, Any] = {"frameon": False, "borderaxespad": 0, "borderpad": 0}
         size = "medium" if self.count > 4 else "small"
-        legend = Legend(first, handles, ["-"] * len(entries), loc="upper left", fontsize=size, **style)
+        earlier = [one.get_window_extent().y0 for one in first.figure.legends if one.get_gid() == "corner"]
+        legend = first.figure.legend(handles, ["-"] * len(entries), loc="upper left", fontsize=size, **style)
+        legend.set_gid("corner")
         for text, (_, key) in zip(legend.get_texts(), entries, strict=True):
             text.set(**written(key, 36), **({"color": ORANGE} if key in remarks else {}))
-        earlier = [one.get_window_extent().y0 for one in first.artists if isinstance(one, Legend)]
-        first.add_artist(legend).set_clip_on(False)
         box, pad = legend.get_window_extent(), PAD * self.figure.dpi
         left = max(self.panels[self.count - 1, self.count - 1].bbox.x1 - box.width, first.bbox.x1 + pad)
         top = min([first.bbox.y1, *earlier])
@@ -80,7 +79,7 @@ class Grid:
             other = title.get_window_extent()
             if other.x1 > left and other.y0 < top and other.y1 > top - box.height:
                 top = other.y1 + box.height + pad
-        legend.set_bbox_to_anchor(tuple(first.transAxes.inverted().transform((left, top))))
+        legend.set_bbox_to_anchor(tuple(first.transAxes.inverted().transform((left, top))), first.transAxes)
         if self.own:
             self._make_room([legend, *self.titles])
         return self.figure

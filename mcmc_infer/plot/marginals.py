@@ -64,7 +64,9 @@ def posterior(
         panels.keys[f"median, {100 * prob:g}% equal-tail"] = draw_interval(axes, scalar, prob, -0.045 * top, BLUE)
         format_axes(axes, scalar, view, (-0.09 * top, 1.06 * top))
         label_axis(axes.xaxis, shown[name])
-    return panels.finish(warning(fit), remark)
+    panels.finish(warning(fit), remark)
+    panels.fix_margins()
+    return panels.figure
 
 
 def _curves(

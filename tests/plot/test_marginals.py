@@ -156,3 +156,22 @@ def test_bad_arguments_are_refused_before_a_figure_opens(fit, options, message):
 def test_matplotlib_is_not_imported_until_a_figure_is_drawn():
     code = "import sys, mcmc_infer as mi; mi.plot.corner; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=mi.__path__[0] + "/..").returncode == 0
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_margins_hold_every_label(count):
+    rng = np.random.default_rng(count)
+    fit = estimates(**{f"p{at}": 10.0 ** (5 * at - 30) * rng.normal(3, 0.01, 400) for at in range(count)})
+    figure = mi.plot.posterior(fit, labels=[r"A long label for $\alpha^2_\star$, in two lines [erg s$^{-1}$]"] * count)
+    figure.axes[0].set_title("A title")
+    boxes = [one.get_tightbbox() for one in [*figure.axes, *figure.legends]]
+    assert [one.count_overlaps(boxes) for one in boxes] == [1] * len(boxes)
+    assert all(figure.bbox.contains(*corner) for one in boxes for corner in one.get_points())
+
+
+def test_exact_curve_of_two_parameters_is_by_default_a_closed_form():
+    def drawn(prior, **options):
+        model = mi.Model({"mu": mi.Flat(), "sigma": prior}, lambda mu, sigma: mi.Normal(mu, sigma), [1, 2, 4, 3, 2, 3])
+        return bool(labelled(mi.plot.posterior(mi.sample(model, seed=1, ess=400), "mu", **options).axes[0], "exact"))
+
+    assert drawn(mi.LogFlat()) and drawn(mi.HalfNormal(1), exact=True)

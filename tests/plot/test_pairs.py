@@ -76,7 +76,7 @@ def titles_in(ax):
 
 
 def legend_of(figure):
-    return [text.get_text() for legend in figure.axes[0].artists for text in legend.get_texts()]
+    return [text.get_text() for legend in figure.legends for text in legend.get_texts()]
 
 
 def test_truths_by_name_or_in_the_order_shown():
@@ -138,7 +138,7 @@ def test_titles_and_legend_neither_overlap_nor_leave_the_figure(count):
     box = figure.get_tightbbox()
     assert min(box.x0, box.y0) >= 0 and box.x1 <= figure.get_figwidth() and box.y1 <= figure.get_figheight()
     texts = [text for ax in figure.axes for text in [ax.title, *ax.texts] if text.get_text()]
-    boxes = [one.get_window_extent() for one in [*texts, *figure.axes[0].artists, *figure.axes]]
+    boxes = [one.get_window_extent() for one in [*texts, *figure.legends, *figure.axes]]
     assert len(texts) == 3 * count and [one.count_overlaps(boxes) for one in boxes] == [1] * len(boxes)
 
 
