@@ -17,6 +17,7 @@ UNRESOLVED = 1e15  # log units below it, where rounding makes a peak of any poin
 MOST_MODES = 500
 LINE = np.linspace(0, 1, 9)[1:-1] ** 1.2  # uneven, so that evenly spaced peaks cannot hide their valleys
 PATIENT = Effort(1e-6, 1e-3)
+HASTY = Effort(slack=100.0)  # most later climbs end on a known peak, and the others are climbed again
 
 
 class PeakFinder:
@@ -50,11 +51,11 @@ class PeakFinder:
 
     def climb(self, starts: list[Mode], copies: bool = False) -> None:
         """Climb from each start, and keep the maxima that are new. `copies` admits the periodic copies of a peak."""
-        objective, known = self.objective, KnownPeaks(self.peaks, self.valley)
-        best = self.peaks[0].log_density if self.peaks else -np.inf
-        effort = Effort(arrived=known.contains, noise=self.noise)
         if not starts:
             return
+        objective, known = self.objective, KnownPeaks(self.peaks, self.valley)
+        best = self.peaks[0].log_density if self.peaks else -np.inf
+        effort = (HASTY if self.peaks else Effort())._replace(arrived=known.contains, noise=self.noise)
         self.climbs += len(starts)
         maxima = climb_to_mass(objective, starts) if self.by_mass else climb(objective, starts, effort)
         for top in sorted(maxima if copies else self._fold(maxima), key=lambda top: -top.log_density):

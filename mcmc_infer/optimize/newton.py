@@ -26,6 +26,7 @@ class Effort(NamedTuple):
     iterations: int = 150
     arrived: Callable[[Array, float], bool] = lambda point, value: False  # stop early, near a known mode
     noise: float = 0.0  # the standard deviation of any jitter in the log density
+    slack: float = 10.0  # the factor by which a difference may miss `step` before it is taken again
 
 
 def ascend(start: Mode, effort: Effort) -> Task[Mode]:
@@ -37,7 +38,7 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
     hessian_every = max(1, rank // 4)
     secant: tuple[Array, Array] | None = None
     since_hessian = hessian_every - 1
-    effort, slack = effort._replace(tolerance=max(effort.tolerance, effort.noise)), 2.0 if effort.noise else 10.0
+    effort, slack = effort._replace(tolerance=max(effort.tolerance, effort.noise)), 2.0 if effort.noise else effort.slack
     for _ in range(effort.iterations):
         step = max(effort.step, clear_of(effort.noise + ROUNDING * abs(value)))
         scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack)

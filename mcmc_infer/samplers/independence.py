@@ -14,6 +14,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import STEPS_PER_BLOCK, Block, Plan, State
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.samplers.learning.smc import WarmupResult
+from mcmc_infer.samplers.learning.surrogate import ScreenedProposal
 from mcmc_infer.samplers.learning.walkers import Walkers, jitter_step_size
 from mcmc_infer.samplers.learning.warmup import learn_proposal
 from mcmc_infer.target.target import Target
@@ -26,10 +27,11 @@ MAX_VALUES = 2**22  # coordinates proposed in one block
 def initial_state(warmup: WarmupResult, modes: Sequence[Mode]) -> State:
     """The kernel's frozen settings. The worse the proposal fits, the more of the moves are pCN moves."""
     cost = warmup.independent_cost
-    pcn_share = float(np.interp(np.log(cost), np.log([2, 5, 20, 100]), [1 / 16, 1 / 5, 1 / 2, 7 / 8]))
+    pcn_share = float(np.interp(np.log(cost), np.log([1.1, 2, 5, 20, 100]), [1 / 128, 1 / 16, 1 / 5, 1 / 2, 7 / 8]))
     expected_cost = 1 / ((1 - pcn_share) / cost + pcn_share * warmup.step_size**2 / 12)
     dimension = warmup.walkers.points.shape[1]
-    return warmup.proposal.to_state() | {
+    surrogate = warmup.screened.to_state() if warmup.screened else {}
+    return warmup.proposal.to_state() | surrogate | {
         "local_share": np.array(pcn_share),  # the fraction of moves that are pCN moves
         "reach": np.array(warmup.step_size),  # the pCN step size
         "thin": np.array(int(np.clip(expected_cost / 16, 1, 200))),
@@ -69,13 +71,15 @@ class _Kernel:
     def __init__(self, target: Target, state: State, is_pcn: Array, rng: np.random.Generator) -> None:
         self.target, self.is_pcn, self.rng, self.step_size = target, is_pcn, rng, float(state["reach"])
         self.proposal, (self.count, dimension) = Proposal.from_state(state), state["points"].shape
+        screened = ScreenedProposal.from_state(self.proposal, state) if "surrogate_inputs" in state else None
+        self.log_proposal = (screened or self.proposal).log_density
         size = self.count * (len(is_pcn) + 1)
         self.visited, self.log_weights = Walkers(np.empty((size, dimension)), np.empty((size, 3))), np.empty(size)
         self.filled = 0
         self._store(state["points"], state["terms"])
         if fresh := self.count * int(np.sum(~is_pcn)):
-            points = self.proposal.draw(fresh, rng)
-            self._store(points, target.evaluate(points))
+            points, log_proposal = screened.draw(fresh, rng) if screened else (self.proposal.draw(fresh, rng), None)
+            self._store(points, target.evaluate(points), log_proposal)
 
     def run(self) -> Array:
         """The `(moves + 1, walkers)` indices of the walkers' states. A NaN ratio is a rejection."""
@@ -100,10 +104,11 @@ class _Kernel:
         self._store(points, terms)
         return np.arange(self.filled - self.count, self.filled), total(terms) - current.log_density + log_hastings
 
-    def _store(self, points: Array, terms: Array) -> None:
+    def _store(self, points: Array, terms: Array, log_proposal: Array | None = None) -> None:
+        log_proposal = self.log_proposal(points) if log_proposal is None else log_proposal
         rows = slice(self.filled, self.filled + len(points))
         self.visited.points[rows], self.visited.terms[rows] = points, terms
-        self.log_weights[rows], self.filled = total(terms) - self.proposal.log_density(points), rows.stop
+        self.log_weights[rows], self.filled = total(terms) - log_proposal, rows.stop
 
 
 def _is_gap(log_weights: Array, draws: float) -> bool:

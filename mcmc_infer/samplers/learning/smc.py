@@ -9,6 +9,7 @@ from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.learning.coverage import GAP_WEIGHT, KEPT_GAP_WEIGHT, find_gaps
 from mcmc_infer.samplers.learning.fitting import WeightedSample, refit
 from mcmc_infer.samplers.learning.proposal import Proposal
+from mcmc_infer.samplers.learning.surrogate import ScreenedProposal
 from mcmc_infer.samplers.learning.walkers import FIRST_STEP_SIZE, Walkers, metropolis_hastings, pcn_steps
 from mcmc_infer.samplers.weights import kish_ess, normalise, resample, tempering_power
 from mcmc_infer.target.target import Target
@@ -23,6 +24,7 @@ class WarmupResult(NamedTuple):
     independent_cost: float  # calls per effective draw, by independence moves alone
     step_size: float  # of a pCN move that is accepted about a third of the time
     finished: bool = True  # false if the population was still spreading when warm-up had to end
+    screened: ScreenedProposal | None = None  # if a surrogate saves calls
 
     def to_state(self) -> State:
         return self.walkers._asdict() | {"unsettled": np.array(not self.finished)}

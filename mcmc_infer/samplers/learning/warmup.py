@@ -14,6 +14,7 @@ from mcmc_infer.samplers.learning.coverage import GAP_WEIGHT, KEPT_GAP_WEIGHT, f
 from mcmc_infer.samplers.learning.mixture import FEW_DIMENSIONS, StudentMixture
 from mcmc_infer.samplers.learning.proposal import DEFENSIVE_WEIGHT, Proposal
 from mcmc_infer.samplers.learning.smc import WarmupResult, equilibrate, population_size, run_smc
+from mcmc_infer.samplers.learning.surrogate import ScreenedProposal, screen
 from mcmc_infer.samplers.learning.walkers import FIRST_STEP_SIZE
 from mcmc_infer.samplers.weights import resample
 from mcmc_infer.target.target import Target
@@ -26,6 +27,8 @@ POOR_COST = 5.0
 BEST_COST = 1.25
 WARMUP_SCALE = 4000  # sets the calls spent on a fit against those that a better one could still save
 REFIT_SECONDS, DRAW_SECONDS = 0.01, 1.5e-6  # of our own work, which counts where calls are cheap
+SCREENING_SECONDS = 1e-4  # a call, above which a surrogate costs less than the calls that it saves
+LONGEST_SCREENED = 10_000  # effective draws. Nobody asks more of an expensive likelihood
 GAP_LOG_WEIGHT = np.log(12.0)  # the log(posterior / proposal) above which a point counts as not covered
 UNCOVERED_MASS = 0.003
 RIDGE_WEIGHT = 0.15
@@ -90,7 +93,8 @@ def learn_by_importance_sampling(
         if not schedule.advance(number):
             break
     starts = sampler.pooled.walkers.take(resample(sampler.pooled.weights, walkers, rng))
-    return WarmupResult(schedule.proposal, starts, sampler.cost, FIRST_STEP_SIZE)
+    screened, cost = schedule.screened
+    return WarmupResult(schedule.proposal, starts, cost, FIRST_STEP_SIZE, screened=screened)
 
 
 class _Schedule:
@@ -99,7 +103,9 @@ class _Schedule:
     def __init__(self, sampler: AdaptiveImportance, plan: Plan, patient: bool, gaps: Array | None) -> None:
         self.sampler, self.ess, self.call_cost, self.patient = sampler, max(plan.ess, 1000), plan.call_cost, patient
         self.gaps, self.surprised, self.clean_searches = gaps, gaps is not None, 0
-        self.spare_calls = plan.spare_calls
+        self.spare_calls, self.noise = plan.spare_calls, plan.noise
+        self.screens = plan.call_cost > SCREENING_SECONDS and plan.ess <= LONGEST_SCREENED
+        self._screened: tuple[int, ScreenedProposal, float] | None = None  # and the calls that it was fitted to
         self.audit_rng = np.random.default_rng(sampler.rng.bit_generator.random_raw(2))  # so its size moves no draw
 
     def advance(self, number: int) -> bool:
@@ -133,10 +139,23 @@ class _Schedule:
         return proposal
 
     @property
+    def screened(self) -> tuple[ScreenedProposal | None, float]:
+        """The proposal as a surrogate screens it, if that saves calls, and the cost of the better of the two."""
+        sampler, pooled = self.sampler, self.sampler.pooled
+        if not self.screens or sampler.cost > WORKABLE_COST:
+            return None, sampler.cost
+        if self._screened is None or self._screened[0] != pooled.calls:
+            fitted = screen(self.proposal, pooled.walkers, pooled.weights, pooled.log_evidence, self.noise, sampler.rng)
+            self._screened = pooled.calls, *fitted
+        _, screened, cost = self._screened
+        cost = max(cost / sampler.least_cost, 1.0)
+        return (screened, cost) if cost < sampler.cost else (None, sampler.cost)
+
+    @property
     def _refit_pays(self) -> bool:
         sampler = self.sampler
         refits = len(sampler.pooled.rounds) * REFIT_SECONDS / (self.call_cost + DRAW_SECONDS)
-        saving = (sampler.cost - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
+        saving = (self.screened[1] - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
         return sampler.stalled < PATIENCE and sampler.pooled.calls + refits < saving
 
     @property
