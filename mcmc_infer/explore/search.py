@@ -35,6 +35,7 @@ class Scope(NamedTuple):
 
     extent: Extent = "auto"
     call_cost: float = np.inf  # seconds, estimated from a trace's operations. A plain call may cost anything
+    effort: float = 1.0  # the share of the usual points and climbs that expensive calls are spent on
 
 
 class Search(NamedTuple):
@@ -215,10 +216,11 @@ class _Searcher(PeakFinder):
     def _first_round(self) -> tuple[int, int]:
         """The numbers of points and of climbs: more, the cheaper a call. Only in few dimensions can points be dense."""
         dimension, limit = self.target.dimension, self.target.ledger.max_calls or np.inf
-        least = max(FEWEST_POINTS, DENSE_POINTS // max(dimension, 2))
+        least = max(FEWEST_POINTS, DENSE_POINTS // max(dimension, 2 / self.scope.effort))
         free = FREE_SECONDS / (self.scope.call_cost + COORDINATE_SECONDS * dimension)
         count = int(max(least, min(free, MOST_POINTS, 2 * DENSE_POINTS * dimension**2, limit * LIMIT_SHARE)))
         costly = dimension > MAX_DENSE_DIMENSION or (self.by_mass and not self.objective.differentiable)
+        costly |= self.scope.effort <= 1 / 2 and free < least
         climbs = CLIMBS // 2 if costly else CLIMBS * (1 + (count > 2 * DENSE_POINTS) + self.objective.differentiable)
         thorough = self.scope.extent == "thorough"
         return (max(2 * count, MOST_POINTS // 2), CLIMBS * climbs) if thorough else (count, climbs)

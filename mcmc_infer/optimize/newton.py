@@ -38,7 +38,10 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
     hessian_every = max(1, rank // 4)
     secant: tuple[Array, Array] | None = None
     since_hessian = hessian_every - 1
-    effort, slack = effort._replace(tolerance=max(effort.tolerance, effort.noise)), 2.0 if effort.noise else effort.slack
+    effort, slack = (
+        effort._replace(tolerance=max(effort.tolerance, effort.noise)),
+        2.0 if effort.noise else effort.slack,
+    )
     for _ in range(effort.iterations):
         step = max(effort.step, clear_of(effort.noise + ROUNDING * abs(value)))
         scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack)

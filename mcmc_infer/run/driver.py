@@ -162,7 +162,9 @@ class Run:
             return self.loop.begin(start)
         if len(usable):
             target = self.choice.equip(target, usable, plan)
-        scope = Scope("thorough" if self.choice.failed else self.settings.search, self.choice.accelerator.call_cost)
+        scope = Scope(
+            "thorough" if self.choice.failed else self.settings.search, self.choice.accelerator.call_cost, plan.effort
+        )
         # Accuracy is checked early too, as a rough solver gives the search countless peaks.
         search = survey(target, starts, rng, partial(require_accuracy, model, target, self.solver), scope)
         target = search.target if len(usable) else self.choice.equip(search.target, search.modes[0].point[None], plan)

@@ -12,6 +12,7 @@ from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.target.target import Target
 
 DEFAULT_CHAINS = 4
+FULL_EFFORT, LEAST_EFFORT = 1000, 0.4  # effective draws, and a share
 STEPS_PER_BLOCK = 32  # what an interruption can cost
 
 # Everything that a sampler remembers between calls, as numeric arrays, so that one checkpoint serves them all. Only
@@ -27,6 +28,11 @@ class Plan(NamedTuple):
     call_cost: float = np.inf  # seconds, estimated from a trace's operations. A plain call may cost anything
     noise: float = 0.0  # the standard deviation of any jitter in the log density
     spare_calls: int = 0  # that checks may spend where calls are cheap: as many as the search scattered
+
+    @property
+    def effort(self) -> float:
+        """The share of their usual calls that the search and warm-up spend: less, if few draws are wanted."""
+        return float(np.clip(self.ess / FULL_EFFORT, LEAST_EFFORT, 1))
 
 
 class Start(NamedTuple):

@@ -31,18 +31,22 @@ def initial_state(warmup: WarmupResult, modes: Sequence[Mode]) -> State:
     expected_cost = 1 / ((1 - pcn_share) / cost + pcn_share * warmup.step_size**2 / 12)
     dimension = warmup.walkers.points.shape[1]
     surrogate = warmup.screened.to_state() if warmup.screened else {}
-    return warmup.proposal.to_state() | surrogate | {
-        "local_share": np.array(pcn_share),  # the fraction of moves that are pCN moves
-        "reach": np.array(warmup.step_size),  # the pCN step size
-        "thin": np.array(int(np.clip(expected_cost / 16, 1, 200))),
-        "moves": np.array(0),
-        "restarts_left": np.array(MOST_RESTARTS),
-        "gaps": np.empty((0, dimension)),  # the points at which runs have found the proposal too thin
-        "gap_met": np.array(False),  # by this one
-        "mode_points": np.array([mode.point for mode in modes]),
-        "mode_heights": np.array([mode.log_density for mode in modes]),
-        "mode_factors": np.array([mode.cov_factor for mode in modes]),
-    }
+    return (
+        warmup.proposal.to_state()
+        | surrogate
+        | {
+            "local_share": np.array(pcn_share),  # the fraction of moves that are pCN moves
+            "reach": np.array(warmup.step_size),  # the pCN step size
+            "thin": np.array(int(np.clip(expected_cost / 16, 1, 200))),
+            "moves": np.array(0),
+            "restarts_left": np.array(MOST_RESTARTS),
+            "gaps": np.empty((0, dimension)),  # the points at which runs have found the proposal too thin
+            "gap_met": np.array(False),  # by this one
+            "mode_points": np.array([mode.point for mode in modes]),
+            "mode_heights": np.array([mode.log_density for mode in modes]),
+            "mode_factors": np.array([mode.cov_factor for mode in modes]),
+        }
+    )
 
 
 def advance(target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:

@@ -10,6 +10,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.samplers.base import Plan
 from mcmc_infer.samplers.learning.fitting import MAX_LOG_WEIGHT, MAX_SAMPLE, WeightedSample, refit
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.proposal import Proposal
@@ -32,11 +33,13 @@ class PooledSample:
         self.target, self.calls = target, 0
         self.rounds: list[tuple[int, Proposal]] = []
         self.walkers = Walkers(np.empty((0, target.dimension)), np.empty((0, 3)))
+        self.outside = self.walkers.points  # the draws of zero density
         self.log_pooled = np.empty(0)  # log of the sum over rounds of size times proposal
 
     def add(self, proposal: Proposal, size: int, rng: np.random.Generator) -> None:
         points = proposal.draw(size, rng)
         fresh = Walkers(points, self.target.evaluate(points))
+        self.outside = np.concatenate([self.outside, points[fresh.log_density == -np.inf]])
         fresh = fresh.take(np.flatnonzero(fresh.log_density > -np.inf))
         self.rounds.append((size, proposal))
         self.calls += size
@@ -74,20 +77,18 @@ class PooledSample:
 class AdaptiveImportance:
     """The current proposal, and its `cost` in calls per effective draw, estimated from every draw so far.
 
-    The cost leaves out what `noise` in the log density adds, which no fit can remove.
+    The cost leaves out what noise in the log density adds, which no fit can remove.
     """
 
-    def __init__(
-        self, target: Target, modes: Sequence[Mode], batch: int, noise: float, rng: np.random.Generator
-    ) -> None:
-        jitter = noise * np.random.default_rng(0).standard_normal(MAX_SAMPLE) - noise**2 / 2
+    def __init__(self, target: Target, modes: Sequence[Mode], batch: int, plan: Plan, rng: np.random.Generator) -> None:
+        jitter = plan.noise * np.random.default_rng(0).standard_normal(MAX_SAMPLE) - plan.noise**2 / 2
         self.least_cost, self.spike = chain_cost(normalise(jitter), jitter), float(jitter.max())
         self.target, self.modes, self.mode, self.batch, self.rng = target, modes, modes[0], batch, rng
         self.pooled, laplace = PooledSample(target), Proposal.from_modes(modes)
         self.proposal = self.laplace = replace(
             laplace, flow=replace(laplace.flow, tails=_tails_to_bounds(target, modes))
         )
-        self.size = 256 + 24 * target.dimension + 64 * (len(modes) - 1)
+        self.size = int(256 * plan.effort) + 24 * target.dimension + 64 * (len(modes) - 1)
         self.cost = self.best_cost = self.max_log_weight = self.log_evidence = np.inf
         self.stalled = 0  # rounds since the cost last fell, or more mass was found
         self.traced_axes: list[int] = []

@@ -17,7 +17,9 @@ GAP_WEIGHT = 0.3  # of the mixture components placed on them
 KEPT_GAP_WEIGHT = GAP_WEIGHT / 4  # in the proposal that is finally used
 
 
-def find_gaps(target: Target, proposal: Proposal, draws: Walkers, weights: Array, rng: np.random.Generator) -> Walkers:
+def find_gaps(
+    target: Target, proposal: Proposal, draws: Walkers, weights: Array, rng: np.random.Generator, effort: float = 1.0
+) -> Walkers:
     """A few points, reached from a weighted sample, where the ratio of posterior to proposal is largest.
 
     Importance weights cannot show mass that a proposal never reaches, such as the far end of a curved ridge. So a few
@@ -29,9 +31,10 @@ def find_gaps(target: Target, proposal: Proposal, draws: Walkers, weights: Array
 
     typical = np.flatnonzero(weights > 0.02 / len(weights))
     points, ratios = draws.points[typical], log_weight(draws)[typical]
+    half = int(effort * SEARCHERS / 2)
     extremes = np.concatenate([points.argmin(axis=0), points.argmax(axis=0)])
-    extremes = np.resize(extremes[np.argsort(-ratios[extremes])], SEARCHERS // 2)
-    searchers = draws.take(typical[np.concatenate([extremes, np.resize(np.argsort(-ratios), SEARCHERS // 2)])])
+    extremes = np.resize(extremes[np.argsort(-ratios[extremes])], half)
+    searchers = draws.take(typical[np.concatenate([extremes, np.resize(np.argsort(-ratios), half)])])
     step_size, highest = FIRST_STEP_SIZE, ratios.max()
     centre = np.median(points, axis=0)
 

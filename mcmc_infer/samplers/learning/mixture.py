@@ -77,7 +77,7 @@ class StudentMixture:
 
     def standardise(self, points: Array) -> Array:
         """`(k, d, n)` offsets from each component's mean, whitened by its factor."""
-        return self.inverses @ (np.ascontiguousarray(points.T) - self.means[:, :, None])
+        return self._inverses @ (np.ascontiguousarray(points.T) - self.means[:, :, None])
 
     def component_terms(self, sq_radii: Array) -> Array:
         """Log weight times density of each component, from `(k, n)` squared distances."""
@@ -92,7 +92,7 @@ class StudentMixture:
             return np.concatenate([squared_lengths(self.standardise(chunk)) for chunk in chunks], axis=1)
         sq_radii = np.empty((len(self.weights), len(points)))
         for group, centres in self._groups:
-            offsets = self.inverses[group[0]] @ (points - self.means[group[0]]).T
+            offsets = self._inverses[group[0]] @ (points - self.means[group[0]]).T
             sq_radii[group] = squared_lengths(offsets) - 2 * centres.T @ offsets + squared_lengths(centres)[:, None]
         return np.abs(sq_radii)
 
@@ -101,7 +101,7 @@ class StudentMixture:
         """The indices of nearby components with equal factors, and their means whitened by the first."""
         groups, left = [], np.arange(len(self.weights))
         while len(left):
-            centres = self.inverses[left[0]] @ (self.means[left] - self.means[left[0]]).T
+            centres = self._inverses[left[0]] @ (self.means[left] - self.means[left[0]]).T
             group = (self.factors[left] == self.factors[left[0]]).all(axis=(1, 2))
             group &= squared_lengths(centres) < MAX_GROUP_DISTANCE
             group[0] = True
@@ -123,7 +123,7 @@ class StudentMixture:
         return points.T
 
     @cached_property
-    def inverses(self) -> Array:
+    def _inverses(self) -> Array:
         rows = np.abs(self.factors).max(axis=2)[:, :, None]  # axes may differ in scale by more than a float's digits
         return np.linalg.inv(self.factors / rows) / rows.mT
 

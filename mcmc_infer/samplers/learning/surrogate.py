@@ -7,13 +7,15 @@ exact however wrong the surrogate is, as under delayed acceptance (Christen and 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.samplers.learning.adaptive_importance import PooledSample
 from mcmc_infer.samplers.learning.fitting import MAX_LOG_WEIGHT
 from mcmc_infer.samplers.learning.proposal import Proposal
-from mcmc_infer.samplers.learning.walkers import Walkers
 from mcmc_infer.samplers.weights import chain_cost
 
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 4.0  # by which screening may change the proposal's density
@@ -21,7 +23,9 @@ MOST_POINTS = 1200  # that are regressed on
 DEEPEST = 8.0  # standard deviations of the log density below the typical set. Lower points would only bend the fit
 LENGTH_SCALE, AMPLITUDE = 3.0, 200.0  # of the squared exponential kernel, over the typical radius; and its variance
 NUGGET = 0.03  # the error allowed in the typical set
-TRIAL_DRAWS = 512
+HEADROOM = 1.5  # above the greatest factor seen
+FEWEST_OUTSIDE = 5  # points that show a wall
+CLOSE_COST = 1.1
 ROWS_AT_ONCE = 64  # so that the kernel's matrix stays in cache
 
 
@@ -30,12 +34,14 @@ class ScreenedProposal:
     """A proposal times a bounded factor, which is the surrogate's ratio to it where the bounds allow."""
 
     proposal: Proposal
-    centre: Array  # (d,) of the posterior in the flow's latent space
+    fitted_flow: Any  # whether the regression is in the flow's latent space, or only after its first layer
+    centre: Array  # (d,) of the posterior there
     whitener: Array  # (d, d) which scales it to a typical radius of 1
     inputs: Array  # (n, d) whitened
     coefficients: Array  # (n,)
-    offset: Array  # the constant that normalises the surrogate
-    ceiling: Array  # of the factor, and so the candidates for each draw
+    offset: Any  # the constant that normalises the surrogate
+    walls: Array  # beyond which it is zero
+    ceiling: Any  # of the factor, and so the candidates for each draw
 
     @classmethod
     def from_state(cls, proposal: Proposal, state: Mapping[str, Array]) -> "ScreenedProposal":
@@ -65,40 +71,70 @@ class ScreenedProposal:
         latent, log_jacobian = proposal.flow.to_latent(points)
         log_defensive = proposal.defensive.log_density(points)
         log_proposal = proposal.with_defensive(proposal.mixture.log_density(latent) - log_jacobian, log_defensive)
+        if not self.fitted_flow:
+            latent, log_jacobian = proposal.flow.unfitted.to_latent(points)
         white = (latent - self.centre) @ self.whitener
         parts = np.array_split(white, 1 + len(white) // ROWS_AT_ONCE)
         predicted = np.concatenate([_kernel(part, self.inputs) @ self.coefficients for part in parts])
         ratios = np.exp(predicted + _standard_normal(white) + self.offset - log_jacobian + errors - log_proposal)
+        ratios[(points @ self.walls[:, :-1].T >= self.walls[:, -1]).any(axis=1)] = 0
         floor = np.fmax(proposal.defensive_weight * np.exp(log_defensive - log_proposal), LEAST_FACTOR)
         return log_proposal, np.fmin(np.fmax(ratios, floor), self.ceiling)
 
 
-def screen(
-    proposal: Proposal, draws: Walkers, weights: Array, log_evidence: float, noise: float, rng: np.random.Generator
+def screen(proposal: Proposal, sample: PooledSample, noise: float) -> tuple[ScreenedProposal, float]:
+    """The proposal screened by a regression on the sample, and its calls per effective draw by leave-one-out."""
+    plain = _regress(proposal, sample, noise, fitted_flow=False)
+    # The flow straightens a funnel, but its kinks are hard to regress on.
+    if plain[1] < CLOSE_COST or not proposal.flow.size:
+        return plain
+    return min(plain, _regress(proposal, sample, noise, fitted_flow=True), key=lambda fit: fit[1])
+
+
+def _regress(
+    proposal: Proposal, sample: PooledSample, noise: float, fitted_flow: bool
 ) -> tuple[ScreenedProposal, float]:
-    """The proposal screened by a regression on weighted `draws`, and its calls per effective draw by leave-one-out."""
-    latent, log_jacobian = proposal.flow.to_latent(draws.points)
+    draws, weights = sample.walkers, sample.weights
+    latent, log_jacobian = (proposal.flow if fitted_flow else proposal.flow.unfitted).to_latent(draws.points)
     values, dimension = draws.log_density + log_jacobian, latent.shape[1]
-    whole = proposal.mixture.merged()
-    centre, whitener = whole.means[0], np.transpose(whole.inverses[0]) / np.sqrt(dimension)
+    centre = weights @ latent
+    spans = np.linalg.qr((latent - centre) * np.sqrt(dimension * weights)[:, None], mode="r")
+    whitener = Mode(centre, 0.0, np.transpose(spans)).whitener.T
     depths = np.maximum(weights @ values - values, 0) / np.sqrt(dimension / 2 + 2)
     rows = np.flatnonzero(depths < DEEPEST)[-MOST_POINTS:]
     inputs = (latent[rows] - centre) @ whitener
     residuals = values[rows] - _standard_normal(inputs)
-    level = float(np.median(residuals))
+    level = np.median(residuals)
     precision = np.linalg.inv(_kernel(inputs, inputs) + np.diag((NUGGET * (1 + depths[rows] ** 2)) ** 2 + noise**2))
-    coefficients = precision @ (residuals - level)
+    coefficients, offset = precision @ (residuals - level), level - sample.log_evidence
+    walls = _find_walls(draws.points, sample.outside)
     screened = ScreenedProposal(
-        proposal, centre, whitener, inputs, coefficients, np.array(level - log_evidence), np.array(GREATEST_FACTOR)
+        proposal, fitted_flow, centre, whitener, inputs, coefficients, offset, walls, GREATEST_FACTOR
     )
     # What each point's prediction would be without it (Rasmussen and Williams 2006, section 5.4.2).
     errors = np.zeros(len(values))
     errors[rows] = -coefficients / np.diag(precision)
     log_proposal, factors = screened.factors(draws.points, errors)
-    trial = screened.factors(proposal.draw(TRIAL_DRAWS, rng))[1]
-    log_ratios = draws.log_density - log_evidence - log_proposal - np.log(factors / trial.mean())
-    ceiling = min(1.5 * max(trial.max(), 1.0), GREATEST_FACTOR)
-    return replace(screened, ceiling=np.array(ceiling)), chain_cost(weights, np.minimum(log_ratios, MAX_LOG_WEIGHT))
+    constant = factors @ np.exp(log_proposal - sample.log_pooled)
+    constant += screened.factors(sample.outside)[1].sum() / sample.calls if len(sample.outside) else 0.0
+    log_ratios = draws.log_density - sample.log_evidence - log_proposal - np.log(factors / constant)
+    ceiling = np.clip(HEADROOM * factors.max(), 1, GREATEST_FACTOR)
+    return replace(screened, ceiling=ceiling), chain_cost(weights, np.minimum(log_ratios, MAX_LOG_WEIGHT))
+
+
+def _find_walls(inside: Array, outside: Array) -> Array:
+    """`(k, d + 1)` normals and offsets of the constraints that users' code hides: on a value, a sum or a difference."""
+    axes, walls = np.eye(inside.shape[1]), []
+    first, second = axes[np.array(np.triu_indices(len(axes), 1))]
+    normals = np.vstack([axes, first + second, first - second])
+    normals = np.vstack([normals, -normals])
+    reaches = (inside @ normals.T).max(axis=0) if len(outside) else np.inf
+    while (counts := (outside @ normals.T > reaches).sum(axis=0)).max() >= FEWEST_OUTSIDE:
+        normal = normals[counts.argmax()]
+        beyond = outside @ normal > np.max(inside @ normal)
+        walls.append([*normal, np.min(outside[beyond] @ normal)])
+        outside = outside[~beyond]
+    return np.reshape(walls, (-1, len(axes) + 1))
 
 
 def _standard_normal(white: Array) -> Array:

@@ -81,7 +81,7 @@ def learn_by_importance_sampling(
 
     It gives up on a poor fit after `most_calls` or, unless `patient`, at once.
     """
-    sampler, limit = AdaptiveImportance(target, modes, walkers, plan.noise, rng), target.ledger.calls + most_calls
+    sampler, limit = AdaptiveImportance(target, modes, walkers, plan, rng), target.ledger.calls + most_calls
     sampler.first_round()
     if patient and sampler.cost > ROUGH_COST:
         sampler.trace_funnel()
@@ -101,9 +101,9 @@ class _Schedule:
     """Decides what each round does. `advance` and `_cover_gaps` return whether to go on."""
 
     def __init__(self, sampler: AdaptiveImportance, plan: Plan, patient: bool, gaps: Array | None) -> None:
-        self.sampler, self.ess, self.call_cost, self.patient = sampler, max(plan.ess, 1000), plan.call_cost, patient
+        self.sampler, self.ess, self.patient = sampler, max(plan.ess, 1000), patient
         self.gaps, self.surprised, self.clean_searches = gaps, gaps is not None, 0
-        self.spare_calls, self.noise = plan.spare_calls, plan.noise
+        self.plan = plan
         self.screens = plan.call_cost > SCREENING_SECONDS and plan.ess <= LONGEST_SCREENED
         self._screened: tuple[int, ScreenedProposal, float] | None = None  # and the calls that it was fitted to
         self.audit_rng = np.random.default_rng(sampler.rng.bit_generator.random_raw(2))  # so its size moves no draw
@@ -145,7 +145,7 @@ class _Schedule:
         if not self.screens or sampler.cost > WORKABLE_COST:
             return None, sampler.cost
         if self._screened is None or self._screened[0] != pooled.calls:
-            fitted = screen(self.proposal, pooled.walkers, pooled.weights, pooled.log_evidence, self.noise, sampler.rng)
+            fitted = screen(self.proposal, pooled, self.plan.noise)
             self._screened = pooled.calls, *fitted
         _, screened, cost = self._screened
         cost = max(cost / sampler.least_cost, 1.0)
@@ -154,8 +154,8 @@ class _Schedule:
     @property
     def _refit_pays(self) -> bool:
         sampler = self.sampler
-        refits = len(sampler.pooled.rounds) * REFIT_SECONDS / (self.call_cost + DRAW_SECONDS)
-        saving = (self.screened[1] - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess)
+        refits = len(sampler.pooled.rounds) * REFIT_SECONDS / (self.plan.call_cost + DRAW_SECONDS)
+        saving = (self.screened[1] - BEST_COST) * math.sqrt(WARMUP_SCALE * self.ess) * self.plan.effort
         return sampler.stalled < PATIENCE and sampler.pooled.calls + refits < saving
 
     @property
@@ -180,7 +180,7 @@ class _Schedule:
     def _audit_fails(self) -> bool:
         """Where calls are cheap, a simple fit must also cover what thousands of heavy-tailed draws can find."""
         sampler, pooled = self.sampler, self.sampler.pooled
-        count = int(min(REFIT_SECONDS / (self.call_cost + DRAW_SECONDS), self.spare_calls))
+        count = int(min(REFIT_SECONDS / (self.plan.call_cost + DRAW_SECONDS), self.plan.spare_calls))
         if count < sampler.size or not self._is_simple or self.gaps is not None or sampler.cost > WORKABLE_COST:
             return False
         threshold = pooled.log_evidence + GAP_LOG_WEIGHT + sampler.spike
@@ -195,7 +195,7 @@ class _Schedule:
         """Search for mass that the proposal misses, draw there, and trace the ridge that it may lie on."""
         sampler, pooled = self.sampler, self.sampler.pooled
         proposal, cost, simple = self.proposal, sampler.cost, self._is_simple
-        gaps = find_gaps(sampler.target, proposal, pooled.walkers, pooled.weights, sampler.rng)
+        gaps = find_gaps(sampler.target, proposal, pooled.walkers, pooled.weights, sampler.rng, self.plan.effort)
         log_weights = gaps.log_density - pooled.log_evidence - proposal.log_density(gaps.points)
         if log_weights.max() < GAP_LOG_WEIGHT + sampler.spike:
             return False
