@@ -27,6 +27,7 @@ from mcmc_infer.samplers.learning.flow import Flow, fit_couplings, fit_marginals
 from mcmc_infer.samplers.learning.mixture import StudentMixture
 from mcmc_infer.samplers.learning.proposal import Proposal, defensive_component
 from mcmc_infer.samplers.learning.smc import independence_steps
+from mcmc_infer.samplers.learning.surrogate import ScreenedProposal
 from mcmc_infer.samplers.learning.walkers import Walkers, pcn_steps
 from mcmc_infer.target.boundaries import Boundaries
 from mcmc_infer.target.target import Target
@@ -95,6 +96,22 @@ def learned(local_share, **settings):
     return advanced(mi.Metropolis(), local_share=local_share, reach=0.6, thin=2, **memory, **settings)
 
 
+def screened(local_share):
+    """With a surrogate of random coefficients, and a wall where the posterior has none."""
+
+    def move(target, points, rng):
+        inputs, coefficients = np.random.default_rng(0).normal(0, [[[0.5]], [[0.002]]], (2, 20, 4))
+        wall = np.array([[1.0, 0, 0, 1, 1.5]])
+        surrogate = ScreenedProposal(
+            curved_proposal(), True, np.zeros(4), np.eye(4) / 3, inputs, coefficients[:, 0], -3.0, wall, 3.0
+        )
+        factors = surrogate.factors(points)[1]
+        assert np.quantile(factors, 0.9) > 3 * np.quantile(factors, 0.1)
+        return learned(local_share, **surrogate.to_state())(target, points, rng)
+
+    return move
+
+
 def hamiltonian(rank):
     """Two ill-placed regions with jumps between them. Any force keeps HMC exact, so differences will do."""
 
@@ -134,6 +151,7 @@ KERNELS = {
     "independent": (learned(0.0), 8000),
     "pCN": (learned(1.0), 8000),
     "both": (learned(0.5), 8000),
+    "screened": (screened(0.3), 4000),
     "beside poles": (learned(0.5, walls=WALLS), 3000),
     "warm-up's pCN": (
         in_warm_up(lambda t, w, rng: pcn_steps(t, w, curved_proposal(), 0.6, rng, steps=20)),
@@ -219,6 +237,12 @@ def without_hastings(*arguments, propose=user_proposal._propose_for_each):
 NO_JACOBIAN = pcn_with_ratio(lambda latent, before, after: latent)
 # Name: the kernel, and the attribute to replace.
 FAULTS = {
+    "screening left out of a walker's weight": (
+        "screened",
+        ScreenedProposal,
+        "log_density",
+        lambda self, points: self.proposal.log_density(points),
+    ),
     "pCN move without the flow's Jacobian": ("pCN", Proposal, "pcn_move", NO_JACOBIAN),
     "the same, among independent moves": ("both", Proposal, "pcn_move", NO_JACOBIAN),
     "the same, in warm-up": ("warm-up's pCN", Proposal, "pcn_move", NO_JACOBIAN),
