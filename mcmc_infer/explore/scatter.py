@@ -13,6 +13,7 @@ from mcmc_infer.optimize.mode import Mode
 MOST_AXES = 50  # that are searched for boundaries
 PARTS = 4  # of a scatter: one from the prior, one along axes, and the rest in shells
 AMPLE = 2048  # points in one part, beyond which the shells get a larger share
+CHOICES = 8  # of prior draws, for each that is climbed from
 DECADE = 10.0
 RAY = np.array([0.3, 0.6, 0.85, 1.0])  # where a ray from a peak is tested for a valley
 VALUES_AT_ONCE = 2**20
@@ -37,12 +38,16 @@ class Scatter:
         finder, prior = self.finder, self._from_prior(part)
         centre = np.median(prior, axis=0)
         # A mirror image is uphill of one of a pair of modes.
-        prior[1 : 2 * climbs : 2] = 2 * centre - prior[: 2 * climbs - 1 : 2]
+        paired = 2 * min(CHOICES * climbs // 2, len(prior) // 2)
+        prior[1:paired:2] = 2 * centre - prior[:paired:2]
         cloud = np.concatenate([prior, self._around(finder.modes, count - len(prior), prior)])
         if count > AMPLE and (share := self._plain_share(cloud)) * count > AMPLE / PARTS**2:
             return self.starts(min(count // 2, max(int(AMPLE / PARTS**2 / share), AMPLE // PARTS)), climbs)
         values = self._evaluate(cloud)
-        blind = np.flatnonzero(values[: len(prior)] > -np.inf)[:climbs]
+        # The lowest draws take the longest to climb from, and are no likelier to lead anywhere new.
+        pairs = np.argsort(-values[:paired].reshape(-1, 2).min(axis=1), kind="stable")
+        ranked = np.concatenate([np.column_stack([2 * pairs, 2 * pairs + 1]).ravel(), np.arange(paired, len(prior))])
+        blind = ranked[values[ranked] > -np.inf][:climbs]
         starts = [finder.objective.unscaled(cloud[index], values[index]) for index in blind]
         return starts + self._unexplained(cloud[values > -np.inf], values[values > -np.inf], climbs)
 

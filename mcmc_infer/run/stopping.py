@@ -96,7 +96,7 @@ def _judge(chains: Array, support: Support) -> tuple[float, float]:
 
 def next_length(length: int, precision: Precision, goal: float) -> int:
     """The number of draws at which the goal should just be met."""
-    needed = max(1.04 * goal / precision.ess, min((precision.rhat - 1) / (LARGEST_RHAT - 1), 1.5))
+    needed = max(1.04 * goal / precision.ess, min((precision.rhat - 1) / (LARGEST_RHAT - 1), 1.2))
     return int(length * np.clip(needed, 1.06, 2.0)) + 1
 
 

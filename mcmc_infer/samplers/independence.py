@@ -21,13 +21,14 @@ from mcmc_infer.target.target import Target
 
 GAP_SHARE = 0.01  # of a run's importance weight, in one point
 MOST_RESTARTS = 3  # after which a run goes on, and its ESS counts the time spent stuck
+USUAL_PCN_SHARE = 1 / 16
 MAX_VALUES = 2**22  # coordinates proposed in one block
 
 
 def initial_state(warmup: WarmupResult, modes: Sequence[Mode]) -> State:
     """The kernel's frozen settings. The worse the proposal fits, the more of the moves are pCN moves."""
     cost = warmup.independent_cost
-    pcn_share = float(np.interp(np.log(cost), np.log([1.1, 2, 5, 20, 100]), [1 / 128, 1 / 16, 1 / 5, 1 / 2, 7 / 8]))
+    pcn_share = float(np.interp(np.log(cost), np.log([1.1, 2, 5, 20, 100]), [1 / 128, USUAL_PCN_SHARE, 1 / 5, 1 / 2, 7 / 8]))
     expected_cost = 1 / ((1 - pcn_share) / cost + pcn_share * warmup.step_size**2 / 12)
     dimension = warmup.walkers.points.shape[1]
     surrogate = warmup.screened.to_state() if warmup.screened else {}
@@ -63,7 +64,9 @@ def advance(target: Target, state: State, steps: int, plan: Plan, rng: np.random
     acceptance = (indices[1:] != indices[:-1]).reshape(steps, thin, count).mean(axis=1)
     state = state | {"moves": np.array(moves[-1]), "points": kept.points[-1], "terms": kept.terms[-1]}
     log_weights, draws = kernel.log_weights[indices], max(moves[-1] * count, 2 * max(plan.ess, 1000))
-    if state["restarts_left"] and _is_gap(log_weights, draws):
+    # A fit that warm-up found close is judged by its own draws, since every walker may be stuck in a gap by now.
+    usual = kernel.log_weights[kernel.fresh] if state["local_share"] < USUAL_PCN_SHARE else log_weights
+    if state["restarts_left"] and np.isfinite(usual).any() and _is_gap(log_weights.max(), usual, draws):
         gap = kernel.visited.points[indices.flat[log_weights.argmax()]]
         state |= {"gaps": np.vstack([state["gaps"], gap]), "gap_met": np.array(True)}
     return Block(state, kept.points, kept.terms, {"acceptance_rate": acceptance})
@@ -84,11 +87,12 @@ class _Kernel:
         if fresh := self.count * int(np.sum(~is_pcn)):
             points, log_proposal = screened.draw(fresh, rng) if screened else (self.proposal.draw(fresh, rng), None)
             self._store(points, target.evaluate(points), log_proposal)
+        self.fresh = np.arange(self.count, self.filled)  # the independence proposals
 
     def run(self) -> Array:
         """The `(moves + 1, walkers)` indices of the walkers' states. A NaN ratio is a rejection."""
         indices = [np.arange(self.count)]
-        fresh = iter(np.arange(self.count, self.filled).reshape(-1, self.count))
+        fresh = iter(self.fresh.reshape(-1, self.count))
         thresholds = -self.rng.standard_exponential((len(self.is_pcn), self.count))  # logs of uniform draws
         for is_pcn, threshold in zip(self.is_pcn, thresholds, strict=True):
             if is_pcn:
@@ -115,12 +119,12 @@ class _Kernel:
         self.log_weights[rows], self.filled = total(terms) - log_proposal, rows.stop
 
 
-def _is_gap(log_weights: Array, draws: float) -> bool:
-    """Whether one of the walkers' states has an importance weight that rivals a run of that many `draws`.
+def _is_gap(highest: float, usual: Array, draws: float) -> bool:
+    """Whether the `highest` log importance weight, beside the `usual` ones, rivals a run of that many `draws`.
 
     The chain then visits such places too seldom for ESS to be a guide. Weights vary anyway under a rough proposal.
     """
-    low, middle, highest = np.quantile(log_weights, [0.2, 0.5, 1])
+    low, middle = np.quantile(usual[usual > -np.inf], [0.2, 0.5])
     return bool(highest - middle > np.log(GAP_SHARE * draws) + 2 * (middle - low))
 
 

@@ -40,7 +40,7 @@ def test_screening_leaves_few_proposals_to_reject(monkeypatch):
     screened = mi.sample(model, seed=1)
     monkeypatch.setattr(warmup, "LONGEST_SCREENED", 0)
     plain = mi.sample(model, seed=1)
-    rejected = [1 - fit.sample_stats["acceptance_rate"].mean() for fit in (screened, plain)]
+    rejected = [1 - fit.statistics["acceptance_rate"].mean() for fit in (screened, plain)]
     assert rejected[0] < 0.06 < rejected[1]
     assert screened.calls < plain.calls
     assert np.abs(errors_of_means(screened, exact)).max() < 4
@@ -50,7 +50,7 @@ def test_screening_leaves_few_proposals_to_reject(monkeypatch):
 def test_a_small_target_takes_few_calls_and_its_errors_cover(seeds):
     calls, errors = [], []
     for seed in range(seeds):
-        model, exact = regression(seed, rows=40)
+        model, exact = regression(seed, size=2, rows=40)
         fit = mi.sample(model, seed=seed, ess=400)
         calls.append(fit.calls)
         errors.append(errors_of_means(fit, exact))

@@ -196,7 +196,7 @@ class _Schedule:
         sampler, pooled = self.sampler, self.sampler.pooled
         proposal, cost, simple = self.proposal, sampler.cost, self._is_simple
         gaps = find_gaps(sampler.target, proposal, pooled.walkers, pooled.weights, sampler.rng, self.plan.effort)
-        log_weights = gaps.log_density - pooled.log_evidence - proposal.log_density(gaps.points)
+        log_weights = gaps.log_density - pooled.log_evidence - (self.screened[0] or proposal).log_density(gaps.points)
         if log_weights.max() < GAP_LOG_WEIGHT + sampler.spike:
             return False
         if not self.patient and sampler.stalled > PATIENCE:  # mass is still missed, and refitting has stopped helping
