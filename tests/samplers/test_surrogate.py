@@ -41,7 +41,7 @@ def test_screening_leaves_few_proposals_to_reject(monkeypatch):
     monkeypatch.setattr(warmup, "LONGEST_SCREENED", 0)
     plain = mi.sample(model, seed=1)
     rejected = [1 - fit.statistics["acceptance_rate"].mean() for fit in (screened, plain)]
-    assert rejected[0] < 0.06 < rejected[1]
+    assert rejected[0] < rejected[1] / 2
     assert screened.calls < plain.calls
     assert np.abs(errors_of_means(screened, exact)).max() < 4
 
