@@ -22,13 +22,17 @@ from mcmc_infer.target.target import Target
 GAP_SHARE = 0.01  # of a run's importance weight, in one point
 MOST_RESTARTS = 3  # after which a run goes on, and its ESS counts the time spent stuck
 USUAL_PCN_SHARE = 1 / 16
+KEPT_WEIGHTS = 8192
+CONSTANT_DRAWS = 30_000  # that normalise a screened proposal
 MAX_VALUES = 2**22  # coordinates proposed in one block
 
 
 def initial_state(warmup: WarmupResult, modes: Sequence[Mode]) -> State:
     """The kernel's frozen settings. The worse the proposal fits, the more of the moves are pCN moves."""
     cost = warmup.independent_cost
-    pcn_share = float(np.interp(np.log(cost), np.log([1.1, 2, 5, 20, 100]), [1 / 128, USUAL_PCN_SHARE, 1 / 5, 1 / 2, 7 / 8]))
+    pcn_share = float(
+        np.interp(np.log(cost), np.log([1.1, 2, 5, 20, 100]), [1 / 128, USUAL_PCN_SHARE, 1 / 5, 1 / 2, 7 / 8])
+    )
     expected_cost = 1 / ((1 - pcn_share) / cost + pcn_share * warmup.step_size**2 / 12)
     dimension = warmup.walkers.points.shape[1]
     surrogate = warmup.screened.to_state() if warmup.screened else {}
@@ -40,6 +44,7 @@ def initial_state(warmup: WarmupResult, modes: Sequence[Mode]) -> State:
             "reach": np.array(warmup.step_size),  # the pCN step size
             "thin": np.array(int(np.clip(expected_cost / 16, 1, 200))),
             "moves": np.array(0),
+            "log_weights": np.empty(0),  # of the first independence proposals, which are an importance sample
             "restarts_left": np.array(MOST_RESTARTS),
             "gaps": np.empty((0, dimension)),  # the points at which runs have found the proposal too thin
             "gap_met": np.array(False),  # by this one
@@ -63,6 +68,8 @@ def advance(target: Target, state: State, steps: int, plan: Plan, rng: np.random
     kept = kernel.visited.take(indices[thin::thin])
     acceptance = (indices[1:] != indices[:-1]).reshape(steps, thin, count).mean(axis=1)
     state = state | {"moves": np.array(moves[-1]), "points": kept.points[-1], "terms": kept.terms[-1]}
+    paid_for = np.concatenate([state.get("log_weights", []), kernel.log_weights[kernel.fresh]])
+    state["log_weights"] = paid_for[:KEPT_WEIGHTS]
     log_weights, draws = kernel.log_weights[indices], max(moves[-1] * count, 2 * max(plan.ess, 1000))
     # A fit that warm-up found close is judged by its own draws, since every walker may be stuck in a gap by now.
     usual = kernel.log_weights[kernel.fresh] if state["local_share"] < USUAL_PCN_SHARE else log_weights
@@ -72,13 +79,31 @@ def advance(target: Target, state: State, steps: int, plan: Plan, rng: np.random
     return Block(state, kept.points, kept.terms, {"acceptance_rate": acceptance})
 
 
+def draw_log_weights(target: Target, state: State, count: int, rng: np.random.Generator) -> Array:
+    """The log importance weights of `count` more independence proposals, like those in `state["log_weights"]`."""
+    one_walker = state | {"points": state["points"][:1], "terms": state["terms"][:1]}
+    return _Kernel(target, one_walker, np.zeros(count, dtype=bool), rng).log_weights[1:]
+
+
+def log_normaliser(state: State, rng: np.random.Generator) -> tuple[float, float]:
+    """What to add to those log weights so that their mean is the evidence, and its error. It costs no call."""
+    if (screened := _screened(state)) is None:
+        return 0.0, 0.0
+    factors = screened.factors(screened.proposal.draw(CONSTANT_DRAWS, rng))[1]
+    return float(np.log(factors.mean())), float(factors.std() / factors.mean() / np.sqrt(len(factors)))
+
+
+def _screened(state: State) -> ScreenedProposal | None:
+    return ScreenedProposal.from_state(state) if "surrogate_inputs" in state else None
+
+
 class _Kernel:
     """The moves of one block. A walker is an index into a table of the starts and of every point proposed."""
 
     def __init__(self, target: Target, state: State, is_pcn: Array, rng: np.random.Generator) -> None:
         self.target, self.is_pcn, self.rng, self.step_size = target, is_pcn, rng, float(state["reach"])
         self.proposal, (self.count, dimension) = Proposal.from_state(state), state["points"].shape
-        screened = ScreenedProposal.from_state(self.proposal, state) if "surrogate_inputs" in state else None
+        screened = _screened(state)
         self.log_proposal = (screened or self.proposal).log_density
         size = self.count * (len(is_pcn) + 1)
         self.visited, self.log_weights = Walkers(np.empty((size, dimension)), np.empty((size, 3))), np.empty(size)

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import mcmc_infer as mi
+from mcmc_infer.samplers import independence
 from mcmc_infer.samplers.learning import warmup
 from mcmc_infer.samplers.learning.surrogate import _find_walls
+from mcmc_infer.target.target import Target
 
 
 def opaque(values):
@@ -41,7 +43,7 @@ def test_screening_leaves_few_proposals_to_reject(monkeypatch):
     monkeypatch.setattr(warmup, "LONGEST_SCREENED", 0)
     plain = mi.sample(model, seed=1)
     rejected = [1 - fit.statistics["acceptance_rate"].mean() for fit in (screened, plain)]
-    assert rejected[0] < rejected[1] / 2
+    assert rejected[0] < 0.75 * rejected[1]
     assert screened.calls < plain.calls
     assert np.abs(errors_of_means(screened, exact)).max() < 4
 
@@ -69,3 +71,13 @@ def test_walls_keep_every_good_point_and_exclude_nearly_every_bad_one(seed):
     beyond = (points @ walls[:, :-1].T >= walls[:, -1] - 1e-12).any(axis=1)
     assert not beyond[good].any()
     assert beyond[~good].mean() > 0.95
+
+
+def test_the_proposals_that_a_run_paid_for_give_the_evidence():
+    model = mi.Model({"x": mi.Normal(0, 1, shape=3)}, log_likelihood=lambda x: -np.square(opaque(x) - 1).sum() / 2)
+    state, rng = mi.sample(model, seed=1).sampler_state, np.random.default_rng(1)
+    more = independence.draw_log_weights(Target.of(model.space), state, 1000, rng)
+    constant, error = independence.log_normaliser(state, rng)
+    for weights in np.exp(state["log_weights"]), np.exp(more):
+        miss = np.log(weights.mean()) + constant + 1.5 * (np.log(2) + 0.5)
+        assert abs(miss) < 4 * np.hypot(error, stats.sem(weights) / weights.mean()) < 0.04

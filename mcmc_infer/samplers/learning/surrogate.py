@@ -44,8 +44,8 @@ class ScreenedProposal:
     ceiling: Any  # of the factor, and so the candidates for each draw
 
     @classmethod
-    def from_state(cls, proposal: Proposal, state: Mapping[str, Array]) -> "ScreenedProposal":
-        return cls(proposal, *(state[f"surrogate_{field.name}"] for field in fields(cls)[1:]))
+    def from_state(cls, state: Mapping[str, Array]) -> "ScreenedProposal":
+        return cls(Proposal.from_state(state), *(state[f"surrogate_{field.name}"] for field in fields(cls)[1:]))
 
     def to_state(self) -> dict[str, Array]:
         return {f"surrogate_{field.name}": np.array(getattr(self, field.name), order="C") for field in fields(self)[1:]}
