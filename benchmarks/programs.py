@@ -73,7 +73,7 @@ ANSWERS = {
         "is bold with chance #": [chance(0.1259)],
     },
     "ordinal_regression.py": {"to the right adds #": [mean(0.9732, 0.0514)]},  # by importance sampling
-    "README.md": {r"^p +#": [mean(8 / 12, 0.131)], "Check passed": []},
+    "README.md": {r"^a\[F\] +#": [mean(-2.7172, 0.157)], r"^b +#": [mean(0.0951, 0.080)]},  # by importance sampling
     "control-flow.md": {  # by a sum over a grid
         "gradient compiled by LLVM": [],
         r"^drift +#": [mean(0.9830, 0.018)],

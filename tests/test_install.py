@@ -83,9 +83,10 @@ def test_a_clean_install_runs_the_readme(sources, source, version, tmp_path):
     example = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S | re.M)[1]
     follow_up = """
 import importlib.util
-assert mi.check(fit).passed and "site-packages" in mi.__file__ and not importlib.util.find_spec("jax")
+assert abs(fit.mean("b") - 0.095) < 4 * fit.mcse("b")
+assert "site-packages" in mi.__file__ and not importlib.util.find_spec("jax")
 fit.save("fit.nc")
-assert mi.load("fit.nc").mean("p") == fit.mean("p")
+assert mi.load("fit.nc").mean("a[F]") == fit.mean("a[F]")
 """
     done = run(python, "-c", example + follow_up, cwd=tmp_path)
     assert "HPD" in done.stdout and done.stderr == ""
