@@ -30,7 +30,7 @@ def to_columns(values: Mapping[str, Array], shapes: Mapping[str, tuple[int, ...]
     return np.hstack([np.reshape(values[name], (-1, math.prod(shape))) for name, shape in shapes.items()], dtype=float)
 
 
-def from_columns(table: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
+def from_columns(table: Array, shapes: Mapping[Any, tuple[int, ...]]) -> dict[Any, Array]:
     """The inverse of `to_columns`."""
     values, start = {}, 0
     for name, shape in shapes.items():

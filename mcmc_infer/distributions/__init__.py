@@ -26,7 +26,7 @@ from mcmc_infer.distributions.location_scale import (
     SkewNormal,
     StudentT,
 )
-from mcmc_infer.distributions.matrices import LKJ, InverseWishart, Wishart
+from mcmc_infer.distributions.matrices import LKJ, FlatCovariance, InverseWishart, Wishart
 from mcmc_infer.distributions.multivariate import Dirichlet, Multinomial
 from mcmc_infer.distributions.ordinal import OrderedLogistic, OrderedProbit
 from mcmc_infer.distributions.positive import Exponential, Gamma, HalfCauchy, HalfNormal, InverseGamma, Pareto, Weibull
@@ -72,6 +72,7 @@ __all__ = [
     "ICAR",
     "ZeroSumNormal",
     "LKJ",
+    "FlatCovariance",
     "Wishart",
     "InverseWishart",
     "MultivariateStudentT",

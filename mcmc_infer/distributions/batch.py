@@ -4,14 +4,16 @@ An argument that varies over the batch has all of those axes. One that does not 
 logarithm or Cholesky factor is taken once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.distributions.numerics import shape_of, surely
+from mcmc_infer.distributions.numerics import is_traced, shape_of, surely
 from mcmc_infer.errors import ModelError
+
+Path = tuple[str, ...]  # the keywords that lead to an argument, through any inner distributions
 
 
 class UnlikeError(Exception):
@@ -101,6 +103,30 @@ def same(one: Any, other: Any) -> bool:
             same(value, other.arguments[name]) for name, value in one.arguments.items()
         )
     return callable(one) or np.array_equal(one, other, equal_nan=True)
+
+
+def leaves(distribution: Distribution, path: Path = ()) -> Iterator[tuple[Path, Distribution]]:
+    """Every numeric argument's path, with the distribution that holds it."""
+    for name, value in distribution.arguments.items():
+        if isinstance(value, Distribution):
+            yield from leaves(value, (*path, name))
+        else:
+            yield (*path, name), distribution
+
+
+def with_argument(distribution: Distribution, path: Path, value: Any) -> Distribution:
+    inner = value if len(path) == 1 else with_argument(distribution.arguments[path[0]], path[1:], value)
+    return distribution.replace({**distribution.arguments, path[0]: inner}, distribution.shape)
+
+
+def by_point(batch: Distribution, holder: Distribution, name: str, count: int) -> Any:
+    """An argument with a batch axis and one axis for each of the data's."""
+    assert batch.shape is not None
+    value = holder.arguments[name]
+    value = value if is_traced(value) else np.asarray(value, dtype=float)
+    axes = 1 + len(batch.shape) - batch.event_axes + holder.argument_axes(name)
+    value = value.reshape((1,) * (axes - value.ndim) + value.shape)
+    return np.broadcast_to(value, (count, *value.shape[1:]))
 
 
 def _varies(distribution: Distribution, name: str, count: int | None) -> bool:

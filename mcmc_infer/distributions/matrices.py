@@ -21,9 +21,39 @@ LOG_TWO = math.log(2)
 class PositiveDefinite(Distribution):
     event_axes = 2
     constraint = "symmetric and positive definite"
+    size: int
+
+    def _set_size(self, size: int, least: int) -> None:
+        if not hasattr(size, "__index__") or size < least:
+            raise ModelError(
+                f"{self.family}: size, the number of rows, must be a whole number from {least} up, not {size!r}."
+            )
+        self.size = self.form = operator.index(size)
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("(", f"({self.size}, ", "scale" not in self.arguments).replace(", )", ")")
+
+    def event_shape(self) -> tuple[int, ...]:
+        return self.size, self.size
+
+    def natural_support(self) -> tuple[Any, Any]:
+        return np.where(np.eye(self.size), 0.0, -np.inf), math.inf
 
     def contains(self, x: Variate) -> Any:
         return np.all(linalg.diagonal(_factor(x)) > 0, axis=-1)
+
+
+class FlatCovariance(PositiveDefinite):
+    """A constant density on the covariance or precision matrices with `size` rows. It is improper."""
+
+    normalised = exact_at_edges = False
+
+    def __init__(self, size: int, **options: Any) -> None:
+        self._set_size(size, 1)
+        self._bind({}, options)
+
+    def _log_density(self, x: Variate) -> Any:
+        return np.zeros(shape_of(x.value)[:-2])
 
 
 class LKJ(PositiveDefinite):
@@ -37,16 +67,8 @@ class LKJ(PositiveDefinite):
     constraint = "a correlation matrix"
 
     def __init__(self, size: int, eta: Any = 1.0, **options: Any) -> None:
-        if not hasattr(size, "__index__") or size < 2:
-            raise ModelError(f"LKJ: size, the number of rows, must be a whole number from 2 up, not {size!r}.")
-        self.size = self.form = operator.index(size)
+        self._set_size(size, 2)
         self._bind({"eta": eta}, options)
-
-    def __repr__(self) -> str:
-        return super().__repr__().replace("(", f"({self.size}, ", 1)
-
-    def event_shape(self) -> tuple[int, ...]:
-        return self.size, self.size
 
     def natural_support(self) -> tuple[Any, Any]:
         return 2 * np.eye(self.size) - 1, 1.0
@@ -82,15 +104,9 @@ class Scatter(PositiveDefinite):
         matrix = shape_of(self.arguments["scale"])
         if len(matrix) < 2 or matrix[-1] != matrix[-2]:
             raise ModelError(f"{self.family}: scale must be a square matrix, such as np.eye(3), not of shape {matrix}.")
-        least = matrix[-1] - 1
+        self.size, least = matrix[-1], matrix[-1] - 1
         enough = POSITIVE._replace(low=math.nextafter(least, math.inf), description=f"finite and above {least}")
         self.domains = {"nu": enough, "scale": MATRIX}
-
-    def event_shape(self) -> tuple[int, ...]:
-        return shape_of(self.arguments["scale"])[-2:]
-
-    def natural_support(self) -> tuple[Any, Any]:
-        return np.where(np.eye(self.event_shape()[0]), 0.0, -np.inf), math.inf
 
     @cached_property
     def factor(self) -> Any:
@@ -103,7 +119,7 @@ class Scatter(PositiveDefinite):
 
     def _log_wishart(self, above: Any, below: Any, x: Variate) -> Any:
         """The density of either family, whose exponent is the squared norm of `below`⁻¹ `above`."""
-        nu, size = self.arguments["nu"], self.event_shape()[0]
+        nu, size = self.arguments["nu"], self.size
         ratio = linalg.solve_lower(below[..., None, :, :], linalg.transpose(above))
         log_gamma = np.sum(special.gammaln((np.expand_dims(nu, -1) - np.arange(size)) / 2), axis=-1)
         constant = log_gamma + size * (size - 1) / 4 * math.log(math.pi) + nu * size / 2 * LOG_TWO

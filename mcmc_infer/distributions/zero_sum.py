@@ -71,6 +71,7 @@ class ICAR(Distribution):
 
     def __init__(self, W: Any, sigma: Any = 1.0, *, scaled: bool = False, **options: Any) -> None:
         self.graph = self.form = _read_graph(W, bool(scaled))
+        self.labelled = (W,) if hasattr(type(W), "loc") else ()
         self._bind({"sigma": sigma}, options)
 
     def __repr__(self) -> str:

@@ -44,11 +44,14 @@ def exact_posterior(model: Model) -> ExactPosterior:
 def solve(model: Model, quadrature: bool = True) -> ExactPosterior:
     """As `exact_posterior`. Without `quadrature`, a model of no recognised form raises `ModelError`."""
     scalars, target, rng = Scalars(model), Target.of(model.space), np.random.default_rng(0)
-    one_simplex = len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
     if target.dimension >= MOST_SCALARS:
         raise _too_many(target.dimension)
     matrix = _matrix_columns(scalars)
+    one_simplex = matrix is None and len(model.shapes) == 1 and len(scalars.supports) == target.dimension + 1
     points = target.draw_starts(STARTS + (0 if matrix is None else 2 * target.dimension), rng)
+    for name, parameter in model.parameters.items():
+        if parameter.example.event_axes == 2 and not parameter.example.normalised:  # its starts may be all but singular
+            points[:, model.space.spans[name]] = np.tanh(points[:, model.space.spans[name]] / 3)
     if model.jeffreys:
         model.jeffreys.check(target.constrain(points))
     starts = scalars.join(target.constrain(points))

@@ -44,6 +44,12 @@ def asks_for_codes(inputs: Mapping[str, Any], functions: Any) -> bool:
     return any(map(is_categorical, inputs.values())) and not ACCESSORS.isdisjoint(_vocabulary(functions))
 
 
+def is_ordinal_outcome(data: Any, likelihood: Any) -> bool:
+    """Whether the data are a categorical for an ordinal family, so that even categories 1 to 5 stand for 0 to 4."""
+    ordered = is_categorical(data) and getattr(data.dtype, "ordered", False)
+    return ordered and not _vocabulary(likelihood).isdisjoint({"OrderedLogistic", "OrderedProbit"})
+
+
 def with_categories_of(old: Any, new: Any, label: str) -> Any:
     """A new pandas categorical whose codes mean what those of the old one did."""
     if not (is_categorical(old) and is_categorical(new) and hasattr(old, "isna") and hasattr(new, "isna")):

@@ -10,9 +10,13 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.arguments import first_position, without_gaps
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.discrete import Bernoulli, Categorical
 from mcmc_infer.distributions.numerics import Variate
+from mcmc_infer.distributions.ordinal import Ordinal
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.categories import is_categorical
+
+OF_CATEGORIES = (Ordinal, Categorical, Bernoulli)
 
 
 class Labels(NamedTuple):
@@ -29,9 +33,16 @@ class DataSet(NamedTuple):
     variate: Variate  # with a harmless value where masked
     labels: Labels
     unit: Any  # of astropy or pint, or None
+    levels: Any = None  # the dtype of a categorical, if the values are its codes
 
     @classmethod
-    def read(cls, data: Any, label: str) -> "DataSet":
+    def read(cls, data: Any, label: str, as_codes: bool = False) -> "DataSet":
+        """A categorical of numbers is read as those, unless `as_codes`. Any other is read as its codes."""
+        levels = getattr(data, "dtype", None) if _categories(data) is not None else None
+        if levels is not None and (as_codes or np.array(_categories(data)).dtype.kind not in "fiub"):
+            codes = data.to_physical().to_numpy() if hasattr(data, "to_physical") else getattr(data, "cat", data).codes
+            codes = codes if (codes >= 0).all() else np.where(codes >= 0, codes, np.nan)
+            return cls.read(codes, label)._replace(labels=labels_of(data), levels=levels)
         numbers, unit = units.split(list(data) if isinstance(data, Iterator | ValuesView) else data)
         values, observed = _numbers(numbers, label)
         if unit is not None and units.cancels(unit):
@@ -58,6 +69,7 @@ class DataSet(NamedTuple):
             )
         if not distribution.normalised:
             raise ModelError(f"{family} is not normalised, so it cannot describe {self.label}. Use log_likelihood=.")
+        self._check_categories(distribution)
         low, high = distribution.limits
         outside = (value <= low) | (value >= high) if distribution.open_limits else (value < low) | (value > high)
         ends = "()" if distribution.open_limits else "[]"
@@ -75,6 +87,28 @@ class DataSet(NamedTuple):
         if (self.observed.any(axis=event) != self.observed.all(axis=event)).any():
             raise ModelError(f"{self.label}: {family} is over whole vectors or matrices, so mask all of one or none.")
 
+    def _check_categories(self, distribution: Distribution) -> None:
+        family, values = distribution.family, self.variate.value
+        count = int(distribution.natural_support()[1]) + 1 if isinstance(distribution, OF_CATEGORIES) else 0
+        needs = f"{count - 1} cutpoints give" if isinstance(distribution, Ordinal) else "its arguments give"
+        if self.levels is None:
+            if count and family != "Bernoulli" and values.min() >= 1 and values.max() == count:
+                raise ModelError(
+                    f"{self.label} runs up to {count}, but {family} numbers its categories from 0, and {needs} 0 to "
+                    f"{count - 1}. If yours are numbered from 1, subtract 1."
+                )
+        elif not count:
+            raise ModelError(f"{self.label} holds categories, but {family} describes numbers. Convert it first.")
+        elif isinstance(distribution, Ordinal) and not getattr(self.levels, "ordered", True):
+            raise ModelError(
+                f"{family} needs categories in an order, and those of {self.label} have none. State it with "
+                "pd.Categorical(column, [lowest, ..., highest], ordered=True)."
+            )
+        elif count != len(self.levels.categories):
+            raise ModelError(
+                f"{self.label} has {len(self.levels.categories)} categories, but for {family} {needs} {count}."
+            )
+
     def explain(self, distribution: Distribution, terms: Array) -> str:
         """Why the first of the terms that are not finite is so."""
         index, position = first_position(~np.isfinite(terms))
@@ -87,6 +121,12 @@ class DataSet(NamedTuple):
         elif not distribution.event_axes and not distribution.periodic and (value < low or value > high):
             return f"{found} lies outside [{low:g}, {high:g}], the range of {distribution!r}. Fix one of the two."
         return f"{found} has log density {terms[index]} under {distribution!r}."
+
+
+def _categories(data: Any) -> list[Any] | None:
+    """Those of a pandas categorical or a polars `Enum`."""
+    listed = type(dtype := getattr(data, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
+    return list(dtype.categories) if listed else None  # type: ignore[union-attr]
 
 
 def labels_of(value: Any) -> Labels:
@@ -171,7 +211,8 @@ def _numbers(data: Any, label: str, keep_booleans: bool = False) -> tuple[Array,
     if array.dtype.kind not in "fiub":
         raise ModelError(
             f"{label} must hold real numbers, not values such as {array.flat[0] if array.size else data!r}. Convert "
-            "it first: number any categories 0, 1, ..., and turn dates into elapsed time."
+            "it first: number any categories 0, 1, ... or make them a pandas categorical, and turn dates into "
+            "elapsed time."
         )
     kind = float if array.dtype.kind == "f" else bool if array.dtype.kind == "b" and keep_booleans else np.int64
     masked = np.ma.getmaskarray(data) if hasattr(data, "filled") else np.zeros(array.shape, dtype=bool)

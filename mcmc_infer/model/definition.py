@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.categories import is_ordinal_outcome
 from mcmc_infer.model.data import DataSet, labels_of, read_input, refuse_misaligned
 from mcmc_infer.model.functions import UserFunction, canonical, own_copy
 from mcmc_infer.model.likelihood import ONE_DATA_SET, LogTerms, Observations
@@ -27,10 +28,13 @@ def check_names(**groups: Any) -> None:
             seen[canonical(name)] = group
 
 
-def read_data(data: Any) -> dict[str, DataSet]:
+def read_data(data: Any, likelihood: Any) -> dict[str, DataSet]:
+    def read(part: Any, label: str) -> DataSet:
+        return DataSet.read(part, label, is_ordinal_outcome(part, likelihood))
+
     if isinstance(data, Mapping):
-        return {name: DataSet.read(part, f"data[{name!r}]") for name, part in data.items()}
-    return {} if data is None else {ONE_DATA_SET: DataSet.read(data, "data")}
+        return {name: read(part, f"data[{name!r}]") for name, part in data.items()}
+    return {} if data is None else {ONE_DATA_SET: read(data, "data")}
 
 
 def read_inputs(

@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,8 @@ from mcmc_infer.coords import Axis, as_text
 from mcmc_infer.distributions.arguments import first_position, read_dims
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.categories import is_missing
+
+ISO_TIME = re.compile(r"\d{4}(-?Q\d|\D\d\d(\D\d\d)*)?")  # which sorts as text
 
 
 def read_coords(coords: Any) -> dict[str, Axis]:
@@ -81,6 +84,20 @@ def require_same_order(value: Any, axes: Mapping[str, Axis], role: str) -> None:
             f"{role} is indexed by the labels of {dim!r}, but not in their order: {axis.describe()}. Put it in "
             "that order with .loc[...], or pair by position with .to_numpy()."
         )
+
+
+def require_times(column: Any, axis: Axis, dim: str, may_be_uneven: bool) -> None:
+    """Refuse levels that a series would take for equal steps of time, where they are sorted names or have gaps."""
+    labels, fix = axis.labels, f"List every time in order, with or without rows, as coords={{{dim!r}: [...]}}."
+    if labels.dtype.kind in "ifM":
+        steps = np.diff(labels).astype(float)
+        if not may_be_uneven and (gaps := np.abs(steps) > 1.5 * np.abs(steps).min(initial=np.inf)).any():
+            before, after = axis.texts[gaps.argmax() :][:2]
+            raise ModelError(f"it takes a step for each {dim!r}, which jumps from {before} to {after}. {fix}")
+    elif axis.texts == sorted(axis.texts) and not getattr(getattr(column, "dtype", None), "ordered", False):
+        first_rows = np.unique(encode(column, axis, dim), return_index=True)[1]
+        if (np.diff(first_rows) < 0).any() and not all(map(ISO_TIME.fullmatch, axis.texts)):
+            raise ModelError(f"the levels of {dim!r} are text, so its times would run {axis.describe()}. {fix}")
 
 
 def _axis(labels: Array, role: str) -> Axis:

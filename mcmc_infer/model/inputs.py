@@ -15,6 +15,7 @@ from mcmc_infer.coords import Axis, Coords
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.arguments import read_dims
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.series import Series
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model import factors
 from mcmc_infer.model.functions import canonical, find_name
@@ -112,6 +113,9 @@ class Dimensions:
         shape = self.label(name, dims, prior.value_shape())
         if prior.shape not in (None, shape):
             raise ModelError(f"its dims {dims} give it the shape {shape}, not shape={prior.shape}. Leave shape= out.")
+        if isinstance(prior, Series) and dims[-1] in self.codes and dims[-1] not in self.listed:
+            uneven = prior.event_shape() != (1,)  # it has arguments for each time
+            factors.require_times(self.inputs[dims[-1]], self.coords.axes[dims[-1]], dims[-1], uneven)
         for argument in prior.labelled:
             factors.require_same_order(argument, {dim: self.coords.axes[dim] for dim in dims}, "an argument")
         return prior.replace(prior.arguments, shape)

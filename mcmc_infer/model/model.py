@@ -91,7 +91,7 @@ class Model(ModelParts):
             else {k: list(v) if isinstance(v, Iterator) else v for k, v in given.items()}
         )
         self.priors = {name: prior for name, prior in priors.items() if not is_value(prior)}
-        self._sets = sets = read_data(data)
+        self._sets = sets = read_data(data, likelihood)
         self.data = {name: data_set.values for name, data_set in sets.items()}
         self.units = {name: data_set.unit for name, data_set in sets.items()}
         self.observed = {name: data_set.observed for name, data_set in sets.items()}

@@ -17,6 +17,7 @@ from mcmc_infer.distributions.elliptical import Elliptical
 from mcmc_infer.distributions.from_scipy import SciPyFamily, as_distribution
 from mcmc_infer.distributions.improper import Flat, Jeffreys
 from mcmc_infer.distributions.location_scale import LocationScale
+from mcmc_infer.distributions.matrices import FlatCovariance
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.distributions.series import Series
 from mcmc_infer.distributions.zero_sum import ICAR, ZeroSumNormal
@@ -245,6 +246,8 @@ def build_parameters(
                 prior = _JeffreysSupport(
                     lower, upper, shape=prior.shape, ordered=prior.ordered, dims=prior.dims or None
                 )
+                if jeffreys and name in jeffreys.matrices:
+                    prior = _JeffreysMatrix(jeffreys.matrices[name], shape=prior.shape, dims=prior.dims or None)
             simplex = bool(marked and jeffreys and name in jeffreys.simplex)
             parameters[name] = Parameter(name, prior, examples, dimensions, simplex)
             examples[name] = parameters[name].typical_values(examples, rng)
@@ -264,6 +267,10 @@ def _refuse_unit(name: str, prior: Distribution) -> None:
 class _JeffreysSupport(Flat):
     """A flat density on the support of a parameter under a Jeffreys prior."""
 
+    family = "Jeffreys"  # type: ignore[assignment]
+
+
+class _JeffreysMatrix(FlatCovariance):
     family = "Jeffreys"  # type: ignore[assignment]
 
 

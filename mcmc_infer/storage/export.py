@@ -53,11 +53,22 @@ def to_tree(groups: Groups, coords: Mapping[str, Coords]) -> Any:
     )
 
 
-def to_inference_data(groups: Groups, coords: Mapping[str, Coords] | None = None) -> Any:
-    """What the installed ArviZ takes: the tree itself from version 1, an InferenceData before."""
+def to_inference_data(
+    groups: Groups, coords: Mapping[str, Coords] | None = None, factors: Mapping[str, Array] | None = None
+) -> Any:
+    """What the installed ArviZ takes: the tree itself from version 1, an InferenceData before.
+
+    `factors` holds the labels of the rows of the predictions, by which they can then be selected.
+    """
     import arviz as az
 
     tree = to_tree(groups, coords or {})
+    for dim, labels in (factors or {}).items():
+        predictions = tree["predictions"].to_dataset()
+        rows = [one.dims[2] for one in predictions.values() if one.shape[2:3] == labels.shape]
+        if len(rows) == 1:
+            name = _unused(_without_slash(dim), predictions.variables)
+            tree["predictions"] = predictions.assign_coords({name: (rows[0], labels)}).set_xindex(name)
     return az.from_datatree(tree) if hasattr(az, "from_datatree") else tree
 
 

@@ -41,6 +41,7 @@ MOST_VALUES = 2**28
 FEWEST_DRAWS = 100
 VALUES_AT_ONCE = 2**21
 ROWS_SHOWN = 12
+NEW_INPUTS, NEW_LEVELS = "predictions_constant_data", "predictions_parameters"  # groups of the export
 STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "sd": np.std, "least": np.min, "greatest": np.max}
 
 
@@ -123,7 +124,7 @@ class Prediction(Tabular, Estimates):
     def to_arviz(self, *others: "Prediction", log_likelihood: bool = False) -> Any:
         """These and `others`, such as the prior's, in ArviZ's groups, with the fit that they came from."""
         groups: Groups = {"observed_data": self.model.data}
-        coords: dict[str, Coords] = {}
+        coords, factors = dict[str, Coords](), dict[str, Array]()
         fits = [one for one in (self, *others) if one.fit is not None]
         if fits and (fit := fits[0].fit) is not None:
             if any(one.fit is not fit or one._layout != fits[0]._layout for one in fits):
@@ -136,8 +137,13 @@ class Prediction(Tabular, Estimates):
             if repeated := groups.keys() & own.keys():
                 raise ModelError(f"Two of these predictions belong in the group {repeated.pop()}. Export them apart.")
             groups |= own
-            coords |= dict.fromkeys(own.keys() & {"prior", "predictions_constant_data"}, one.model.coords)
-        return to_inference_data(groups, coords)
+            coords |= dict.fromkeys(own.keys() & {"prior", NEW_INPUTS, NEW_LEVELS}, one.model.coords)
+            if "predictions" in own:
+                read = arguments_of(one.model.definition["likelihood"]).intersection(one.model.factors)
+                factors = {
+                    dim: one.model.coords[dim][one.inputs[dim]] for dim in sorted(read) if np.ndim(one.inputs[dim])
+                }
+        return to_inference_data(groups, coords, factors)
 
     def table(self) -> Table:
         """A check of a few statistics against the data or, at new inputs, the first predictions."""
@@ -189,7 +195,9 @@ class Prediction(Tabular, Estimates):
         if not self.at_new_inputs:
             return {"posterior_predictive": self.recorded}
         inputs = {name: np.asarray(x) if np.ndim(x) else x for name, x in self.inputs.items()}
-        return {"predictions": self.draws, "predictions_constant_data": constant_data(self.model, inputs)}
+        groups: Groups = {"predictions": self.draws, NEW_INPUTS: constant_data(self.model, inputs)}
+        grown = {name: x for name, x in self.parameters.items() if x.shape[2:] != self.fit.draws[name].shape[2:]}
+        return groups | ({NEW_LEVELS: grown} if grown else {})
 
 
 def predict(source: Fit | Model, inputs: Any = None, *, draws: int | None = None, seed: Any = None) -> Prediction:

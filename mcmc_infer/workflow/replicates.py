@@ -5,22 +5,60 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, from_columns
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.batch import Path, by_point, leaves, with_argument
+from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import batch_size, take
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.replaying import replayed
+from mcmc_infer.model.side_effects import leaving_no_trace
 from mcmc_infer.model.space import Values, describe_values
 from mcmc_infer.support import element_names
 
+FEWEST_REPLAYED, VERIFIED = 200, 4  # draws
 ADVICE = "Keep the priors, and any new inputs, to where the likelihood is defined."
 
 
 def distributions_at(model: Model, values: Values, inputs: Mapping[str, Any]) -> dict[str, Distribution]:
     try:
-        return model.observation_distributions(values, inputs)
+        if batch_size(values) < FEWEST_REPLAYED or model.vectorized:
+            return model.observation_distributions(values, inputs)
+        return _replayed_distributions(model, values, inputs) or model.observation_distributions(values, inputs)
     except FloatingPointError:
         raise ModelError(f"The likelihood fails at {describe_values(take(values, 0))}. {ADVICE}") from None
+
+
+def _replayed_distributions(model: Model, values: Values, inputs: Mapping[str, Any]) -> dict[str, Distribution]:
+    """From a trace of their arguments. Empty unless there is one, and plain calls agree with it at a few draws."""
+    count, batches, moving = batch_size(values), dict[str, Distribution](), dict[tuple[str, Path], tuple[int, ...]]()
+
+    def arguments(point: Values) -> list[Any]:
+        with leaving_no_trace(model.functions()):
+            batches.update(model.observation_distributions(point, inputs))
+        traced = {key: column for key, column in _arguments(batches, 1).items() if is_traced(column)}
+        moving.update({key: column.shape[1:] for key, column in traced.items()})
+        return list(traced.values())
+
+    if (table := replayed(arguments, values, branches=False)(values)) is None:
+        return {}
+    for (name, path), column in from_columns(table, moving).items():
+        batches[name] = with_argument(batches[name], path, column)
+    rows = np.linspace(0, count - 1, VERIFIED).astype(int)
+    plain = _arguments(model.observation_distributions(take(values, rows), inputs), VERIFIED)
+    for key, column in _arguments(batches, count).items():
+        if key not in plain or not np.allclose(column[rows], plain[key], rtol=1e-8, atol=0, equal_nan=True):
+            return {}
+    return batches
+
+
+def _arguments(batches: Mapping[str, Distribution], count: int) -> dict[tuple[str, Path], Any]:
+    return {
+        (name, path): by_point(batch, holder, path[-1], count)
+        for name, batch in batches.items()
+        for path, holder in leaves(batch)
+    }
 
 
 def has_hidden_limits(distribution: Distribution) -> bool:

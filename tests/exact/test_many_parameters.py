@@ -147,3 +147,41 @@ def test_a_mean_and_a_matrix(form):
 def test_what_only_resembles_these_forms_is_refused(model):
     with pytest.raises(mi.ModelError, match=r"no exact posterior|improper"):
         mi.exact_posterior(model)
+
+
+@pytest.mark.parametrize(
+    ("mean", "matrix", "degrees"),
+    [
+        (mi.Flat, mi.Jeffreys(shape=(2, 2)), 19),
+        (mi.Jeffreys, mi.Jeffreys(shape=(2, 2)), 20),
+        (mi.Flat, mi.FlatCovariance(2), 16),
+    ],
+)
+def test_a_mean_and_covariance_under_improper_priors(mean, matrix, degrees):
+    """The covariance is inverse Wishart, as in Bayesian Data Analysis, section 3.6."""
+    y = np.random.default_rng(0).multivariate_normal([1, 20], [[1, 3], [3, 25]], 20)
+    model = mi.Model({"mu": mean(shape=2), "S": matrix}, lambda mu, S: mi.MultivariateNormal(mu, cov=S), y)
+    result = mi.check(mi.sample(model, seed=1, ess=1000))
+    assert result.passed, result
+    np.testing.assert_allclose(result.exact.mean("S"), 19 * np.cov(y.T) / (degrees - 3), rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e5, [1e3, 1, 1e-2]])
+def test_a_jeffreys_precision_is_the_inverse_of_a_jeffreys_covariance(scale):
+    y = np.random.default_rng(0).normal(size=(9, 3)) * scale
+    model = mi.Model({"P": mi.Jeffreys(shape=(3, 3))}, lambda P: mi.MultivariateNormal(0, precision=P), y)
+    np.testing.assert_allclose(mi.exact_posterior(model).mean("P"), 9 * np.linalg.inv(y.T @ y), rtol=1e-5)
+
+
+def test_too_few_rows_for_a_flat_covariance_are_refused():
+    y = np.random.default_rng(0).normal(size=(3, 2))
+    model = mi.Model({"S": mi.FlatCovariance(2)}, lambda S: mi.MultivariateNormal(0, cov=S), y)
+    for solve in (mi.exact_posterior, lambda model: mi.sample(model, seed=1)):
+        with pytest.raises(mi.ImproperPosteriorError):
+            solve(model)
+
+
+def test_a_lone_matrix_of_two_rows_is_conjugate():
+    y = np.random.default_rng(0).normal(size=(6, 2))
+    model = mi.Model({"S": mi.InverseWishart(4, np.eye(2))}, lambda S: mi.MultivariateNormal(0, cov=S), y)
+    np.testing.assert_allclose(mi.exact_posterior(model).mean("S"), (np.eye(2) + y.T @ y) / 7, rtol=1e-5)

@@ -145,7 +145,7 @@ def test_later_edits_of_the_data_change_nothing():
         ([], "empty"),
         (np.ma.masked_all(3), "wholly masked"),
         (["a", "b"], "real numbers"),
-        (pd.Series(["a", "b"], dtype="category"), "number any categories"),
+        (pd.Series(["a", "b"]), "number any categories"),
         (pd.to_datetime(["2020-01-01"]), "elapsed time"),
         ([1j], "real numbers"),
         ([[1, 2], [3]], "unequal length"),
@@ -163,7 +163,8 @@ def test_unusable_data_are_named(data, message):
         (lambda p: mi.Bernoulli(p), [1, 2], r"data\[1\] is 2"),
         (lambda p: mi.LogNormal(p, 1), [1, 0], r"data\[1\] is 0"),
         (lambda p: mi.Binomial(10, p), [3, 12], r"data\[1\] = 12 lies outside \[0, 10\]"),
-        (lambda p: mi.Categorical([p, 1 - p]), [1, 2], r"data\[1\] = 2 lies outside \[0, 1\]"),
+        (lambda p: mi.Categorical([p, 1 - p]), [0, 2], r"data\[1\] = 2 lies outside \[0, 1\]"),
+        (lambda p: mi.Categorical([p, 1 - p]), [1, 2], "numbered from 1, subtract 1"),
         (lambda p: mi.Normal(p, 1, lower=0), [1, -2], r"data\[1\] = -2 lies outside \[0, inf\]"),
         (lambda p: mi.Multinomial(5, [p, 1 - p]), [[2, 3], [2, 2]], r"data\[1\] = \[2 2\] sums to 4"),
         (lambda p: mi.Normal(p * X, 1), [1, 2, 3], "does not broadcast"),
@@ -207,3 +208,46 @@ def test_series_with_disjoint_indexes_are_found_out():
 def test_terms_broadcast_to_a_square_are_refused():
     with pytest.raises(mi.ModelError, match="4 × 4"):
         mi.sample(mi.Model(SLOPE, log_likelihood=lambda b: -((Y[:, None] - b * X) ** 2)), seed=7)
+
+
+LEVELS, CODES = ["low", "mid", "high"], [2, 0, 1, 2]
+RATINGS = [LEVELS[code] for code in CODES]
+
+
+def ordinal_density(data, cutpoints=(-1.0, 0.5)):
+    return mi.Model({"b": mi.Normal(0, 1)}, lambda b: mi.OrderedLogistic(b, cutpoints), data).log_density(b=0.3)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pd.Categorical(RATINGS, LEVELS, ordered=True),
+        pd.Series(RATINGS, dtype=pd.CategoricalDtype(LEVELS, ordered=True)),
+        pd.Series(pd.Categorical([3, 1, 2, 3], ordered=True)),
+        pd.cut([9, 1, 5, 8], [0, 3, 6, 10]),
+        pl.Series(RATINGS, dtype=pl.Enum(LEVELS)),
+    ],
+)
+def test_ordered_categories_are_an_ordinal_outcome(data):
+    assert ordinal_density(data) == ordinal_density(CODES)
+    with pytest.raises(mi.ModelError, match="has 3 categories, but for OrderedLogistic 3 cutpoints give 4"):
+        ordinal_density(data, [-1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pd.Categorical(RATINGS), "needs categories in an order"),
+        (pd.Categorical([*RATINGS, None], LEVELS, ordered=True), r"data\[4\] is NaN or missing"),
+        (pl.Series([*RATINGS, None], dtype=pl.Enum(LEVELS)), r"data\[4\] is NaN or missing"),
+        ([3, 1, 2, 3], "numbered from 1, subtract 1"),
+    ],
+)
+def test_unclear_ordinal_outcomes_are_refused(data, message):
+    with pytest.raises(mi.ModelError, match=message):
+        ordinal_density(data)
+
+
+def test_categories_are_no_measurements():
+    with pytest.raises(mi.ModelError, match="holds categories, but Normal describes numbers"):
+        mi.Model({"b": mi.Normal(0, 1)}, lambda b: mi.Normal(b, 1), pd.Categorical(RATINGS)).log_density(b=0)

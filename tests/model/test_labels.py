@@ -255,3 +255,56 @@ BY_LABEL = pd.Series([1.0, 2, 3], ["Zed", "Aitkin", ODD])
 def test_mistakes_are_named(build, message):
     with pytest.raises(mi.ModelError, match=message):
         build()
+
+
+def test_exported_predictions_carry_their_labels():
+    fit = mi.sample(by_county(), seed=1, ess=400)
+    prediction = mi.predict(fit, inputs={"county": ["new", "Zed", "new"]})
+    exported = prediction.to_arviz()
+    y = exported["predictions"]["y"]
+    np.testing.assert_array_equal(y.sel(county="Zed"), prediction.draws["y"][..., 1])
+    np.testing.assert_array_equal(y.sel(county="new"), prediction.draws["y"][..., ::2])
+    new = exported["predictions_parameters"]["a"].sel(county="new")
+    np.testing.assert_array_equal(new, prediction.parameters["a"][..., -1])
+
+
+def walk(times, **options):
+    priors = {"x": mi.GaussianRandomWalk(sigma=1, init_dist=mi.Normal(0, 1), dims="time")}
+    return mi.Model(priors, lambda x, time: mi.Normal(x[time], 1), np.zeros(3), {"time": times}, **options)
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([1990, 1991, 1995], "jumps from 1991 to 1995"),
+        (pd.to_datetime(["2020-01-01", "2020-02-01", "2020-04-01"]), "jumps from 2020-02-01"),
+        (["Jan", "Feb", "Mar"], "would run 'Feb', 'Jan', 'Mar'"),
+        (pd.Categorical(["t9", "t10", "t11"]), "would run 't10', 't11', 't9'"),
+    ],
+)
+def test_a_series_refuses_levels_that_are_not_its_steps(times, message):
+    with pytest.raises(mi.ModelError, match=message):
+        walk(times)
+    assert walk(times, coords={"time": list(times)}).shapes == {"x": (3,)}
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [2000, 1990, 1995],
+        pd.to_datetime(["2020-01-01", "2020-02-01", "2020-03-01"]),
+        ["2020-03", "2020-01", "2020-02"],
+        pd.period_range("2020Q3", periods=3, freq="Q")[::-1],
+        pd.Categorical(["Mar", "Jan", "Feb"], ["Jan", "Feb", "Mar"]),
+    ],
+)
+def test_a_series_takes_equal_steps_in_any_order_of_rows(times):
+    assert walk(times).shapes == {"x": (3,)}
+
+
+def test_an_adjacency_table_must_be_in_the_order_of_the_levels():
+    W = pd.DataFrame(np.eye(3, k=1) + np.eye(3, k=-1), *[["Zed", "Aitkin", ODD]] * 2)
+    with pytest.raises(mi.ModelError, match="not in their order"):
+        by_county(priors={"a": mi.ICAR(W, dims="county")})
+    order = sorted(W)
+    assert by_county(priors={"a": mi.ICAR(W.loc[order, order], dims="county")}).shapes == {"a": (3,)}

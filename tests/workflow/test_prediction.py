@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import mcmc_infer as mi
+from mcmc_infer.workflow import replicates
 from mcmc_infer.workflow.expectation import expectation
 from tests.workflow import problems
 
@@ -189,3 +190,26 @@ def test_a_new_input_that_only_a_prior_reads_is_refused():
     assert mi.predict(fit, inputs={"size": np.arange(3.0)}).draws["y"].shape[-1] == 3
     with pytest.raises(mi.ModelError, match="Only a prior reads.*dims="):
         mi.predict(fit, inputs={"size": np.ones(3)})
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "traced"),
+    [
+        (lambda b, s, x: mi.StudentT(5, b[0] + b[1] * x, s), True),
+        (lambda b, s, x: mi.Censored(mi.Normal(b[0] * x, s), upper=2), True),
+        (lambda b, s, x: mi.MultivariateNormal(b[0] * x, cov=s * np.eye(len(x))), True),
+        (lambda b, s, x: mi.Mixture([0.3, 0.7], [mi.Normal(b[0] * x, 1), mi.Normal(b[1], s)]), True),
+        (lambda b, s, x: mi.Normal(x if b[0] > 0 else -x, s), False),
+        (lambda b, s, x: mi.Normal(np.frombuffer(b.tobytes())[0] * x, s), False),
+    ],
+)
+def test_replayed_predictions_equal_those_of_plain_calls(likelihood, traced, monkeypatch):
+    model = mi.Model({"b": mi.Normal(0, 1, shape=2), "s": mi.HalfNormal(1)}, likelihood, np.zeros(3), {"x": [1, 2, 4]})
+    values = model.draw_prior(8, np.random.default_rng(0))
+    assert bool(replicates._replayed_distributions(model, values, {})) == traced
+    found = [mi.predict(model, inputs, draws=300, seed=1) for inputs in (None, {"x": [0.5, 3]})]
+    monkeypatch.setattr(replicates, "FEWEST_REPLAYED", np.inf)
+    for replayed, inputs in zip(found, (None, {"x": [0.5, 3]}), strict=True):
+        plain = mi.predict(model, inputs, draws=300, seed=1)
+        np.testing.assert_allclose(replayed.draws["y"], plain.draws["y"], atol=1e-10)
+        np.testing.assert_allclose(replayed.expected.draws["y"], plain.expected.draws["y"], atol=1e-10)

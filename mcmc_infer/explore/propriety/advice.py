@@ -55,6 +55,10 @@ def _suggest_prior(density: ProbeDensity, axis: int, size: float, vanishing_side
     """A prior of about that `size` on the axis's range, which vanishes fast towards `vanishing_side` if given."""
     lower, upper = density.bounds[axis]
     size = WIDE ** np.ceil(np.log10(abs(size))) if abs(np.log10(abs(size))) < 6 else 1.0  # else a climb had diverged
+    space = density.target.space
+    if (example := space.model.parameters[space.coordinates[axis].parameter].example).event_axes == 2:
+        rows = example.event_shape()[0]
+        return f"mi.InverseWishart({rows + 2}, {size:g} * np.eye({rows})) for the whole matrix"
     if density.target.integer[axis]:
         low = lower if np.isfinite(lower) else -(WIDE**2) * size
         return f"mi.DiscreteUniform({low:.0f}, {upper if np.isfinite(upper) else max(low, 0) + WIDE**2 * size:.0f})"

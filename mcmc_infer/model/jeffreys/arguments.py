@@ -10,8 +10,9 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.arguments import BOUND, Domain
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.distributions.numerics import is_traced, keep
-from mcmc_infer.model.jeffreys.expectation import Path, leaves, refuse_irregular, with_argument
+from mcmc_infer.distributions.batch import Path, by_point, leaves, with_argument
+from mcmc_infer.distributions.numerics import keep
+from mcmc_infer.model.jeffreys.expectation import refuse_irregular
 from mcmc_infer.model.jeffreys.fisher import has_closed_form, information
 from mcmc_infer.model.jeffreys.linear import fit_linear_form
 
@@ -54,7 +55,7 @@ class Arguments:
             key: observed[key][..., 0] if one.event_axes else observed[key] for key, one in batches.items()
         }
         columns = {
-            (key, path): (_by_point(batch, holder, path[-1], count), holder.domains.get(path[-1], BOUND))
+            (key, path): (by_point(batch, holder, path[-1], count), holder.domains.get(path[-1], BOUND))
             for key, batch in batches.items()
             for path, holder in leaves(batch)
         }
@@ -164,7 +165,7 @@ class Arguments:
         columns = [np.empty((count, 0))]
         for block in self.blocks:
             batch = batches[block.key]
-            column = _by_point(batch, dict(leaves(batch))[block.path], block.path[-1], count)
+            column = by_point(batch, dict(leaves(batch))[block.path], block.path[-1], count)
             column = keep(self._sharing(block.key, block.shape).seen, column, 0.0)
             columns.append(column.reshape(count, math.prod(block.shape)))
         return np.concatenate(columns, axis=1)
@@ -181,13 +182,3 @@ class Arguments:
                 sources[direct] = index
                 indirect[index] = not direct.any() or (before[usable] != after[usable])[:, ~direct].any()
         return sources, indirect
-
-
-def _by_point(batch: Distribution, holder: Distribution, name: str, count: int) -> Array:
-    """An argument with a batch axis and one axis for each of the data's."""
-    assert batch.shape is not None
-    value = holder.arguments[name]
-    value = value if is_traced(value) else np.asarray(value, dtype=float)
-    axes = 1 + len(batch.shape) - batch.event_axes + holder.argument_axes(name)
-    value = value.reshape((1,) * (axes - value.ndim) + value.shape)
-    return np.broadcast_to(value, (count, *value.shape[1:]))

@@ -1,6 +1,6 @@
 """Fisher information by numerical expectation, for truncated, censored and mixed families and SciPy's own."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
+from mcmc_infer.distributions.batch import Path, leaves, with_argument
 from mcmc_infer.distributions.compound import Censored, Mixture
 from mcmc_infer.distributions.location_scale import LocationScale, LogNormal
 from mcmc_infer.distributions.numerics import Variate
@@ -15,27 +16,11 @@ from mcmc_infer.distributions.restriction import quantile
 from mcmc_infer.distributions.zeros import ZeroInflated
 from mcmc_infer.errors import ModelError
 
-Path = tuple[str, ...]  # the keywords that lead to an argument, through any inner distributions
-
 EDGES = special.normal_levels(np.linspace(-7, 7, 21))
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(8)
 MOST_TERMS = 2048
 STEP = 1e-4
 WEIGHT_STEP = 1e-7  # a mixture's weights must still sum to 1, nearly
-
-
-def leaves(distribution: Distribution, path: Path = ()) -> Iterator[tuple[Path, Distribution]]:
-    """Every numeric argument's path, with the distribution that holds it."""
-    for name, value in distribution.arguments.items():
-        if isinstance(value, Distribution):
-            yield from leaves(value, (*path, name))
-        else:
-            yield (*path, name), distribution
-
-
-def with_argument(distribution: Distribution, path: Path, value: Any) -> Distribution:
-    inner = value if len(path) == 1 else with_argument(distribution.arguments[path[0]], path[1:], value)
-    return distribution.replace({**distribution.arguments, path[0]: inner}, distribution.shape)
 
 
 def refuse_irregular(batch: Distribution, moving: Collection[Path]) -> None:

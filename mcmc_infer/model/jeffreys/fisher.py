@@ -13,7 +13,8 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.arrays import Array
 from mcmc_infer.distributions.base import Distribution
-from mcmc_infer.model.jeffreys.expectation import Path, expected_root, leaves
+from mcmc_infer.distributions.batch import Path, leaves
+from mcmc_infer.model.jeffreys.expectation import expected_root
 
 ROOT_TWO = math.sqrt(2)
 Rows = list[dict[str, Any]]  # of R: each maps an argument's name to its coefficient
@@ -108,6 +109,17 @@ def _weibull(batch: Any) -> Rows:
     return [{"scale": alpha / batch.scale, "alpha": (np.euler_gamma - 1) / alpha}, {"alpha": math.pi / 6**0.5 / alpha}]
 
 
+def _gumbel(batch: Any) -> Rows:
+    inverse = 1 / batch.sigma
+    return [{"mu": inverse, "beta": (np.euler_gamma - 1) * inverse}, {"beta": math.pi / 6**0.5 * inverse}]
+
+
+def _geometric(batch: Any) -> Rows:
+    if "p" in batch.arguments:
+        return [{"p": _inverse_root(1 - batch.arguments["p"]) / batch.arguments["p"]}]
+    return [{"logit": np.sqrt(special.expit(-batch.arguments["logit"]))}]
+
+
 def _beta(batch: Any) -> Rows:
     a, b = batch.arguments["alpha"], batch.arguments["beta"]
     total = a + b
@@ -195,6 +207,10 @@ _SCALAR_FAMILIES: dict[str, Callable[[Any], Rows]] = {
     "StudentT": _student,
     "Cauchy": lambda batch: [{"mu": 1 / (ROOT_TWO * batch.sigma)}, {"sigma": 1 / (ROOT_TWO * batch.sigma)}],
     "Laplace": lambda batch: [{"mu": 1 / batch.sigma}, {"sigma": 1 / batch.sigma}],
+    "Logistic": lambda batch: [{"mu": 3**-0.5 / batch.sigma}, {"sigma": math.sqrt(3 + math.pi**2) / 3 / batch.sigma}],
+    "Gumbel": _gumbel,
+    "Geometric": _geometric,
+    "Pareto": lambda batch: [{"alpha": 1 / batch.arguments["alpha"]}],
     "HalfNormal": lambda batch: [{"sigma": ROOT_TWO / batch.scale}],
     "HalfCauchy": lambda batch: [{"sigma": 1 / (ROOT_TWO * batch.scale)}],
     "Exponential": lambda batch: [{"rate": batch.scale, "scale": batch.rate}],

@@ -30,6 +30,8 @@ COUPLING = 2e-3  # the change of log √det I that shows a dependence on other p
 class JeffreysPrior:
     """`bounds` maps each marked name to `(lower, upper)`, and `simplex` holds the names that sum to 1.
 
+    `matrices` holds the size of each covariance or precision matrix, whose free scalars are its lower triangle.
+
     The unmarked parameters are held at one fixed point. That drops their factor of √det I, and `check` makes sure
     that it is a factor.
     """
@@ -56,7 +58,7 @@ class JeffreysPrior:
             dtype=float,
         )
         self._directions = Directions(np.arange(len(lower)), np.full(len(lower), -1), lower, upper)
-        self.simplex: set[str] = set()
+        self.simplex, self.matrices = set[str](), dict[str, int]()
         self._adopt_domains(self._arguments_at(self._others, self._probes(wide=False)))
         ends = from_columns(np.array([self._directions.lower, self._directions.upper]), self._shapes)
         self.bounds = {name: (_simplest(low), _simplest(high)) for name, (low, high) in ends.items()}
@@ -141,7 +143,11 @@ class JeffreysPrior:
     def _arguments_at(self, others: Values, probes: Array) -> Arguments:
         def likelihood(points: Array) -> Mapping[Any, Distribution]:
             held = {name: np.broadcast_to(value, (len(points), *np.shape(value))) for name, value in others.items()}
-            return self._model.observation_distributions({**held, **from_columns(points, self._shapes)})
+            values = from_columns(points, self._shapes)
+            for name, size in self.matrices.items():
+                rows, columns = np.indices((size, size))
+                values[name] = values[name][..., np.maximum(rows, columns), np.minimum(rows, columns)]
+            return self._model.observation_distributions(held | values)
 
         with np.errstate(all="ignore"):
             return Arguments(likelihood, self._model.observed, probes)
@@ -167,6 +173,10 @@ class JeffreysPrior:
         first, second = np.where((preferred > lower) & (preferred < upper), preferred, fallback)
         for name in self.simplex:
             first[:, self._indices[name][0]] /= first[:, self._indices[name][0]].sum(axis=-1, keepdims=True)
+        for name, rows in self.matrices.items():  # a dominant diagonal keeps them positive definite
+            diagonal, others = (self._indices[name][0][..., np.eye(rows) == on].ravel() for on in (1, 0))
+            least = np.minimum(first, second)[:, diagonal].min(axis=1, keepdims=True)
+            first[:, others], second[:, others] = fractions[..., others] * least / rows
         return np.where(np.eye(size + 1, size, -1, dtype=bool), second[:, None], first[:, None])
 
     def _adopt_domains(self, arguments: Arguments) -> None:
@@ -183,6 +193,13 @@ class JeffreysPrior:
                 if indices.ndim > 1 and all(frozenset(row) in used for row in rows.tolist()):
                     self.simplex.add(name)
                     partner[rows] = rows[:, -1:]
+            for name, indices in self._indices.items() if block.domain.axes == 2 and block.path[-1] != "chol" else ():
+                if indices.shape[-2:] == block.shape[-2:] and set(indices.flat) == set(sources.flat):
+                    self.matrices[name] = indices.shape[-1]
+                    above = indices[..., *np.triu_indices(indices.shape[-1], 1)]
+                    if np.isfinite(upper[indices]).any() or (np.isfinite(lower[above])).any():
+                        raise ModelError(f"{name} is a covariance or precision, so its Jeffreys takes no bounds.")
+                    partner[above], lower[np.diagonal(indices, axis1=-2, axis2=-1)] = above, 0.0
         if (lower >= upper).any():
             name = self._labels[(lower >= upper).argmax()]
             raise ModelError(f"The bounds of {name} leave no value that its distribution accepts. Widen or omit them.")

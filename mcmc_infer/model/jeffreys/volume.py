@@ -51,7 +51,7 @@ def _volume(arguments: Arguments, directions: Directions, points: Array) -> Volu
                 whole[chosen] = part
 
     usual = np.full(len(points), TOLERANCE)
-    if arguments.linear is None or (directions.partner >= 0).any():
+    if arguments.linear is None or len(directions.moved) < points.shape[1]:
         volume = _by_differences(arguments, directions, points, base, usual)
     else:
         volume = _by_linear_form(arguments, arguments.linear, base)

@@ -12,6 +12,7 @@ from mcmc_infer.compiler.graph import Node
 from mcmc_infer.model.latents.blocks import MOST_SETTINGS, find_blocks
 from mcmc_infer.model.latents.summed import Latents, SummedLikelihood
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.replaying import trace_batch
 from mcmc_infer.model.transforms import LARGEST_INTEGER, Rounded
 from mcmc_infer.model.unconstrained import ModelSpace
 
@@ -83,10 +84,9 @@ def _can_be_listed(model: Model, name: str) -> bool:
 def _elements_read(latents: Latents) -> list[Array]:
     """For each term, the latent elements that it may read at any values of any parameter. Raises if it cannot tell."""
     # The last result is a constant, which shows the flag that a trace adds to all of them.
-    program = latents.trace(
+    program = trace_batch(
         lambda values: [*(terms for group in latents.terms(values) for terms in group), 0.0],
-        latents.model.examples,
-        latents.names + latents.others,
+        {name: latents.model.examples[name] for name in latents.names + latents.others},
     )
     if program.tape.gaps or program.tape.approximate:
         raise NotImplementedError

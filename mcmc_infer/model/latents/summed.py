@@ -1,24 +1,20 @@
 """The likelihood with the latents summed out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.graph import UntraceableError
-from mcmc_infer.compiler.program import Program
-from mcmc_infer.compiler.recording import record
-from mcmc_infer.compiler.replay import Replay
+from mcmc_infer.arrays import Array, from_columns
 from mcmc_infer.distributions.numerics import Variate, keep
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.functions import batch_size, take
+from mcmc_infer.model.functions import any_traced, batch_size, take
 from mcmc_infer.model.latents import elimination
 from mcmc_infer.model.latents.blocks import MOST_SETTINGS, Blocks
 from mcmc_infer.model.latents.elimination import IMPOSSIBLE
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.replaying import replayed
 from mcmc_infer.model.space import Values
 
 NEGLIGIBLE = -1e6  # stands in for -inf where a term is to be subtracted again, which IMPOSSIBLE leaves no digits for
@@ -51,28 +47,8 @@ class Latents:
             priors += model.log_prior.terms(values)
         return priors, [] if model.likelihood is None else model.likelihood.terms(values)
 
-    def join(self, values: Values, names: Sequence[str]) -> Array:
-        return np.hstack([values[name].reshape(len(values[name]), -1) for name in names], dtype=float)
-
-    def split(self, points: Any, names: Sequence[str]) -> Values:
-        values, stop = {}, 0
-        for name in names:
-            shape = self.model.shapes[name]
-            part = points[:, stop : (stop := stop + math.prod(shape))].reshape(len(points), *shape)
-            values[name] = part.astype(np.int64, copy=False) if self.model.supports[name][0].integer else part
-        return values
-
-    def trace(self, function: Callable[[Values], list[Any]], values: Values, names: Sequence[str]) -> Program:
-        """The program of a function of the named parameters, recorded at the first of the `values`."""
-
-        def of_point(point: Any, _: Any) -> list[Any]:
-            return function(self.split(np.reshape(point, (1, -1)), names))
-
-        point = self.join(take(values, slice(1)), names)[0]
-        try:
-            return record(of_point, point, {})
-        except UntraceableError:
-            return record(of_point, point, {}, stand_ins=True)
+    def split(self, elements: Array) -> Values:
+        return from_columns(elements, {name: self.model.shapes[name] for name in self.names})
 
 
 class SummedLikelihood:
@@ -92,15 +68,17 @@ class SummedLikelihood:
 
     def tables(self, values: Values) -> list[Any]:
         """The latents' log prior and the log likelihood, each `(n, settings, blocks)`."""
-        return self._tables(list(self._each_setting(values, IMPOSSIBLE)))
+        return self._tables(self._each_setting(values, IMPOSSIBLE))
 
     def draw(self, values: Values, rng: np.random.Generator) -> tuple[Values, Array]:
         """The latents given each of the `values`, and `(n, 2)`: their log prior and the log likelihood with them."""
         latents, blocks, start = self.latents, self.blocks, 0
         drawn = np.empty((batch_size(values), len(latents.sizes)), dtype=np.int64)
-        terms, tables_at = np.empty((len(drawn), 2)), self._replayed_tables(values)
+        terms, tables_at = np.empty((len(drawn), 2)), replayed(self.tables, {x: values[x] for x in latents.others})
         for part in self._chunks(values):
-            tables = tables_at(part)
+            if (tables := tables_at(part)) is None:
+                tables = np.stack(self.tables(part), axis=1)
+            tables = tables.reshape(-1, 2, *blocks.unused.shape)
             chosen, rows = elimination.draw_settings(tables[:, 0] + tables[:, 1], blocks, rng), len(tables)
             drawn[start : start + rows] = blocks.settings[chosen[:, blocks.of_element], np.arange(drawn.shape[1])]
             terms[start : start + rows] = np.take_along_axis(tables, chosen[:, None, None], axis=2).sum(axis=(2, 3))
@@ -110,14 +88,14 @@ class SummedLikelihood:
                 f"Some of {', '.join(latents.names)} come near the {MOST_SETTINGS} values that are summed."
             )
         drawn += latents.lowest
-        return latents.split(drawn, latents.names), terms
+        return latents.split(drawn), terms
 
     def pointwise(self, values: Values) -> dict[str, Array]:
         """Each observation's log density given all the others, without the latents, as leave-one-out needs."""
         likelihood, found = self.latents.model.likelihood, []
         assert likelihood is not None
         for part in self._chunks(values):
-            settings = list(self._each_setting(part, NEGLIGIBLE))
+            settings = self._each_setting(part, NEGLIGIBLE)
             weights = elimination.log_marginals(np.add(*self._tables(settings)), self.blocks)
             own = [np.stack(column, axis=1) for column in zip(*(terms for _, terms in settings), strict=True)]
             pairs = zip(own, self.blocks.of_terms[-len(own) :], strict=True)
@@ -140,19 +118,25 @@ class SummedLikelihood:
                     return part.explain(whole)
         return f"No values of {', '.join(latents.names)} make the data possible there."
 
-    def _at(self, setting: Array, count: int) -> Values:
-        return self.latents.split(np.tile(self.latents.lowest + setting, (count, 1)), self.latents.names)
+    def _at(self, settings: Array, count: int) -> Values:
+        return self.latents.split(np.repeat(self.latents.lowest + np.atleast_2d(settings), count, axis=0))
 
     def _chunks(self, values: Values) -> Iterator[Values]:
         count, own = batch_size(values), {name: values[name] for name in self.latents.others}
         for start in range(0, count, self.chunk):
             yield own if count <= self.chunk else take(own, slice(start, start + self.chunk))
 
-    def _each_setting(self, values: Values, floor: float) -> Iterator[list[list[Any]]]:
+    def _each_setting(self, values: Values, floor: float) -> list[list[list[Any]]]:
         """The terms, with a finite `floor` for -inf. A trace then also drops the gradient of what is impossible."""
-        for setting in self.blocks.settings:
-            groups = self.latents.terms(values | self._at(setting, batch_size(values)))
-            yield [[np.where(terms == -np.inf, floor, terms) for terms in group] for group in groups]
+        settings, count = self.blocks.settings, batch_size(values)
+
+        def floored(whole: Values) -> list[list[Any]]:
+            return [[np.where(x == -np.inf, floor, x) for x in group] for group in self.latents.terms(whole)]
+
+        if any_traced(values):
+            return [floored(values | self._at(setting, 1)) for setting in settings]
+        groups = floored(take(values, np.tile(np.arange(count), len(settings))) | self._at(settings, count))
+        return [[[x[at * count : (at + 1) * count] for x in group] for group in groups] for at in range(len(settings))]
 
     def _tables(self, settings: list[list[list[Any]]]) -> list[Any]:
         owners, count = iter(self.blocks.of_terms), len(settings[0][0][0])
@@ -163,19 +147,6 @@ class SummedLikelihood:
                 terms = np.stack([np.broadcast_to(groups[kind][at], (count, len(own))) for groups in settings], axis=1)
                 tables[kind] = tables[kind] + _sum_by_block(terms, own, self.blocks.length)
         return tables if settings[0][1] else [tables[0], np.zeros(tables[0].shape)]
-
-    def _replayed_tables(self, values: Values) -> Callable[[Values], Array]:
-        """A function from a batch to its `(n, 2, settings, blocks)` tables, by a trace where that works."""
-        latents, replay = self.latents, None
-        with suppress(Exception):
-            replay = Replay(latents.trace(self.tables, values, latents.others))
-
-        def tables_at(part: Values) -> Array:
-            if replay is None or np.isnan(found := replay(latents.join(part, latents.others), {})).any():
-                return np.stack(self.tables(part), axis=1)
-            return found.reshape(len(found), 2, *self.blocks.unused.shape)
-
-        return tables_at
 
 
 def _sum_by_block(terms: Any, owners: Array, count: int) -> Any:

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import mcmc_infer as mi
-from mcmc_infer.distributions.batch import align
+from mcmc_infer.distributions.batch import align, leaves, with_argument
 from mcmc_infer.distributions.from_scipy import as_distribution
-from mcmc_infer.model.jeffreys.expectation import expected_root, leaves, with_argument
+from mcmc_infer.model.jeffreys.expectation import expected_root
 from mcmc_infer.model.jeffreys.fisher import information
 
 FIXED = ("n", "lower", "upper")
@@ -36,6 +36,10 @@ def along(batch, direction):
         mi.StudentT(70, 1, 2),
         mi.Cauchy(1, 2),
         mi.Laplace(1, 2),
+        mi.Logistic(1, 2),
+        mi.Gumbel(1, 2),
+        mi.Geometric(0.3),
+        mi.Geometric(logit=1),
         mi.HalfNormal(2),
         mi.HalfCauchy(2),
         mi.Exponential(rate=2),
@@ -61,6 +65,11 @@ def test_closed_forms_equal_the_numerical_expectation(distribution):
     for direction in np.random.default_rng(1).normal(size=(4, len(values))) @ np.linalg.inv(root).T:
         closed = along(batch, dict(zip(values, direction, strict=True)))
         assert closed == pytest.approx(np.sum((root @ direction) ** 2), rel=2e-4)
+
+
+def test_pareto_index_has_the_information_of_an_exponential_rate():
+    batch, _ = prepare(mi.Pareto(3, scale=2))
+    assert along(batch, {("alpha",): np.ones(())}) == pytest.approx(1 / 9)
 
 
 @pytest.mark.parametrize(
