@@ -61,9 +61,9 @@ CONVERSIONS = {
 }
 ARITHMETIC = "write it with arithmetic, ufuncs, np.where and sums"
 REWRITES = {
-    r"scipy\.integrate\.(n|dbl|tpl|fixed_)?quad(_vec)?": "integrate on a fixed grid, with np.trapezoid or "
-    "scipy.integrate.simpson, or with the nodes and weights of np.polynomial.legendre.leggauss",
-    r"scipy\.optimize\.(brent[qh]|bisect|newton|ridder|fsolve|root|root_scalar)": "write Newton's method as a loop",
+    r"scipy\.integrate\.\w*quad.*": "use scipy.integrate.quad, with no options but args, points and tolerances",
+    r"scipy\.optimize\.(brent[qh]|bisect|newton|ridder|toms748|fsolve|root).*": "use brentq, newton or fsolve, "
+    "with no options but args and tolerances",
 }
 TABLES = ("pandas", "xarray", "polars")
 PLAIN_VALUES = "take the values out first, with .to_numpy()"

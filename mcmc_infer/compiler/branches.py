@@ -16,7 +16,8 @@ import numpy as np
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.advice import Obstacle
 from mcmc_infer.compiler.graph import Node, Tape, UntraceableError, ancestry, identical, signature
-from mcmc_infer.compiler.traced import Traced, implements
+from mcmc_infer.compiler.proxies import Scope
+from mcmc_infer.compiler.traced import IMPLEMENTATIONS, Traced, implements
 
 MOST_PATHS = 150  # besides those that a guard ends with -inf
 SPARE_OPERATIONS = 60_000  # for the other paths, beyond twice those of the first
@@ -49,6 +50,11 @@ class Path:
         self.error: BaseException | None = None
         self.logged = self.loops = 0  # the tape's operations and loops when it began
 
+    def reached(self, tape: Tape) -> Any:
+        """Whether a point makes the decisions so far."""
+        agreeing = [Traced(tape, x.condition) == x.outcome for x in self.decisions]
+        return np.all(Traced(tape, tape.constant(0.0)).lift([True, *agreeing]))
+
     @contextmanager
     def following(self, tape: Tape) -> Iterator[None]:
         """The block makes the call, and sets the results."""
@@ -73,15 +79,19 @@ def decide(value: Traced) -> bool:
     if value.size != 1 or value.labels is not None:
         raise tape.refuse("the truth of an array is asked for", "use np.all, np.any or np.where")
     condition = tape.reshape(value.astype(bool, copy=False).node, ())
+    frame = sys._getframe()
+    while frame.f_back and not advice.is_users(frame):
+        frame = frame.f_back
+    in_copy = tape.may_branch and type(frame.f_globals) is Scope
+    if in_copy and (ruled := IMPLEMENTATIONS["while"](tape, frame, condition)) is not None:
+        return ruled
     if condition.constant:
         return bool(condition.value[0])
     if not tape.may_branch:
         raise tape.refuse(*advice.BRANCH)
     tape.count(condition)
     if condition not in path.outcomes:
-        frame, index, real = sys._getframe(), len(path.decisions), bool(condition.value[0])
-        while frame.f_back and not advice.is_users(frame):
-            frame = frame.f_back
+        index, real = len(path.decisions), bool(condition.value[0])
         place = (frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
         if tape.turn and (only := tape.turn.outcome(condition, place)) is not None:
             return only

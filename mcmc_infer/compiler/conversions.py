@@ -11,7 +11,6 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.complex_numbers import Complex, parts_of
-from mcmc_infer.compiler.hooks import STAND_IN
 from mcmc_infer.compiler.operands import is_complex, is_series
 from mcmc_infer.compiler.selections import Selection
 from mcmc_infer.compiler.traced import find_traced, implements, lifted
@@ -128,18 +127,6 @@ def _exactly(array: Any, traced: Any) -> Any:
 
 def _read_only(positions: Any) -> Any:
     return np.broadcast_to(positions, positions.shape)
-
-
-@implements("numpy.vectorize.__call__")
-def call_vectorized(vectorized: Any, *args: Any) -> Any:
-    """One element at a time, as NumPy does."""
-    if vectorized.excluded or vectorized.signature or vectorized.otypes not in (None, "d", ["d"]):
-        raise NotImplementedError
-    function, arrays = STAND_IN.get()(vectorized.pyfunc), np.broadcast_arrays(*lifted(*args))
-    results = [function(*items) for items in zip(*[x.ravel() for x in arrays], strict=True)]
-    if not vectorized.otypes and lifted(results[:1], *args)[0].dtype.kind != "f":
-        raise NotImplementedError  # the first result sets the type of all
-    return as_array(lifted(results, *args)[0], float).reshape(arrays[0].shape)
 
 
 implements("numpy.poly1d.__call__")(lambda polynomial, val: np.polyval(polynomial.coeffs, as_array(val)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -67,9 +68,12 @@ class Tape:
         self.primitives = primitives
         self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
         self.fallbacks: list[Node] = []  # flags added to every result: NaN where a plain call must decide, else 0
-        self.kernels: dict[Hashable, Any] = {}  # of ODEs and loops, by their forms
+        self.kernels: dict[Hashable, Any] = {}  # of ODEs, loops, integrals and roots, by their forms
         self.unrolled: set[Any] | None = None  # the loops not to be compiled as loops, or None for all
         self.loops: list[tuple[Any, int]] = []  # the places and lengths of the others
+        self.converging: Any = None  # that loop, if it goes on until something has converged
+        self.counted: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()  # the running loops over ranges
+        self.has_callbacks = False
         self.turn: Any = None  # of the loop whose body is being traced
         self.recording = True
         self.approximate = False  # whether it matches an ODE solver only to within that solver's tolerance

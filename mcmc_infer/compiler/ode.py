@@ -5,18 +5,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.compiler import advice
-from mcmc_infer.compiler.branches import trace_paths
-from mcmc_infer.compiler.graph import Node, signature
-from mcmc_infer.compiler.program import Program, is_solve
-from mcmc_infer.compiler.routines import join, outline, split
+from mcmc_infer.compiler.callbacks import trace_callback
+from mcmc_infer.compiler.routines import join, outline
 from mcmc_infer.compiler.solver_settings import ODEINT_TOLERANCE, SOLVER_SETTINGS
 from mcmc_infer.compiler.traced import Traced, find_traced
 
@@ -153,8 +149,8 @@ def _solve(
     if methods != EXPLICIT:  # a clock that starts at zero can take the shortest steps, as just after a dose
         function = partial(_after, function, start, end)
         start, end, times = y0.lift(0.0), end - start, times - start
-    _trace_rates(function, start, y0)  # anything that the rates keep from this call then shows in the next
-    *variables, rates = _trace_rates(function, start, y0)
+    for _ in range(2):  # anything that the rates keep from the first call then shows in the second
+        *variables, rates = trace_callback(function, start, y0, shape=y0.shape)
     try:
         stepper, parameters, data = outline(tape, variables, rates, Stepper, methods)
     except NotImplementedError as error:
@@ -176,38 +172,3 @@ def _solve(
 def _after(function: Callable[..., Any], start: Any, end: Any, elapsed: Any, y: Any) -> Any:
     """The rates at a time since the start, which rounding must not take past the end."""
     return function(np.where(start + elapsed > end, end, start + elapsed)[()], y)
-
-
-def _trace_rates(function: Callable[..., Any], start: Any, y0: Any) -> tuple[Node, Node, Node]:
-    """New inputs for time and y, and the rates of them. These are NaN wherever a plain call must decide."""
-    tape = y0.tape
-    time, y = (tape.input(x.node.value[..., 0]) for x in (start, y0))
-
-    def call() -> list[Node]:
-        return [y0.lift(function(Traced(tape, time), Traced(tape, y))).astype(float).reshape(y0.shape).node]
-
-    rates, flag = trace_paths(tape, call)
-    if not flag.constant or flag.value.any():
-        rates = tape.map(np.add, rates, tape.reshape(flag, (1,)))
-    return time, y, rates
-
-
-def stack_solves(program: Program) -> Program:
-    """An equal program, in which solves of one form that do not wait for each other fill the lanes together."""
-    tape, depth, new = program.tape, dict[Node, int](), dict[Node, Node]()
-    for node in program.steps:  # odd for a solve
-        earliest = max(depth.get(operand, 0) for operand in node.operands)
-        depth[node] = earliest + earliest % 2 + is_solve(node)
-    for level, nodes in groupby(sorted(program.steps, key=depth.__getitem__), depth.__getitem__):
-        stacks: dict[Any, list[Node]] = {}
-        for node in nodes:
-            if level % 2:
-                stacks.setdefault(signature(node), []).append(node)
-            else:
-                new[node] = tape.apply(node.operation, node.settings, *[new.get(x, x) for x in node.operands])
-        for stack in stacks.values():
-            columns = zip(*[[new.get(x, x) for x in node.operands] for node in stack], strict=True)
-            operands = [join(tape, column).reshape(len(stack), -1).node for column in columns]
-            paths = Traced(tape, tape.apply("step", stack[0].settings, *operands))
-            new.update(zip(stack, (path.node for path in split(paths, stack)), strict=True))
-    return replace(program, results=[new.get(x, x) for x in program.results])

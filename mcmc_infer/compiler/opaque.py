@@ -122,8 +122,7 @@ def _keep(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     if not all(type(x) in (float, np.float64, np.ndarray) and np.asarray(x).dtype == float for x in leaves(found)):
         raise NotImplementedError
     call.shapes = [np.shape(x) for x in leaves(found)]
-    agreeing = [Traced(first.tape, decision.condition) == decision.outcome for decision in decisions]
-    joined = first.apply("step", (call,), inputs, np.all(first.lift([True, *agreeing])))
+    joined = first.apply("step", (call,), inputs, first.tape.path.reached(first.tape))
     first.fall_back_if(np.isnan(joined))
     parts = iter(np.split(joined, np.cumsum([int(np.prod(shape)) for shape in call.shapes])))
     return plain(found, lambda x: next(parts).reshape(np.shape(x))[... if type(x) is np.ndarray else ()].copy())

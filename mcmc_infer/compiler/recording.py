@@ -10,9 +10,9 @@ from mcmc_infer.compiler import arithmetic, calls, complex_numbers, integers, li
 from mcmc_infer.compiler.branches import Call, trace_paths
 from mcmc_infer.compiler.graph import MAX_OPERATIONS, Node, Tape, ancestry
 from mcmc_infer.compiler.hooks import ADOPT_TRACER, STAND_IN, jax_is_loaded
-from mcmc_infer.compiler.ode import stack_solves
 from mcmc_infer.compiler.primitives import Primitives
 from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.rows import is_stack, stack_solves
 from mcmc_infer.compiler.traced import Traced
 
 # (point, arguments by name) -> the results, each a number or an array
@@ -57,10 +57,13 @@ def _record(tape: Tape, function: Function, point: Any, arguments: Any, stand_in
     tape.recording = False
     if not flag.constant or flag.value.any():
         results = [tape.map(np.add, result, flag) for result in results]
-    if tape.kernels and {x for x in ancestry(results) if x.operation == "input"} - {start, *inputs.values()}:
-        raise tape.refuse("an ODE's rates leave a value behind them", "have them return it, and store nothing")
+    if (tape.kernels or tape.has_callbacks) and {x for x in ancestry(results) if x.operation == "input"} - {
+        start,
+        *inputs.values(),
+    }:
+        raise tape.refuse("the functions that a library calls leave a value behind them", "have them store nothing")
     program = Program(tape, start, inputs, results)
-    return stack_solves(program) if tape.kernels and program.solves_ode else program
+    return stack_solves(program) if tape.kernels and any(map(is_stack, program.steps)) else program
 
 
 def caller(function: Function, point: Traced, inputs: dict[str, Node], stand_ins: bool) -> Call:

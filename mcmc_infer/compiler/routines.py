@@ -1,6 +1,7 @@
-"""Parts of a trace that are used as functions: the rates of an ODE, and the body of a loop."""
+"""Parts of a trace that are used as functions, such as the rates of an ODE and the body of a loop."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,14 @@ class Routine:
     """One result as a function of some inputs, in elementwise operations where it can be. A call traces it again."""
 
     def __init__(self, inputs: Sequence[Traced], output: Traced) -> None:
-        self.inputs, self.output, tape = inputs, output, output.tape
+        self.inputs, self.written = inputs, output
+
+    @cached_property
+    def output(self) -> Traced:
+        tape, nodes = self.written.tape, [self.written.node]
         for rule in (expand_tables, expand_products):
-            self.output = Traced(tape, rewrite(tape, [self.output.node], rule)[0])
+            nodes = rewrite(tape, nodes, rule)
+        return Traced(tape, nodes[0])
 
     @property
     def expanded(self) -> Node:
@@ -67,33 +73,48 @@ class Routine:
         return rewrite(self.output.tape, [self.output.node], expand_functions)[0]
 
     def __call__(self, *operands: Any) -> Any:
+        return self._trace(self.output, operands)
+
+    def as_written(self, *operands: Any) -> Any:
+        """As a call, but with its tables and products whole."""
+        return self._trace(self.written, operands)
+
+    def _trace(self, output: Traced, operands: Sequence[Any]) -> Any:
         tape = operands[0].tape
         new = {x.node: operand.node for x, operand in zip(self.inputs, operands, strict=True)}
-        return Traced(tape, substitute(tape, self.output.node, new))
+        return Traced(tape, substitute(tape, output.node, new))
 
 
 def outline(
-    tape: Tape, variables: Sequence[Node], output: Node, kind: Callable[..., Any], *settings: Hashable
+    tape: Tape,
+    variables: Sequence[Node],
+    output: Node,
+    kind: Callable[..., Any],
+    *settings: Hashable,
+    own_arrays: bool = False,
 ) -> tuple[Any, list[Node], list[Node]]:
     """`kind(routine, *settings)`, made once for all outputs of this form, and this one's parameters and constants.
 
-    The routine takes the `variables`, which are inputs, and then a vector of each of those.
+    The routine takes the `variables`, which are inputs, and then a vector of each of those. With `own_arrays`, it
+    keeps for itself the constants that are more than one number.
     """
     moving = list(descendants(variables, [output]))
     reads = [x for node in moving for x in node.operands] + [output]
-    places = {node: place for place, node in enumerate(moving)}
+    places: dict[Node, Hashable] = {node: place for place, node in enumerate(moving)}
     parameters = list(dict.fromkeys(x for x in reads if x not in places and not x.constant))
-    constants = [x for x in reads if x.constant]
-    places |= {node: place for place, node in enumerate(parameters, len(places))}
+    constants = [x for x in reads if x.constant and not (own_arrays and x.size > 1)]
+    kept = dict.fromkeys(x for x in reads if x.constant and own_arrays and x.size > 1)
+    places |= {node: place for place, node in enumerate(parameters, len(places))} | {x: x.value.tobytes() for x in kept}
     key = (kind, settings, *[x.shape for x in (*variables, output)], *map(signature, moving), *map(places.get, reads))
     if key not in tape.kernels:
         own = new_tape()
         examples = [*variables, join(tape, parameters).node, join(tape, constants).node]
         inputs = [Traced(own, own.input(x.value[..., 0])) for x in examples]
         new = dict(zip([*variables, *parameters], [*inputs[:-2], *split(inputs[-2], parameters)], strict=True))
+        new |= {x: Traced(own, x) for x in kept}
         numbers = iter(split(inputs[-1], constants))
         for node in moving[len(variables) :]:
-            operands = [(next(numbers) if x.constant else new[x]).node for x in node.operands]
+            operands = [(new[x] if x in new else next(numbers)).node for x in node.operands]
             new[node] = Traced(own, own.apply(node.operation, node.settings, *operands))
         tape.kernels[key] = kind(Routine(inputs, new[output] if output in new else next(numbers)), *settings)
     return tape.kernels[key], parameters, constants

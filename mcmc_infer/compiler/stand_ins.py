@@ -15,11 +15,12 @@ import numpy as np
 
 from mcmc_infer.compiler import advice, conversions
 from mcmc_infer.compiler.buffers import Buffers
+from mcmc_infer.compiler.callbacks import CALLING_BACK
 from mcmc_infer.compiler.composite import Composite
 from mcmc_infer.compiler.graph import UntraceableError
 from mcmc_infer.compiler.hooks import KEEP_OPAQUE
-from mcmc_infer.compiler.libraries import interpolation, linalg  # noqa: F401  (they register)
-from mcmc_infer.compiler.loops import statements
+from mcmc_infer.compiler.libraries import interpolation, linalg, quadrature, roots  # noqa: F401  (they register)
+from mcmc_infer.compiler.loops import convergence, statements  # noqa: F401
 from mcmc_infer.compiler.loops.sequences import Combined, is_table
 from mcmc_infer.compiler.ode import SOLVERS
 from mcmc_infer.compiler.opaque import follow_or_keep
@@ -50,9 +51,12 @@ class Tracing(Interceptor):
 
     def call_back(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._depth += 1
+        tape, loop = self.traced.tape, self.traced.tape.converging
         try:
             return self._current(self.call(function, *map(self.wrap, args), **self._wrap_values(kwargs)))
         finally:
+            if tape.converging is not loop:  # the function left it in the middle of a traced turn
+                tape.converging.turns.close()
             self._depth -= 1
             if not self._depth:
                 self.buffers.release()
@@ -107,8 +111,14 @@ class Tracing(Interceptor):
         holder = function if owner is None else owner
         if stand_in and len(args) == 1 and isinstance(args[0], Iterator):  # as in max(x * t for t in times)
             args = (self._current(list(args[0])),)
+        calls_back = getattr(stand_in, "func", None) in CALLING_BACK or stand_in in CALLING_BACK
         if find_traced((args, tuple(kwargs.values()))) is None and not (stand_in and _holds_parameter(holder)):
-            return self.wrap(function(*args, **kwargs))
+            if not calls_back:
+                return self.wrap(function(*args, **kwargs))
+            if found := self.traced.tape.attempt(lambda: [_of_data(function, args, kwargs)]):
+                return self.wrap(found[0])
+        if calls_back:
+            stand_in = partial(self._calling_back, stand_in)
         follow = partial(self._follow, function, owner, stand_in, args, kwargs)
         if KEEP_OPAQUE.get() and (_is_foreign(function) or name.startswith("numpy.linalg.")):
             return self.wrap(follow_or_keep(follow, function, args, kwargs))
@@ -128,6 +138,13 @@ class Tracing(Interceptor):
             raise tape.refusal or tape.refuse(
                 *advice.unsupported(name + " with these arguments" * bool(stand_in))
             ) from error
+
+    def _calling_back(self, stand_in: Any, *args: Any, **kwargs: Any) -> Any:
+        """With the functions that it is given, a library's too, made to run on proxies."""
+        if stand_in not in CALLING_BACK:  # a method, with its object
+            return stand_in.func(self.traced.lift(0.0), *stand_in.args, *args, **kwargs)
+        first = [self(function) for function in args[:1]]
+        return stand_in(self.traced.lift(0.0), *first, *args[1:], **kwargs)
 
     def _take_over(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The arguments, with a traced array in place of a plain one into which a parameter is to be written."""
@@ -171,6 +188,13 @@ class Tracing(Interceptor):
         return self.wrap(
             super(*plain(args or (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])))
         )
+
+
+def _of_data(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result, unless a callback of the function holds a parameter."""
+    if find_traced(result := function(*args, **kwargs)) is not None:
+        raise NotImplementedError
+    return result
 
 
 def _as_array(value: Any) -> Any:

@@ -94,7 +94,7 @@ class Accelerator:
             target = self._step("compile", target, points)
         if self.evaluator is None:
             target = self._step("replay", target, points)
-        if self.evaluator is not None and (program.solves_ode or program.tape.gaps):
+        if self.evaluator is not None and (program.tape.kernels or program.tape.gaps):
             starts = target.draw_starts(PRICED_POINTS, np.random.default_rng(0))
             self.call_cost += self.evaluator.plain_share(starts, target.parametrisation) * plain_seconds(program)
         saving = replay_seconds(program, SEARCH_CALLS_PER_SQUARED_DIMENSION * dimension**2) - GRADIENT_SEARCH_SECONDS

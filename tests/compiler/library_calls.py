@@ -5,7 +5,7 @@ import math
 import re
 
 import numpy as np
-from scipy import fft, integrate, interpolate, linalg, ndimage, signal, sparse, stats
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
 
 import mcmc_infer as mi
 from mcmc_infer.compiler.hooks import STAND_IN
@@ -18,6 +18,8 @@ SCOPE = NAMES | {module.__name__.rpartition(".")[2]: module for module in (cmath
 SCOPE |= {"linalg": linalg, "ndimage": ndimage, "signal": signal, "sparse": sparse, "stats": stats, "mi": mi}
 SCOPE |= {
     "ip": interpolate,
+    "op": optimize,
+    "quad": integrate.quad,
     "KNOTS": KNOTS,
     "VALUES": Y[:6],
     "COUNTS": np.array([0, 3, 1, 7, 2, 5]),
@@ -92,6 +94,35 @@ CALLS = {
         ndimage.convolve1d(x, [1, 2, 3], mode="constant", cval=2); np.fft.irfft(np.fft.rfft(x) * np.exp(1j * p[:4]))
         abs(fft.fft(m, axis=0)); np.polynomial.legendre.legval(GRID, x); np.polynomial.polynomial.polyval(p, x[:3])
         np.poly1d([1, 2, 3])(x); np.vectorize(lambda t, a: math.exp(t * a))(GRID, x[0]); np.logspace(x[0], 1, 4)
+    """,
+    "callbacks": """
+        quad(lambda t: math.exp(np.sin(t * x[0])), 0, 1)[0]; quad(np.cos, x[0], x[1])[0]
+        quad(lambda t, a: 1 / (0.01 + (t - a) ** 2), -3, 3, args=x[0])[0]; quad(lambda t: t**-0.4 * p[0], 0, p[1])[0]
+        quad(lambda t: np.exp(-t * t - np.sin(t * x[0])), -np.inf, np.inf)[0]
+        quad(stats.norm(1, 2).pdf, -np.inf, x[0])[0]
+        quad(lambda t: np.sum(np.exp(-t * (1 + np.tanh(p)))), x[0], np.inf)[0]; quad(math.sin, 0, 2)[0] * x
+        quad(lambda t: t * x[0] if t < x[1] else x[0] * x[1], -3, 3, points=[x[1]])[0]
+        np.array([quad(lambda t: (1 + p[0] * t**3) ** -0.5, 0, z)[0] for z in (0.5, 2, 1100)])
+        integrate.dblquad(lambda s, t: np.cos(s * t * np.sin(x[0])), 0, 1, 0, lambda t: t)[0]
+        integrate.fixed_quad(lambda t, a: np.sin(a * t), 0, x[1], (x[0],), n=7)[0]
+        np.vectorize(lambda t: t * x[0] if t < x[1] else math.sin(t))(KNOTS)
+        np.vectorize(lambda z, a: quad(lambda t: np.cos(np.sin(a) * t), 0, z)[0])(KNOTS, a=x[:2, None])
+        np.vectorize(lambda t, a: np.sort(X[:4] @ (t * a)).cumsum()[2], excluded=[1])(p, x)
+        np.vectorize(lambda t: np.bincount(COUNTS, x * t)[3])(p)
+        np.vectorize(lambda t: np.linalg.det(np.tanh(k) + t * np.eye(3)) + np.interp(x[0], KNOTS, t * p))(GRID)
+        np.vectorize(lambda i: GRID[i] * x[0])([2, 0])
+    """,
+    "roots": """
+        op.brentq(lambda t: math.sin(5 * t + x[0]) + t / 2, -9, 8); op.bisect(lambda t, a: t**3 + t - a, -9, 9, (x[0],))
+        np.vectorize(lambda a: op.brentq(lambda t: t + np.sin(9 * t) - a, -5, 6))(x)
+        op.newton(lambda t: t - np.tanh(x[0]) * np.sin(t) / 2 - x[1], 0.3, lambda t: 1 - np.tanh(x[0]) * np.cos(t) / 2)
+        op.newton(lambda t: t**2 - p, p, lambda t: 2 * t, fprime2=lambda t: 2 + 0 * t)
+        op.newton(lambda t: t**3 + t - x[0], 1)
+        op.newton(lambda t, a: t - np.sin(t) / 2 - a, x, args=(x,), tol=1e-11)
+        op.fsolve(lambda t: [t[0] + np.sin(t[1]) / 2 - x[0], t[1] ** 3 / 9 + t[1] - t[0]], [0, 0], xtol=1e-12)
+        op.root(lambda t: t + np.tanh(t) - x[0], 0.5, tol=1e-12).x
+        op.root_scalar(lambda t: np.sinh(t) - x[0], bracket=[-9, 9]).root
+        op.root_scalar(lambda t: t**3 + t - x[0], x0=1.0, fprime=lambda t: 3 * t * t + 1).root
     """,
     "complex": """
         x / (1 + 1j * p); (Z - x) * (x[0] + 2j) ** 2; abs(Z / x[0]); np.angle(Z + x); np.exp(1j * x).conj()

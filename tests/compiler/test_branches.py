@@ -104,7 +104,7 @@ def test_branching_programs_agree_with_plain_calls(seeds):
 
 
 def test_what_follows_a_branch_or_a_loop_is_done_once():
-    data = points(1, 5000)[0]
+    data, endless = points(1, 5000)[0], iter(range(10**9))
 
     def straight(x):
         return np.sum(np.cos(x[0] * data + x[1]))
@@ -112,7 +112,7 @@ def test_what_follows_a_branch_or_a_loop_is_done_once():
     def branching(x):
         scale = x[0] if x[0] > x[1] else x[1]
         while scale > 0.1:
-            scale = scale / 2
+            scale, _ = scale / 2, next(endless)  # which has it unrolled
         return straight([scale, x[1]])
 
     one, many = (trace(function, np.array([1.0, 2.0])) for function in (straight, branching))

@@ -53,17 +53,20 @@ def test_a_call_is_replayed_and_differentiated(text):
 def test_a_call_is_compiled_by_both_compilers(text):
     program = trace(function := define(text), ORDINARY[0])
     assert_follows(function, program, NativeCompilation(program).values)
+    if program.tape.kernels:  # JAX is given no such trace
+        return
     assert_follows(function, program, JaxCompilation(None, program).values)
     assert_gradient(function, program, lambda program: JaxCompilation(None, program))
 
 
 @pytest.mark.parametrize(
-    "text", ["integrate.quad(lambda t: math.exp(t * x[0]), 0, 1)[0]", "integrate.quad(math.exp, 0, x[0])[0]"]
+    ("text", "fix"),
+    [("quad(math.exp, 0, x[0], weight='cos', wvar=2)[0]", "no options"), ("op.ridder(np.sin, -1, p[0])", "brentq")],
 )
-def test_adaptive_quadrature_is_refused_with_the_advice_of_a_fixed_grid(text):
+def test_other_integrals_and_roots_are_refused_with_advice(text, fix):
     with pytest.raises(UntraceableError) as caught:
         trace(define(text), ORDINARY[0])
-    assert "fixed grid" in explain(caught.value).fix
+    assert fix in explain(caught.value).fix
 
 
 @pytest.mark.parametrize("text", ["w[1] = 0, v", "v.real[0] = 0, w", "v.imag[0] = 0, w"])

@@ -166,11 +166,11 @@ def counted(x):
 
 COMPILED = [
     garch, kalman_with_gaps, forward_in_a_table, forward_in_logs, learning, windows, appending, with_objects, guarded,
-    nested, growing_sum,
+    nested, growing_sum, to_convergence,
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("function", [*COMPILED, to_convergence, aliased, counted])
+@pytest.mark.parametrize("function", [*COMPILED, aliased, counted])
 def test_loops_agree_with_plain_calls(function):
     at, tally = 0.5 * points(11, 3), Counter()
     program = simplify(trace(function, at[0]))

@@ -48,7 +48,7 @@ def keeping():
     "function",
     [
         guarded,
-        lambda x: integrate.quad(integrand, 0, x[1], args=(x[0],))[0] * x[0],
+        lambda x: integrate.quad(integrand, 0, x[1], args=(x[0],), weight="cos", wvar=2.0)[0] * x[0],
         lambda x: ndimage.shift(GRID * x[0], x[1], mode="mirror") @ GRID,
     ],
 )
@@ -69,7 +69,7 @@ def test_values_and_gradients_are_those_of_plain_calls(function, keeping):
     [
         lambda x: overwrite(GRID.copy(), x[0]).sum(),
         lambda x: curve(np.ones(65) * x[1], 1.0).sum(),
-        lambda x: integrate.quad(lambda t: t * x[0], 0, x[1])[0],
+        lambda x: integrate.quad(lambda t: t * x[0], 0, x[1], weight="cos", wvar=2.0)[0],
     ],
 )
 def test_other_calls_are_refused(function, keeping):

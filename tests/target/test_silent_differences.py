@@ -48,7 +48,7 @@ def test_an_obstacle_names_its_line_and_a_fix(function, source, fix):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: optimize.brentq(lambda t: t - x[0], -9, 9), "scipy.optimize.brentq cannot"),
+        (lambda x: optimize.ridder(lambda t: t - x[0], -9, 9), "scipy.optimize.ridder cannot"),
         (lambda x: math.erf(x[0]) + math.frexp(x[1])[0], "math.frexp cannot"),
         (lambda x: np.frombuffer(x)[0], "TypeError"),
         (lambda x: stats.norm.moment(2, x[0]), "scipy.stats.norm.moment cannot"),

@@ -31,6 +31,26 @@ class Combined(Iterator[Any]):
         return next(self.items)
 
 
+class Counted(Iterator[Any]):
+    """The `items` of a range, until a loop that ends on convergence takes over the count."""
+
+    def __init__(self, tape: Tape, span: range, items: Iterator[Any]) -> None:
+        self.tape, self.span, self.items = tape, span, items
+        self.state: dict[str, Any] = {}
+        self.is_traced = False
+
+    def take_over(self) -> dict[str, Any]:
+        """The variable that holds the last item."""
+        self.state["item"], self.is_traced = Traced(self.tape, self.tape.constant(self.state["item"])), True
+        return self.state
+
+    def __next__(self) -> Any:
+        item = self.state["item"] = self.state["item"] + self.span.step if self.is_traced else next(self.items)
+        if self.is_traced:
+            item.fall_back_if(item > self.span[-1] if self.span.step > 0 else item < self.span[-1])
+        return item
+
+
 def is_table(value: Any) -> bool:
     """Whether it is a list or a tuple of numbers of one type."""
     real = held(value)

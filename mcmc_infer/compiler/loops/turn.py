@@ -14,6 +14,7 @@ from mcmc_infer.compiler.contents import Contents
 from mcmc_infer.compiler.graph import Node, Tape, ancestry
 from mcmc_infer.compiler.loops.recurrences import recur
 from mcmc_infer.compiler.routines import join, split, substitute
+from mcmc_infer.compiler.subprograms import Iteration
 from mcmc_infer.compiler.traced import Traced, find_traced
 
 MOST_ELEMENTS = 2**24  # of a table
@@ -204,6 +205,25 @@ class Turn:
         for (contents, (positions, _)), part in zip(ends.items(), lasts[len(carried) :], strict=True):
             contents.write(positions, part.astype(contents.stored(positions[0]).value.dtype).node)
         return [split(last, [variable])[0] for last, (variable, *_) in zip(lasts, carried, strict=False)]
+
+    def converge(self, carried: Sequence[tuple[Node, Node, Node]], stored: Sequence[Node], flag: Node) -> list[Any]:
+        """As `repeat`, for as long as the first variable is true. Adds a fallback for where it fails or goes on."""
+        tape, arrays = self.tape, {contents: contents.whole for contents, _ in self.targets.values()}
+        inputs = {contents: tape.input(whole.value[..., 0]) for contents, whole in arrays.items()}
+        copies = {contents: Contents(tape, node) for contents, node in inputs.items()}
+        new = {x: copies.get(contents, contents).stored(table[0]) for x, (contents, table) in self._loads.items()}
+        for (contents, table), node in zip(self.targets.values(), stored, strict=True):
+            copies[contents].write(table[0], node)
+        every = [*carried, *[(inputs[x], arrays[x], copies[x].whole) for x in arrays]]
+        variables, (going, *firsts), (goes_on, *nexts) = zip(*every, strict=True)
+        state = Traced(tape, tape.input(join(tape, variables).node.value[..., 0]))
+        following = substitute(tape, join(tape, [tape.map(np.add, goes_on, flag), *nexts]).node, new)
+        parts = {x: part.node for x, part in zip(variables, split(state, variables), strict=True)}
+        start = join(tape, [tape.path.reached(tape) & Traced(tape, going), *firsts])
+        lasts = split(Iteration.of(state.node, substitute(tape, following, parts), start), variables)
+        for contents, last in zip(arrays, lasts[len(carried) :], strict=True):
+            contents.write(last.node.positions, last.node)
+        return lasts[: len(carried)]
 
 
 class _History:

@@ -32,9 +32,13 @@ UNKNOWN = Unknown()
 
 
 class Variables:
-    """The `leaves` that a frame reaches, by their routes. Lists whose identities are in `closed` count as leaves."""
+    """The `leaves` that a frame reaches, by their routes. Lists whose identities are in `closed` count as leaves.
 
-    def __init__(self, frame: FrameType, closed: Collection[int] = ()) -> None:
+    `hidden` holds any variables that a loop has besides.
+    """
+
+    def __init__(self, frame: FrameType, closed: Collection[int] = (), hidden: Any = None) -> None:
+        self.hidden = hidden
         self.frame, self.closed, self.tracing = frame, closed, frame.f_globals.watcher  # type: ignore[attr-defined]
         self.leaves: dict[Route, Any] = {}
         self.forms: dict[Route, Any] = {}  # of containers: their type and keys, or the route that found them first
@@ -47,6 +51,7 @@ class Variables:
             self._walk((name,), value)
         for name in names_in(code):
             self._walk(("global", name), dict.get(scope, name, scope.real.get(name)))  # type: ignore[attr-defined]
+        self._walk(("hidden state",), hidden)
         for key, holder in self.tracing.assignable().items():
             self._walk((key,), holder)
         self._marks = list(map(self._mark, self.leaves.values()))
