@@ -70,13 +70,17 @@ class PeakFinder:
                 # Along a narrow curved ridge each step gains so little that a climb stops far from the maximum.
                 (top,) = climb(objective, [top], PATIENT._replace(arrived=known.contains, noise=self.noise))
                 duplicate = self._joined_peak(top)
-            if duplicate is None or top.log_density > self.peaks[duplicate].log_density + self.valley:
+            if duplicate is None or self._outdoes(top, self.peaks[duplicate]):
                 if duplicate is not None:
                     del self.peaks[duplicate]
                 (top,) = [top] if self.by_mass else widen(objective, [top], self.noise)
                 if not self.peaks or _is_resolved(top) or not _is_resolved(self.peaks[0]):
                     self.peaks.append(top)
         self.peaks.sort(key=lambda peak: -peak.log_mass)
+
+    def _outdoes(self, top: Mode, known: Mode) -> bool:
+        """Whether a climb has done better than an earlier one, by the measure that both maximised."""
+        return top.log_mass > known.log_mass if self.by_mass else top.log_density > known.log_density + self.valley
 
     def _fold(self, maxima: list[Mode]) -> list[Mode]:
         """The maxima, with each fainter copy along a periodic parameter's axis swapped for its original."""

@@ -29,6 +29,7 @@ class Scatter:
     def __init__(self, finder: PeakFinder, boundaries: BoundaryFinder, rng: np.random.Generator) -> None:
         self.finder, self.target, self.peak, self.rng = finder, finder.target, finder.peaks[0], rng
         self.axes, self.points = hidden_axes(self.target), 0
+        self.logits = [all(coordinate.bounded) for coordinate in self.target.space.coordinates]
         few = len(self.axes) <= MOST_AXES
         self.room = boundaries.room(self.target, self.peak, self.axes) if few else np.full((2, len(self.axes)), np.inf)
 
@@ -118,8 +119,7 @@ class Scatter:
 
     def _shares(self, points: Array) -> Array:
         """The points, with each logit as a share of its range. A far logit is no farther for the likelihood."""
-        logits = [np.isfinite([*one.support[:2], *one.resolved]).all() for one in self.target.space.coordinates]
-        return np.where(logits, 1 / (1 + np.exp(-points)), points) if any(logits) else points
+        return np.where(self.logits, 1 / (1 + np.exp(-points)), points) if any(self.logits) else points
 
     def _between_bounds(self, peak: Mode) -> Mode:
         """The peak in the coordinates of `_shares`."""

@@ -72,12 +72,13 @@ def find_modes(
     searcher.climb_first(origins)
     calls = target.ledger.calls - before
     check(searcher.peaks[0], origins[0].point)
+    checked = target.ledger.calls - before - calls
     searcher.settle(origins, calls)
     missing, reachable, points = False, False, 0
     description = "it stayed in the basin of the start, so other modes and improper tails were not looked for"
     if scope.extent != "local":
         scatter = Scatter(searcher, boundaries, searcher.rng)
-        latest = searcher.explore(scatter)
+        latest = searcher.explore(scatter, target.ledger.calls - before - checked)
         missing, reachable, points = bool(latest), searcher.can_reach(latest), scatter.points
         if len(searcher.modes) > 1:
             searcher.reparametrise()
@@ -164,9 +165,9 @@ class _Searcher(PeakFinder):
                 points = np.array([mode.point + sign * shift for sign in (1, -1) for mode in modes])
                 self.climb_from(points, 2 * modes, floor=modes[0].log_density - NEGLIGIBLE, copies=True)
 
-    def explore(self, scatter: Scatter) -> list[Mode]:
+    def explore(self, scatter: Scatter, climb_calls: int) -> list[Mode]:
         """Rounds of scattering and climbing, each twice the last. Returns the latest modes, if more may be missing."""
-        first_call, (count, climbs), quiet = self.target.ledger.calls, self._first_round(), 0
+        first_call, (count, climbs), quiet = self.target.ledger.calls, self._first_round(climb_calls), 0
         while True:
             before = {id(peak) for peak in self.peaks}
             self.climb(scatter.starts(count, climbs))
@@ -213,7 +214,7 @@ class _Searcher(PeakFinder):
         limit = "New ones were still appearing when it stopped" if missing else limit
         return f"{work} found {len(self.peaks)} peak(s), {len(self.modes)} with weight. {limit}"
 
-    def _first_round(self) -> tuple[int, int]:
+    def _first_round(self, climb_calls: int) -> tuple[int, int]:
         """The numbers of points and of climbs: more, the cheaper a call. Only in few dimensions can points be dense."""
         dimension, limit = self.target.dimension, self.target.ledger.max_calls or np.inf
         least = max(FEWEST_POINTS, DENSE_POINTS // max(dimension, 2 / self.scope.effort))
@@ -221,7 +222,8 @@ class _Searcher(PeakFinder):
         count = int(max(least, min(free, MOST_POINTS, 2 * DENSE_POINTS * dimension**2, limit * LIMIT_SHARE)))
         costly = dimension > MAX_DENSE_DIMENSION or (self.by_mass and not self.objective.differentiable)
         costly |= self.scope.effort <= 1 / 2 and free < least
-        climbs = CLIMBS // 2 if costly else CLIMBS * (1 + (count > 2 * DENSE_POINTS) + self.objective.differentiable)
+        most = CLIMBS * (2 + self.objective.differentiable)
+        climbs = CLIMBS // 2 if costly else 2 * int(np.clip(free / climb_calls, CLIMBS // 2, most // 2))
         thorough = self.scope.extent == "thorough"
         return (max(2 * count, MOST_POINTS // 2), CLIMBS * climbs) if thorough else (count, climbs)
 

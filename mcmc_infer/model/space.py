@@ -30,6 +30,16 @@ class Coordinate(NamedTuple):
     resolved: tuple[float, float] = (-np.inf, np.inf)
     keeps_edges: bool = True  # whether its prior stays exact beyond that range; if not, it is -inf there
 
+    @property
+    def bounded(self) -> tuple[bool, bool]:
+        """Whether each end of the axis is a bound of the parameter, which the value nears as under a logit."""
+        # A bound that depends on other parameters shows only in how soon a float rounds to it.
+        low, high = (
+            bool(np.isfinite(end) and (np.isfinite(bound) or abs(end) < 100) and not self.support.integer)
+            for bound, end in zip(self.support[:2], self.resolved, strict=True)
+        )
+        return low, high
+
 
 class Evaluation(NamedTuple):
     terms: Array  # (n, 3); a row holds NaN where the evaluation failed

@@ -189,11 +189,6 @@ class AdaptiveImportance:
 
 def _tails_to_bounds(target: Target, modes: Sequence[Mode]) -> Array:
     """The flow's `tails`: from the outermost mode to each end of an axis that is a bound of its parameter."""
-    points, tails = np.array([mode.point for mode in modes]), []
-    for axis, coordinate in enumerate(target.space.coordinates):
-        ends = zip((-1, 1), (coordinate.support.lower, coordinate.support.upper), coordinate.resolved, strict=True)
-        for side, bound, resolved in ends:
-            # A bound that depends on other parameters shows only in how soon a float rounds to it.
-            if np.isfinite(resolved) and (np.isfinite(bound) or abs(resolved) < 100) and not target.integer[axis]:
-                tails.append([axis, side, side * (side * points[:, axis]).max()])
-    return np.reshape(tails, (-1, 3))
+    points = np.array([mode.point for mode in modes])
+    axes, ends = np.nonzero([coordinate.bounded for coordinate in target.space.coordinates])
+    return np.column_stack([axes, 2 * ends - 1, np.where(ends, points.max(axis=0)[axes], points.min(axis=0)[axes])])
