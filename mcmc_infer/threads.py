@@ -1,14 +1,16 @@
-"""BLAS threads. On our own small matrices they only spin and stall, but a model's large ones may need them.
+"""Our own threads, and those of BLAS, which on our own small matrices only spin and stall.
 
-The setting usually belongs to the process, and changes how sums round. So fits in several threads take turns: those
-that want the same setting run together, and the rest wait for them to reach the end of a batch or a block.
+A model's large matrices may need them. The setting usually belongs to the process, and changes how sums round. So fits
+in several threads take turns: those that want the same setting run together, and the rest wait for them to reach the
+end of a batch or a block.
 """
 
 import functools
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -31,6 +33,36 @@ def allowed_threads() -> int:
     """As many as BLAS may use, which heeds OMP_NUM_THREADS and a scheduler's share of the cores."""
     with _turns.changed:
         return min(_turns.users if _turns.sections else _read(), default=os.cpu_count() or 1)
+
+
+def share(task: Callable[[int], None], parts: int, threads: int) -> None:
+    """Call `task` on each number below `parts`. Threads take parts as they come free, so a slow starter delays none."""
+    left = deque(range(parts))
+
+    def work() -> None:
+        while True:
+            try:
+                part = left.popleft()
+            except IndexError:
+                return
+            task(part)
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        left.clear()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+@functools.cache
+def _pool(process: int) -> Any:
+    """One for each process, since a fork keeps no threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(max(allowed_threads() - 1, 1))
 
 
 class _Turns:

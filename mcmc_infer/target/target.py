@@ -1,7 +1,7 @@
 """The seam between models and everything that explores them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.orbits import Orbits, Whitening
 from mcmc_infer.distributions.arguments import ArgumentError
 from mcmc_infer.distributions.units import UnitError
 from mcmc_infer.errors import ModelError
@@ -106,6 +107,38 @@ class Target:
         terms[:, JACOBIAN] += log_jacobian.sum(axis=1)
         gradient[:, axes] = gradient[:, axes] * np.exp(log_jacobian) + jacobian * own
         return terms, gradient
+
+    def leapfrog(
+        self,
+        groups: Sequence[tuple[Whitening, Array]],
+        start: Sequence[Array],
+        kick: Array,
+        drift: Array,
+        steps: Array,
+        keep: Array,
+        limit: float,
+    ) -> tuple[Orbits, Array] | None:
+        """Trajectories as `compiler.native.leapfrog` integrates them, or None if each step must call `gradient`.
+
+        Also returns which walkers were stopped where only the trace fails, and so must be integrated in that way.
+        """
+        compiled = getattr(getattr(self.differentiate, "__self__", None), "leapfrog", None)
+        if compiled is None or self.confined or self.boundaries is not None or not compiled.suits(groups):
+            return None
+
+        def compute() -> tuple[Any, ...]:
+            orbits, calls = compiled(self.parametrisation, groups, start, kick, drift, steps, keep, limit)
+            return Evaluation(orbits.terms, calls), *orbits[1:]
+
+        ledger, maps = self.ledger, [x for each, rows in groups for x in (each.scale, each.second, each.first, rows)]
+        ledger.reserve(int(steps.sum()))
+        question = (*start[1:], kick, drift, steps, keep, *maps, *self.parametrisation.values())
+        (terms, calls), *others = ledger.recall(compute, *question)
+        orbits, failed = Orbits(terms, *others), ~(total(terms) < np.inf)
+        ledger.enter(orbits.points[:0], Evaluation(terms[:0], calls - int(failed.sum())))
+        if failed.any():  # a plain call decides, and the ledger hears of it
+            terms[failed] = self.gradient(orbits.points[failed])[0]
+        return orbits, failed & np.isfinite(total(terms))
 
     def constrain(self, points: Array) -> Values:
         """The user's parameters, each `(n, *shape)`."""

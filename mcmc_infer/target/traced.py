@@ -171,6 +171,11 @@ class Compiled(TracedEvaluator):
             gradients[row] = np.where(np.isfinite(rise), rise / (2 * steps), 0.0)
         return evaluation, gradients
 
+    @property
+    def leapfrog(self) -> Any:
+        """An integrator of whole trajectories under `gradient`, or None."""
+        return getattr(self._compilation, "leapfrog", None)
+
     def _runner(self, program: Program) -> Callable[[Array, Parametrisation], Array]:
         if self._compilation.name != "LLVM" or program.point.size < COMPILED_VALUES:
             return Replay(program)

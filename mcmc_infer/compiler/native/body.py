@@ -1,5 +1,6 @@
 """The instructions that carry out fused loops for one block of points."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.code import REAL, Code, Value
 from mcmc_infer.compiler.native.elementary import apply
 from mcmc_infer.compiler.native.loops import Read, Statement, fuse, source, stride
+from mcmc_infer.compiler.native.matrices import write_operation
 
 INLINED_FROM = 32  # iterations of a loop, from which inlining exp or log is worth its compile time
 
@@ -25,7 +27,12 @@ class Scratch:
     def reserve(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if node not in self.slots:
-                self.slots[node], self.size = self.size, self.size + node.size
+                self.slots[node] = self.extend(node.size)
+
+    def extend(self, size: int) -> int:
+        """The start of that many more vectors."""
+        self.size += size
+        return self.size - size
 
 
 class Body:
@@ -42,12 +49,32 @@ class Body:
         read = dict.fromkeys(source(operand) for node in nodes for operand in node.operands)
         self.inputs = [node for node in read if node not in made and not node.constant]
         self.scratch, self.written_out = scratch, written_out
-        scratch.reserve([*self.inputs, *(node for node in nodes if node in kept)])
+        scratch.reserve([*self.inputs, *(node for node in nodes if node in outputs)])
+        self.slots = {node: scratch.slots[node] for node in [*self.inputs, *outputs]}
+        self._place_temporaries(kept - self.slots.keys())
+
+    def _place_temporaries(self, nodes: set[Node]) -> None:
+        """Each takes the place of one of its size that is no longer needed, which is likely still in the cache."""
+        last = {read.node: index for index, loop in enumerate(self.loops) for x in loop for read in x.reads}
+        free: dict[int, list[int]] = defaultdict(list)
+        ending: dict[int, list[Node]] = defaultdict(list)
+        for index, loop in enumerate(self.loops):
+            for node in (statement.node for statement in loop):
+                if node in nodes and node not in self.slots:
+                    self.slots[node] = free[node.size].pop() if free[node.size] else self.scratch.extend(node.size)
+                    ending[last[node]].append(node)
+            for node in ending[index]:
+                free[node.size].append(self.slots[node])
 
     def write(self, code: Code, memory: Value) -> None:
         scalars: dict[Node, Value] = {}
         for statements in self.loops:
-            _Loop(code, memory, self.scratch.slots, scalars).write(statements, self.written_out)
+            if statements[0].length:
+                _Loop(code, memory, self.slots, scalars).write(statements, self.written_out)
+                continue
+            for x in statements:
+                places = [self.slots[node] + positions for node, positions in [(x.node, x.targets), *x.reads]]  # type: ignore[operator]
+                write_operation(memory, x.node, places)
 
 
 class _Loop:

@@ -35,6 +35,10 @@ class Value:
     def mask(self) -> "Value":
         return self if self.kind == MASK else self.compare("une", 0.0)
 
+    def any(self) -> "Value":
+        """Whether a mask holds in any lane."""
+        return self.convert("bitcast", "i#").binary("icmp ne", Value(self.code, "", "0"), "i1")
+
     def choose(self, chosen: Any, otherwise: Any) -> "Value":
         first, second = map(self.code.literal, (chosen, otherwise))
         return self.code.write(first.kind, f"select {self}, {first}, {second}")
@@ -81,7 +85,10 @@ class Code:
 
     def address(self, array: Any) -> Value:
         self.arrays.append(array)
-        return Value(self, "ptr", f"inttoptr (i64 {array.ctypes.data} to ptr)")
+        return self.pointer(array.ctypes.data)
+
+    def pointer(self, address: int) -> Value:
+        return Value(self, "ptr", f"inttoptr (i64 {address} to ptr)")
 
     def write(self, kind: str, instruction: str) -> Value:
         value = self._register(kind)
@@ -105,7 +112,10 @@ class Code:
     def call(self, kind: str, name: str, *operands: Value) -> Value:
         if name not in self.functions:
             self.functions[name] = f"declare {kind} @{name}({', '.join(x.kind for x in operands)})"
-        return self.write(kind, f"call {kind} @{name}({', '.join(map(str, operands))})")
+        return self.call_at(kind, Value(self, "ptr", f"@{name}"), *operands)
+
+    def call_at(self, kind: str, function: Value, *operands: Value) -> Value:
+        return self.write(kind, f"call {kind} {function.name}({', '.join(map(str, operands))})")
 
     def define(self, name: str, body: Callable[..., Value | None], *kinds: str) -> None:
         """A function, which may be written in the middle of another."""

@@ -1,6 +1,7 @@
 """Compile a recorded function, and its gradient, for batches of any size. Importing this module loads LLVM."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.autodiff import WEIGHT, differentiate
 from mcmc_infer.compiler.machine import require_executable_memory
 from mcmc_infer.compiler.native.expand import expand_functions, expand_products
+from mcmc_infer.compiler.native.kernel import Kernel
+from mcmc_infer.compiler.native.leapfrog import Leapfrog
 from mcmc_infer.compiler.native.runner import Runner
 from mcmc_infer.compiler.native.softplus import multiply_softplus
 from mcmc_infer.compiler.program import Arguments, Program
@@ -41,6 +44,14 @@ class NativeCompilation:
     def gradient(self, points: Array, arguments: Arguments, weight: float) -> Array:
         """`(n, m + d)`: the `m` scalar results, then the gradient of their sum, with `weight` on the last."""
         return self._runner(True)(points, arguments | {WEIGHT: np.array(weight)})
+
+    @cached_property
+    def leapfrog(self) -> Leapfrog | None:
+        """An integrator in machine code, unless the gradient needs NumPy."""
+        runner = self._runner(True)
+        first, *others = runner.stages
+        whole = isinstance(first, Kernel) and not others and runner.program.point in first.inputs
+        return Leapfrog(runner.program, first) if whole else None  # type: ignore[arg-type]
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.code import BITS, MASK, REAL, Value
+from mcmc_infer.compiler.native.ufuncs import call_loop, find_loop
 
 # ln 2 in two parts, the first so short that its product with any exponent is exact.
 LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
@@ -110,19 +112,18 @@ LOGIC: dict[Any, Callable[..., Value]] = {
     **dict.fromkeys((np.logical_or, np.bitwise_or), lambda a, b: a.binary("or", b)),
     **dict.fromkeys((np.logical_not, np.invert), lambda a: a.binary("xor", "true")),
 }
-# The C library does these one lane at a time, so NumPy is quicker on many elements.
-BY_LANE = {np.power: "pow", np.arctan: "atan", np.arcsin: "asin", np.arccos: "acos"} | {
-    getattr(np, name): name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "log10", "log2")
-}
 
 
-def has_instructions(function: Any, dtype: np.dtype[Any], by_lane: bool) -> bool:
+def has_instructions(node: Node) -> bool:
     """Integers are held as floats, which is exact for any count or index."""
+    function, kind = node.function, node.value.dtype.kind
     if function is np.where:
         return True
-    if dtype.kind == "b":
+    if kind == "b":
         return function in TESTS or function in LOGIC
-    return function in ARITHMETIC or function in LONG or (by_lane and function in BY_LANE and dtype.kind == "f")
+    if function in ARITHMETIC or function in LONG:
+        return True
+    return find_loop(function, tuple(x.value.dtype for x in node.operands)) is not None
 
 
 def apply(function: Any, operands: Sequence[Value], inline: bool) -> Value:
@@ -136,6 +137,6 @@ def apply(function: Any, operands: Sequence[Value], inline: bool) -> Value:
     first, *others = (operand.real() for operand in operands)
     if function in LONG:
         return LONG[function](first) if inline else first.code.share(LONG[function], first)
-    if function in BY_LANE:
-        return first.intrinsic(BY_LANE[function], *others)
-    return (ARITHMETIC.get(function) or TESTS[function])(first, *others)
+    if own := ARITHMETIC.get(function) or TESTS.get(function):
+        return own(first, *others)
+    return call_loop(function, [first, *others])

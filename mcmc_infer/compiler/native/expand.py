@@ -9,10 +9,10 @@ from mcmc_infer.compiler.graph import Node, Tape
 from mcmc_infer.compiler.traced import Traced
 
 FEW_COLUMNS = 32
-FEW_PRODUCTS = 2**14  # beyond these, BLAS is worth a break in the kernel
+FEW_PRODUCTS = 2**14
 SPARSE = 0.1
 MANY = 32
-FEW_ROWS = 6  # of a matrix that is factorised inside a kernel
+FEW_ROWS = 6  # of a matrix whose operations are written out
 LONGEST_TABLE = 1_000  # that is read whole to find one element
 
 
@@ -114,7 +114,7 @@ def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None
         return tape.reshape(tape.apply("scatter", (sums, node.size), tape.take(operands[0], terms)), node.shape)
     if node.operation == "matmul":
         a, b = (Traced(tape, operand) for operand in operands)
-        if node.size * a.shape[-1] <= FEW_PRODUCTS or min(a.shape[-2], b.shape[-1]) == 1:
+        if max(node.shape[-2:]) <= FEW_ROWS and (node.size * a.shape[-1] <= FEW_PRODUCTS or 1 in node.shape[-2:]):
             return np.sum(a[..., None] * b[..., None, :, :], axis=-2).node
     if node.operation != "project" or not node.settings[0].size:
         return None
@@ -125,7 +125,7 @@ def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None
     if matrix.shape[1] <= FEW_COLUMNS and len(matrix) > 4 * matrix.shape[1]:
         first, *others = (column * x[index] for index, column in enumerate(matrix.T))
         return sum(others, first).node
-    if 0 < np.count_nonzero(matrix) <= max(FEW_PRODUCTS, SPARSE * matrix.size):
+    if 0 < np.count_nonzero(matrix) <= max(MANY, SPARSE * matrix.size):
         rows, columns = np.nonzero(matrix)
         # By diagonals, so that no sum waits for the one before, in the product or in its gradient.
         order = np.argsort((rows - columns) % len(matrix), kind="stable")

@@ -3,8 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,8 +13,8 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.machine import require_executable_memory
 from mcmc_infer.compiler.native.body import Scratch
-from mcmc_infer.compiler.native.code import REAL, Code, Value
-from mcmc_infer.threads import allowed_threads
+from mcmc_infer.compiler.native.code import LANES, REAL, Code, Value
+from mcmc_infer.threads import allowed_threads, share
 
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 SHARED_WORK = 2**21  # elements for each thread, from which it is worth waking
@@ -50,15 +49,17 @@ class Kernel:
 
             with code.count(stop, start=start, step=code.lanes) as (block, _):
                 copy(_copy_in, inputs, 0)
-                write(code, memory)
+                code.call("void", f"{self.name}_body", memory)
                 copy(_copy_out, outputs, len(inputs))
 
+        code.define(f"{self.name}_body", lambda memory: write(code, memory), "ptr")
         code.define(self.name, blocks, "ptr", "ptr", "i64", "i64")
-        self._size = scratch.size
+        self.slots, self._size = scratch.slots, scratch.size
 
     def link(self, engine: Any) -> None:
         self._engine = engine  # it owns the machine code
         self._function = SIGNATURE(engine.get_function_address(self.name))
+        self.body = engine.get_function_address(f"{self.name}_body")  # a function of the scratch memory
 
     def __call__(self, operands: Sequence[Array], count: int) -> list[Array]:
         """Operands have a last axis of length `count` or one. Results have theirs outermost in memory."""
@@ -72,28 +73,35 @@ class Kernel:
     def run(self, layouts: Array, count: int, arrays: Any) -> None:
         """On the memory of the `arrays`, with a row of `layouts` for each input and output."""
         lanes = self.code.lanes
-        threads = min(count * self.work // SHARED_WORK, count // lanes, MOST_SCRATCH // self._size)
-        share = count if threads < 2 else lanes * -(-count // (lanes * min(threads, self._threads)))
-        run = partial(self._run, arrays, layouts, share, count)  # with the arrays, which must outlive an interrupt
-        others = [self._pool.submit(run, start) for start in range(share, count, share)]
-        run(0)
-        for other in others:
-            other.result()
+        size = lanes * max(SHARED_WORK // (lanes * max(self.work, 1)), 1)
 
-    def _run(self, arrays: Any, layouts: Array, share: int, count: int, start: int) -> None:
-        own, lanes = self._own, self.code.lanes
-        if not hasattr(own, "address"):
-            own.scratch = np.empty((self._size + 1) * lanes)
-            own.address = own.scratch.ctypes.data + -own.scratch.ctypes.data % (8 * lanes)
-        self._function(layouts.ctypes.data, own.address, start, min(start + share, count))
+        def run(part: int, arrays: Any = arrays) -> None:  # which must outlive an interrupt
+            self._function(layouts.ctypes.data, self.scratch()[1], part * size, min((part + 1) * size, count))
+
+        self.share(run, -(-count // size), count * self.work // -(-count // size))
+
+    def share(self, task: Callable[[int], None], parts: int, work: int) -> None:
+        """Do each part of a task, which touches `work` elements, on as many threads as are worth waking."""
+        threads = min(parts, parts * work // SHARED_WORK, MOST_SCRATCH // self._size)
+        share(task, parts, min(threads, self._threads) if threads > 1 else 1)
+
+    def scratch(self) -> tuple[Array, int]:
+        """This thread's scratch array, and its address."""
+        if not hasattr(self._own, "scratch"):
+            array = aligned(self._size, self.code.lanes)
+            self._own.scratch = array, array.ctypes.data
+        return self._own.scratch
 
     @cached_property
     def _threads(self) -> int:
         return allowed_threads()
 
-    @cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self._threads)
+
+def aligned(rows: int, count: int) -> Array:
+    """An empty array whose rows are whole vectors."""
+    width = -(-count // LANES) * LANES
+    block = np.empty(rows * width + 2 * LANES)
+    return block[-block.ctypes.data % (16 * LANES) // 8 :][: rows * width].reshape(rows, width)
 
 
 def as_rows(value: Array, node: Node) -> Array:

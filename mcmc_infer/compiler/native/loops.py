@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.elementary import has_instructions
+from mcmc_infer.compiler.native.matrices import as_matrices, is_matrix_operation, strides
 from mcmc_infer.compiler.primitives import REDUCTIONS
 
 VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
@@ -41,7 +42,9 @@ class Statement:
 
     @property
     def length(self) -> int:
-        return len(self.reads[0].positions)
+        """0 for an operation on matrices, which has loops of its own. Its positions are stacks of matrices."""
+        positions = self.reads[0].positions
+        return len(positions) if positions.ndim == 1 else 0
 
 
 def stride(positions: Array) -> int | None:
@@ -52,15 +55,15 @@ def stride(positions: Array) -> int | None:
     return step if (positions[1:] - positions[:-1] == step).all() else None
 
 
-def is_native(node: Node, by_lane: bool) -> bool:
+def is_native(node: Node) -> bool:
     if not node.size or not all(operand.size for operand in node.operands):
         return False
     if node.operation == "along":
         name, axis = node.settings
         return name in REDUCTIONS or (name == "cumsum" and node.shape[axis] == node.size)
     if node.operation == "map":
-        return has_instructions(node.function, node.value.dtype, by_lane)
-    return node.operation in ("cast", "join", "scatter", "products")
+        return has_instructions(node)
+    return node.operation in ("cast", "join", "scatter", "products") or is_matrix_operation(node)
 
 
 def source(node: Node) -> Node:
@@ -81,7 +84,22 @@ def _read(node: Node, shape: tuple[int, ...]) -> Read:
     return Read(source(node), (positions if positions.shape == shape else np.broadcast_to(positions, shape)).ravel())
 
 
+def _matrix_statements(node: Node) -> list[Statement]:
+    """The operation, after copies of any operands that are not evenly spaced in memory."""
+    copies, reads = [], []
+    for operand in node.operands:
+        read = Read(source(operand), as_matrices(node, _positions(operand)))
+        if read.node.constant or strides(read.positions) is None:
+            copy = Node("map", (np.positive,), (operand,), operand.value)
+            copies += _statements(copy)
+            read = Read(copy, as_matrices(node, copy.positions))
+        reads.append(read)
+    return [*copies, Statement(node, reads, None, as_matrices(node, node.positions))]
+
+
 def _statements(node: Node) -> list[Statement]:
+    if is_matrix_operation(node):
+        return _matrix_statements(node)
     if node.operation == "map":
         return [Statement(node, [_read(x, node.shape) for x in node.operands], node.function)]
     reads = [_read(x, x.shape) for x in node.operands]
@@ -112,14 +130,14 @@ def fuse(nodes: Sequence[Node], outputs: Collection[Node]) -> tuple[list[list[St
 
     A statement shares a loop with an elementwise operand that it reads whole. It comes a level after any other.
     """
-    makers = {node: _statements(node) for node in nodes}
-    statements = [statement for node in nodes for statement in makers[node]]
-    readers: dict[Node, list[tuple[Statement, bool]]] = {node: [] for node in nodes}
+    statements = [statement for node in nodes for statement in _statements(node)]
+    makers = {statement.node: statement for statement in statements}
+    readers: dict[Node, list[tuple[Statement, bool]]] = {node: [] for node in makers}
     ready: dict[Node, int] = {}
     for statement in statements:
         for read in statement.reads:
             if read.node in makers:
-                apart = makers[read.node][0].targets is not None or not read.is_whole
+                apart = makers[read.node].targets is not None or not statement.length or not read.is_whole
                 statement.level = max(statement.level, ready[read.node] + apart)
                 readers[read.node].append((statement, apart))
         ready[statement.node] = max(ready.get(statement.node, 0), statement.level)
@@ -132,9 +150,10 @@ def fuse(nodes: Sequence[Node], outputs: Collection[Node]) -> tuple[list[list[St
         loops.setdefault((statement.level, statement.length), []).append(statement)
     kept = {
         node
-        for node, (first, *_) in makers.items()
+        for node, first in makers.items()
         if node in outputs
         or node.operation == "join"
+        or not (first.length and all(reader.length for reader, _ in readers[node]))
         or (node.size > 1 and first.targets is not None)
         or (node.size > 1 and any(apart or reader.level != first.level for reader, apart in readers[node]))
     }

@@ -10,7 +10,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.code import LANES, REAL, Value
-from mcmc_infer.compiler.native.kernel import link
+from mcmc_infer.compiler.native.kernel import aligned, link
 from mcmc_infer.compiler.native.workspace import Workspace, instructions
 from mcmc_infer.compiler.program import work
 from mcmc_infer.compiler.routines import Routine, pull_back
@@ -53,13 +53,13 @@ class Recurrence:
         if mode == "kept":
             return operands[1][self.kept]
         if mode == "memory":
-            memory = _aligned(len(operands[0]) + self.rows, count)
+            memory = aligned(len(operands[0]) + self.rows, count)
             memory[: -self.rows, :count], memory[: -self.rows, count:] = operands[0], 1.0
             self.body.forward(memory, memory, self)
             return memory[:, :count]
-        memory, adjoints = operands[0], _aligned(len(operands[0]), count)
+        memory, adjoints = operands[0], aligned(len(operands[0]), count)
         if memory.strides != adjoints.strides or memory.ctypes.data % (8 * LANES):  # it has been copied since
-            memory = _aligned(len(adjoints), count)
+            memory = aligned(len(adjoints), count)
             memory[:, :count] = operands[0]
         adjoints.fill(0.0)
         adjoints[self.kept, :count] = operands[1]
@@ -71,13 +71,6 @@ class Recurrence:
 
     def pull_back(self, adjoint: Any, given: Any, memory: Any) -> Iterator[tuple[Any, Any]]:
         yield given, given.apply("step", (self, "gradient"), memory, adjoint)
-
-
-def _aligned(rows: int, count: int) -> Array:
-    """An empty array whose rows are whole vectors."""
-    width = -(-count // LANES) * LANES
-    block = np.empty(rows * width + LANES)
-    return block[-block.ctypes.data % (8 * LANES) // 8 :][: rows * width].reshape(rows, width)
 
 
 class _Sweep:
@@ -93,7 +86,7 @@ class _Sweep:
         self._engine, self._function = engine, SIGNATURE(engine.get_function_address("sweep"))
 
     def __call__(self, memory: Array, adjoints: Array, loop: Recurrence) -> None:
-        arrays = (_aligned(self.space.scratch.size, LANES), memory, adjoints, loop.reads, loop.data)
+        arrays = (aligned(self.space.scratch.size, LANES), memory, adjoints, loop.reads, loop.data)
         sizes = (len(loop.reads), len(memory) - loop.rows, adjoints.shape[1] // LANES)
         self._function(*[x.ctypes.data for x in arrays], *sizes)
 

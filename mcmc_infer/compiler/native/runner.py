@@ -13,7 +13,6 @@ from mcmc_infer.compiler.native.loops import is_native, source
 from mcmc_infer.compiler.primitives import keep_freed_memory
 from mcmc_infer.compiler.program import Arguments, Program, work
 
-MOST_BY_LANE = 16  # elements of a function that the C library computes
 LOOPED = 20  # elements for each operation, from which the time lies in loops
 MOST_OPTIMISED = 3_000  # operations. The time to optimise grows faster than their number
 HELD_ELEMENTS, MOST_ELEMENTS = 2**18, 2**24  # of the arrays that pass between kernels and NumPy
@@ -25,7 +24,7 @@ class Runner:
     def __init__(self, program: Program) -> None:
         self.program = program
         keep_freed_memory()
-        native = {node for node in program.steps if is_native(node, node.size <= MOST_BY_LANE)}
+        native = {node for node in program.steps if is_native(node)}
         stages, passed = _stages(program, native)
         code = Code()
         self.stages: list[Kernel | list[Node]] = []

@@ -21,7 +21,7 @@ def instructions(output: Node) -> list[Node]:
     """The operations that make a value. Raises `NotImplementedError` with any that has no instructions."""
     nodes = [node for node in ancestry([output]) if node.operands and node.operation not in VIEWS]
     for node in nodes:
-        if not is_native(node, by_lane=True):
+        if not is_native(node):
             raise NotImplementedError(node)
     return nodes
 
@@ -80,8 +80,7 @@ class Workspace:
 
     def any(self, variable: Any) -> Value:
         """Whether a scalar variable is positive in any lane."""
-        positive = self.code.load(REAL, self.memory, self.scratch.slots[variable.node]).compare("ogt", 0.0)
-        return positive.convert("bitcast", "i#").binary("icmp ne", Value(self.code, "", "0"), "i1")
+        return self.code.load(REAL, self.memory, self.scratch.slots[variable.node]).compare("ogt", 0.0).any()
 
     @contextmanager
     def while_any(self, variable: Any, update: Callable[[], None]) -> Iterator[None]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.orbits import Orbits
+from mcmc_infer.compiler.orbits import Orbits, Whitening
 from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import State
 from mcmc_infer.samplers.hmc.metric import LabelledMetric, Metric
@@ -104,13 +104,47 @@ def _leapfrog(
     steps: Array,
     keep: Array,
 ) -> Orbits:
+    """In machine code where the target allows it."""
+    groups = metric.groups if isinstance(metric, LabelledMetric) else [(metric, np.arange(len(steps)))]
+    maps = [(_whitening(each), rows) for each, rows in groups if type(each) is Metric]
+    given = start.terms, start.points, start.gradient, momentum
+    found = target.leapfrog(maps, given, kick, drift, steps, keep, ENERGY_LIMIT) if len(maps) == len(groups) else None
+    if found is None:
+        return _step_by_step(target, start, momentum, metric, kick, drift, steps, keep)
+    orbits, unfinished = found
+    if not unfinished.any():
+        return orbits
+    again = _step_by_step(target, start, momentum, metric, kick, drift, steps * unfinished, keep)
+    padded = again.energies[np.minimum(np.arange(len(orbits.energies)), len(again.energies) - 1)]
+    for name, mine, theirs in zip(Orbits._fields, orbits, again._replace(energies=padded), strict=True):
+        rows = np.s_[:, unfinished] if name in ("energies", "path", "path_gradients") else unfinished
+        mine[rows] = theirs[rows]
+    return orbits
+
+
+def _whitening(metric: Metric) -> Whitening:
+    if metric.dense:
+        return Whitening(np.ones_like(metric.scale), metric._matrix, metric._transpose, dense=True)
+    return Whitening(metric.scale, metric._excess, metric._active, dense=False)
+
+
+def _step_by_step(
+    target: Target,
+    start: Position,
+    momentum: Array,
+    metric: Metric | LabelledMetric,
+    kick: Array,
+    drift: Array,
+    steps: Array,
+    keep: Array,
+) -> Orbits:
     """By one call of the gradient for each step, on the walkers that are still going."""
     (points, terms, gradient), (kick, drift) = start, (kick[:, None], drift[:, None])
     energies = np.empty((steps.max() + 1, len(points)))
     energies[0] = 0.5 * np.vecdot(momentum, momentum) - total(terms)
     path, path_gradients = np.empty((2, len(keep), *points.shape))
-    before, squared_speed, going = np.zeros_like(points), np.zeros(len(points)), np.ones(len(points), dtype=bool)
-    impulse, all_going, ends = metric.whiten_gradient(gradient) * kick, True, set(steps.tolist())
+    before, squared_speed, going = np.zeros_like(points), np.zeros(len(points)), steps > 0
+    impulse, all_going, ends = metric.whiten_gradient(gradient) * kick, going.all(), set(steps.tolist())
     for step in range(1, len(energies)):
         halfway = momentum + impulse
         previous, moved = points, points + metric.unwhiten(halfway * drift)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from mcmc_infer.compiler.native import elementary
+from mcmc_infer.compiler.native import elementary, ufuncs
 from mcmc_infer.compiler.native.compiler import NativeCompilation
 from mcmc_infer.compiler.recording import record
 
@@ -13,7 +13,8 @@ EDGES = np.concatenate([EDGES, -EDGES, [np.inf, -np.inf, np.nan]])
 RNG = np.random.default_rng(0)
 ORDINARY = np.concatenate([RNG.normal(size=20_000) * 10.0 ** RNG.uniform(-20, 3, 20_000), RNG.uniform(0.5, 2, 5_000)])
 COMPOSED = [np.hypot, np.reciprocal, special.expit, special.log_expit, special.xlogy, special.xlog1py]
-TABLES = [*elementary.ARITHMETIC, *elementary.TESTS, *elementary.BY_LANE, *elementary.LONG]
+TABLES = [*elementary.ARITHMETIC, *elementary.TESTS, *elementary.LONG]
+CALLED = [np.power, np.arctan2, np.sin, np.tanh, np.expm1, special.gammaln, special.betaln, special.log_ndtr]
 
 
 def compiled(function, points):
@@ -21,7 +22,7 @@ def compiled(function, points):
     return NativeCompilation(program).values(points, {})[:, 0]
 
 
-@pytest.mark.parametrize("function", TABLES + COMPOSED, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", TABLES + COMPOSED + CALLED, ids=lambda function: function.__name__)
 def test_a_function_equals_numpys(function):
     edges = np.stack(np.meshgrid(*[EDGES] * function.nin), axis=-1).reshape(-1, function.nin)
     points = np.concatenate([edges, np.column_stack([ORDINARY, ORDINARY[::-1]])[:, : function.nin]])
@@ -29,6 +30,15 @@ def test_a_function_equals_numpys(function):
         points = points[~np.isnan(points).any(axis=1)]
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(compiled(function, points), function(*points.T), rtol=1e-15, atol=1e-307)
+
+
+@pytest.mark.parametrize(("capsule", "stages"), [(ufuncs.CAPSULE, 1), (b"another layout", 3)])
+def test_a_ufunc_is_called_from_the_kernel_only_if_numpy_hands_out_its_loop(capsule, stages, monkeypatch):
+    monkeypatch.setattr(ufuncs, "CAPSULE", capsule)
+    monkeypatch.setattr(elementary, "find_loop", ufuncs.find_loop.__wrapped__)
+    native = NativeCompilation(record(lambda x, _: [special.erf(2 * x) + 1], np.ones(1), {}))
+    np.testing.assert_array_equal(native.values(EDGES[:5, None], {})[:, 0], special.erf(2 * EDGES[:5]) + 1)
+    assert len(native._runner(False).stages) == stages
 
 
 def test_exp_keeps_subnormal_results():

@@ -1,0 +1,201 @@
+"""Whole leapfrog trajectories in machine code, around a kernel that gives a log density's terms and their gradient.
+
+Each block of walkers runs from start to end without Python, and blocks run on different cores. Lanes are independent,
+so a walker's bits depend neither on its companions nor on the number of cores.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from mcmc_infer.arrays import Array
+from mcmc_infer.compiler.autodiff import WEIGHT
+from mcmc_infer.compiler.native.code import LANES, Code, Value
+from mcmc_infer.compiler.native.kernel import Kernel, aligned, link
+from mcmc_infer.compiler.native.matrices import Matrix, multiply
+from mcmc_infer.compiler.orbits import Orbits, Whitening
+from mcmc_infer.compiler.program import Arguments, Program
+
+TERMS = 3
+# The vectors of a block's memory. Then come the point, gradient, momentum and point before; the energies; the path;
+# and room to work.
+KICK, DRIFT, STEPS, TAKEN, SPEED, LIMIT, FIRST_TERM = range(7)
+POINT = FIRST_TERM + TERMS
+BOUT_WORK = 2**28  # elements, after which Python gets a turn, to notice an interrupt
+PYTHON_WORK = 2**18  # elements that a block could touch while Python took one step
+POINTERS, SIZES = 7, 8  # that the machine code takes
+
+
+class Leapfrog:
+    """Integrates under the gradient of a `program` that is a single `kernel`."""
+
+    def __init__(self, program: Program, kernel: Kernel) -> None:
+        self.kernel, self.dimension = kernel, program.point.size
+        self._slots = kernel.slots[program.point], kernel.slots[program.output]
+        self._arguments = {name: kernel.slots[x] for name, x in program.arguments.items() if x in kernel.inputs}
+        self._sizes = {name: program.arguments[name].size for name in self._arguments}
+
+    def suits(self, groups: Sequence[tuple[Whitening, Array]]) -> bool:
+        """Whether to give each group its own blocks costs less than Python would."""
+        sizes = [len(rows) for _, rows in groups]
+        return (sum(map(_blocks, sizes)) - _blocks(sum(sizes))) * self.kernel.work < PYTHON_WORK
+
+    def __call__(
+        self,
+        arguments: Arguments,
+        groups: Sequence[tuple[Whitening, Array]],
+        start: Sequence[Array],
+        kick: Array,
+        drift: Array,
+        steps: Array,
+        keep: Array,
+        limit: float,
+    ) -> tuple[Orbits, int]:
+        """The orbits from the terms, points, gradient and momentum in `start`, and the gradients that they took.
+
+        Each of the `groups` is a whitening and the walkers that it applies to.
+        """
+        d, count, longest = self.dimension, len(steps), int(steps.max())
+        whitenings, lanes, places = _arrange(groups, steps)
+        energies = POINT + 4 * d
+        path = energies + longest + 1
+        end = path + 2 * d * len(keep)
+        given = np.concatenate([np.array([kick, drift, steps, *np.full((3, count), [[0], [0], [limit]])]).T, *start], 1)
+        if given.shape[1] != POINT + 3 * d or any(x.dimension != d for x in whitenings):
+            raise ValueError(f"A trajectory was given operands that are not of {d} dimensions.")
+        room = end + 2 * d + max(len(x.first) for x in whitenings)
+        blocks = aligned(len(lanes) * room, LANES).reshape(len(lanes), room, LANES)
+        blocks[:, : POINT + 3 * d] = given[lanes].mT
+        kept = np.full(longest + 1, -1, np.int64)
+        kept[keep] = np.arange(path, end, 2 * d)
+        arguments = arguments | {WEIGHT: np.array(1.0)}
+        values = [(slot, arguments[name].reshape(self._sizes[name], 1)) for name, slot in self._arguments.items()]
+
+        def run(first: int, stop: int, index: int) -> None:
+            (scratch, address), whitening = self.kernel.scratch(), whitenings[index]
+            for slot, value in values:
+                scratch[slot : slot + len(value)] = value
+            pointers = (self.kernel.body, address, blocks[index].ctypes.data, kept.ctypes.data, *whitening.addresses)
+            sizes = (*self._slots, d, len(whitening.first), whitening.dense, end, first, stop)
+            _compiled().function(*pointers, *sizes)
+
+        work = self.kernel.work + 8 * d + whitenings[0].first.size // 2
+        bout = max(BOUT_WORK // work, 1)
+        for first in range(1, longest + 1, bout):
+            stop = min(first + bout, longest + 1)
+            self.kernel.share(partial(run, first, stop), len(lanes), LANES * work * (stop - first))
+        found = blocks[:, :end].mT[places // LANES, places % LANES]
+        points, gradient, momentum, before = found[:, POINT:energies].reshape(count, 4, d).swapaxes(0, 1)
+        paths = found[:, path:].reshape(count, len(keep), 2, d).transpose(2, 1, 0, 3)
+        ends = found[:, FIRST_TERM:POINT], points, gradient, momentum
+        return Orbits(*ends, found[:, energies:path].T, before, found[:, SPEED], *paths), int(found[:, TAKEN].sum())
+
+
+def _blocks(walkers: int) -> int:
+    return -(-walkers // LANES)
+
+
+def _arrange(groups: Sequence[tuple[Whitening, Array]], steps: Array) -> tuple[list[Whitening], Array, Array]:
+    """Each block's whitening, its walkers, and the lane of each walker. Long trajectories go first, and together."""
+    whitenings, lanes = [], []
+    for whitening, rows in groups:
+        whitenings += [whitening] * _blocks(len(rows))
+        ordered = rows[np.argsort(-steps[rows])].tolist()
+        lanes += ordered + ordered[-1:] * (-len(rows) % LANES)
+    places = np.empty(len(steps), int)
+    places[lanes] = np.arange(len(lanes))
+    return whitenings, np.array(lanes).reshape(-1, LANES), places
+
+
+class _Integrator:
+    """The machine code, which serves every model."""
+
+    def __init__(self) -> None:
+        self.code = Code()
+        self.code.define("leapfrog", _write, *["ptr"] * POINTERS, *["i64"] * SIZES)
+        link(self.code, [self], optimise=True)
+
+    def link(self, engine: Any) -> None:
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * POINTERS, *[ctypes.c_int64] * SIZES)
+        self._engine, self.function = engine, signature(engine.get_function_address("leapfrog"))
+
+
+_compiled = cache(_Integrator)
+
+
+def _write(*operands: Value) -> None:
+    """Steps `first` to `stop` of one block. A lane that has ended or been stopped keeps its point."""
+    body, scratch, block, kept, scales, inward, outward, input_slot, output_slot, d, rank, dense, end, first, stop = (
+        operands
+    )
+    code, own, model = body.code, Matrix(block, 1), Matrix(scratch, 1)
+    point, gradient, momentum, before, energies = (own.at(d * index + POINT) for index in range(5))
+    force, extra, projection = (own.at(d * index + end) for index in range(3))
+    scale, (kick, drift, limit), zero = (
+        Matrix(scales, 1, 0, "double"),
+        map(own.load, (KICK, DRIFT, LIMIT)),
+        code.literal(0.0),
+    )
+    is_dense, is_low_rank = dense.binary("icmp ne", 0, "i1"), dense.binary("icmp eq", 0, "i1")
+
+    def stretch(x: Matrix, matrix: Value) -> None:
+        """Leave in `extra` the product with a dense `matrix`, or what a low-rank one adds to `x`."""
+        with code.when(is_dense):
+            multiply(extra, Matrix(matrix, d, 1, "double"), x, d, d)
+        with code.when(is_low_rank):
+            multiply(projection, Matrix(inward, d, 1, "double"), x, rank, d)
+            multiply(extra, Matrix(outward, rank, 1, "double"), projection, d, rank)
+
+    def stretched(x: Matrix, index: Value) -> Value:
+        return is_dense.choose(extra.load(index), extra.load(index) + x.load(index))
+
+    def half_kick(going: Value) -> Value:
+        """Returns the squared momentum."""
+        with code.count(d, [zero]) as (index, squares):
+            kicked = going.choose(momentum.load(index) + force.load(index) * kick, momentum.load(index))
+            momentum.store(kicked, index)
+            squares[0] = kicked.intrinsic("fmuladd", kicked, squares[0])
+        return squares[0]
+
+    def whiten(source: Matrix) -> None:
+        with code.count(d) as (index, _):
+            gradient.store(source.load(index), index)
+            force.store(source.load(index) * scale.load(index), index)
+        stretch(force, inward)
+        with code.count(d) as (index, _):
+            force.store(stretched(force, index), index)
+
+    def energy(squared_momentum: Value) -> Value:
+        prior, jacobian, likelihood = (own.load(FIRST_TERM + term) for term in range(TERMS))
+        return squared_momentum * 0.5 - (prior + jacobian + likelihood)
+
+    whiten(gradient)
+    with code.when(first.binary("icmp eq", 1, "i1")):
+        energies.store(energy(half_kick(zero.mask())))
+    with code.count(stop, start=first) as (step, _):
+        going = own.load(TAKEN).compare("olt", own.load(STEPS))
+        energies.store(energies.load(step - 1), step)
+        with code.when(going.any()):
+            own.store(own.load(TAKEN) + going.real(), TAKEN)
+            own.store(going.choose(half_kick(going), own.load(SPEED)), SPEED)
+            stretch(momentum, outward)
+            with code.count(d) as (index, _):
+                old = point.load(index)
+                new = going.choose(old + stretched(momentum, index) * drift * scale.load(index), old)
+                before.store(going.choose(old, before.load(index)), index)
+                point.store(new, index)
+                model.store(new, input_slot + index)
+            code.call_at("void", body, scratch)
+            for term in range(TERMS):
+                own.store(model.load(output_slot + term), FIRST_TERM + term)
+            whiten(model.at(output_slot + TERMS))
+            reached = energy(half_kick(going))
+            stable = (reached - energies.load()).intrinsic("fabs").compare("olt", limit)
+            energies.store(going.choose(stable.choose(reached, np.inf), energies.load(step)), step)
+            own.store(stable.choose(own.load(STEPS), 0.0), STEPS)
+        place = code.load("i64", kept, step)
+        with code.when(place.binary("icmp sge", 0, "i1")), code.count(d * 2) as (index, _):
+            own.store(point.load(index), place + index)
