@@ -111,7 +111,7 @@ def solver_option(name: str) -> tuple[str, str]:
 
 
 def unsupported_in_ode(name: str) -> tuple[str, str]:
-    return f"the rates of an ODE use {name}", "write them with arithmetic, np.where, sums, exp, log, powers and sines"
+    return f"the rates of an ODE use {name}", "write them with arithmetic, np.where, sums and ufuncs"
 
 
 def module_of(frame: FrameType) -> str:

@@ -15,6 +15,7 @@ from mcmc_infer.compiler.primitives import Primitives, Shape
 # A longer trace is a Python loop that would take longer to record than it could save.
 MAX_OPERATIONS = 150_000
 MAX_RECORDED_ELEMENTS = 50_000_000
+VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
 
 
 class UntraceableError(TypeError):
@@ -207,6 +208,20 @@ def identical(a: Array, b: Array) -> bool:
 def signature(node: Node) -> Hashable:
     """Equal for nodes that do the same, to operands of the same shapes and types."""
     return node.operation, *map(_key, node.settings), *[(x.shape, x.value.dtype.kind) for x in node.operands]
+
+
+def source(node: Node) -> Node:
+    """The value that a rearrangement is a view of."""
+    while node.operation in VIEWS:
+        node = node.operands[0]
+    return node
+
+
+def source_positions(node: Node) -> Array:
+    """Where each element lies in the flattened `source`."""
+    if node.operation not in VIEWS:
+        return node.positions
+    return node.run(source_positions(node.operands[0])[..., None])[..., 0]
 
 
 def ancestry(outputs: Iterable[Node], within: Callable[[Node], bool] = lambda node: True) -> Sequence[Node]:

@@ -30,7 +30,8 @@ class Program:
     @cached_property
     def output(self) -> Node:
         """The results, flattened and joined."""
-        return self.tape.apply("cast", (np.float64,), self.tape.apply("join", (), *self.results))
+        joined = self.tape.apply("join", (), *self.results)
+        return joined if joined.value.dtype == np.float64 else self.tape.apply("cast", (np.float64,), joined)
 
     @cached_property
     def nodes(self) -> Sequence[Node]:

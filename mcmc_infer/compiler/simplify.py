@@ -1,15 +1,18 @@
 """Rewrite a trace into an equal one that touches fewer elements.
 
 Sums over observations are pushed towards the data, so that what does not vary among observations is done once.
-A sum of squares of something affine then shrinks, by a QR factorisation, to the number of its inputs.
+A sum of squares of something affine then shrinks, by a QR factorisation, to the number of its inputs. Whatever is
+left is merged where observations repeat, and summed again, with weights.
 """
 
 import math
 
 import numpy as np
 
+from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.affine import Affine
 from mcmc_infer.compiler.graph import Node, Tape, ancestry
+from mcmc_infer.compiler.merging import Merger, repeated
 from mcmc_infer.compiler.program import Program
 
 SHORTEST_SUM = 32  # rewriting a shorter one would add more overhead than it saves
@@ -21,12 +24,19 @@ def simplify(program: Program) -> Program:
 
     That is allowed where it goes straight into a result. Elsewhere such a point falls back to a plain call.
     """
+    summed = _push_sums(program, weighing=False)  # first, since merging would hide a linear predictor's few inputs
+    if all(node.size < SHORTEST_SUM for node in summed.steps):
+        return summed
+    return _push_sums(summed.rewritten(Merger()), weighing=True)
+
+
+def _push_sums(program: Program, weighing: bool) -> Program:
     examined = set(ancestry(x for node in program.steps for x in node.operands if not _stays_infinite(node, x)))
     factors: list[tuple[Node, int]] = []
 
     def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
         if node.is_sum and node.size == 1 and node.value.dtype.kind == "f" and operands[0].size >= SHORTEST_SUM:
-            summation = Summation(tape)
+            summation = Summation(tape, weighing)
             total = summation.total(operands[0])
             factors.extend(summation.taken_out if node in examined else ())
             return tape.reshape(total, node.shape)
@@ -59,8 +69,9 @@ def _always_chooses_first(node: Node) -> bool:
 class Summation:
     """The sum of all elements of a node, as cheaply as its structure allows."""
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, weighing: bool) -> None:
         self.tape = tape
+        self.weighing = weighing  # whether to gather repeated elements, in place of a QR factorisation
         self.budget = DEEPEST
         self.taken_out: list[tuple[Node, int]] = []  # of the sum, as factors (power 1) or divisors (power -1)
 
@@ -79,9 +90,53 @@ class Summation:
             return tape.map(
                 np.where, tape.reshape(operands[0], ()), *[self._broadcast_total(x, node) for x in operands[1:]]
             )
+        if self.weighing and function is np.where and _is_nan(operands[2]) and (valid := repeated(tape, operands[0])):
+            everywhere = tape.apply("along", ("all", (0,)), valid[0])
+            return tape.map(np.where, everywhere, self._broadcast_total(operands[1], node), tape.constant(np.nan))
         if function in (np.multiply, np.divide):
             return self._product(node)
-        return tape.total(node)
+        return (self.weighing and self._weighted_total(node, np.ones(node.shape))) or tape.total(node)
+
+    def _weighted_total(self, node: Node, weights: Array) -> Node | None:
+        """The sum of `weights * node`, over the distinct elements of the node."""
+        tape = self.tape
+        if node.shape != weights.shape or not (found := repeated(tape, node)):
+            return None
+        distinct, labels = found
+        sums = np.bincount(labels, weights.ravel())
+        if not np.isfinite(sums).all():
+            return None
+        self.taken_out += [] if (weights > 0).all() or (weights < 0).all() else [(distinct, 1)]
+        return tape.total(tape.map(np.multiply, distinct, tape.constant(sums)))
+
+    def _group_residuals(self, node: Node, weights: Array) -> Node | None:
+        """For data less a value that repeats, a short vector whose sum of squares is that of `weights * node`.
+
+        It holds the distance of each group's mean from its value, and then the spread within the groups.
+        """
+        tape = self.tape
+        if node.function is not np.subtract or any(x.shape != weights.shape for x in node.operands):
+            return None
+        data, fitted = sorted(node.operands, key=lambda x: not x.constant)
+        if not data.constant or not (found := repeated(tape, fitted)):
+            return None
+        (distinct, labels), y, squares = found, data.value.ravel(), weights.ravel() ** 2
+        sizes = np.bincount(labels, squares)
+        means = np.bincount(labels, squares * y) / sizes
+        means += np.bincount(labels, squares * (y - means[labels])) / sizes  # what rounding left
+        if not np.isfinite(within := np.sqrt(np.sum(squares * (y - means[labels]) ** 2))):
+            return None
+        self.taken_out.append((distinct, 1))
+        between = tape.map(
+            np.multiply, tape.map(np.subtract, tape.constant(means), distinct), tape.constant(sizes**0.5)
+        )
+        return tape.apply("join", (), between, tape.constant(within))
+
+    def _compress(self, node: Node, weights: Array) -> Node | None:
+        affine = Affine(self.tape, node)
+        if (roots := affine.compress(weights)) is not None:
+            self.taken_out += [(x, 1) for x in affine.inputs]
+        return roots
 
     def _broadcast_total(self, part: Node, whole: Node) -> Node:
         """The sum of an operand after broadcasting."""
@@ -95,12 +150,16 @@ class Summation:
         scalars = [(x, power) for x, power in factors if x.size == 1]
         weights = [(x, power) for x, power in factors if x.size > 1 and x.constant]
         varying = [(x, power) for x, power in factors if x.size > 1 and not x.constant]
-        if len(varying) == 2 and varying[0] == varying[1] and varying[0][1] == 1:
+        if len(varying) in (1, 2) and varying[0] == varying[-1] and varying[0][1] == 1:
             weight = math.prod((x.value[..., 0] ** float(power) for x, power in weights), start=np.ones(node.shape))
             sign = -1.0 if (weight <= 0).all() else 1.0
-            affine = Affine(tape, varying[0][0])
-            if (roots := affine.compress(np.sqrt(sign * weight))) is not None:
-                self.taken_out += scalars + [(x, 1) for x in affine.inputs]
+            shorten = self._group_residuals if self.weighing else self._compress
+            if len(varying) == 1:
+                if self.weighing and (total := self._weighted_total(varying[0][0], weight)):
+                    self.taken_out += scalars
+                    return self._scale(total, scalars)
+            elif (roots := shorten(varying[0][0], np.sqrt(sign * weight))) is not None:
+                self.taken_out += scalars
                 # A scale that enters twice goes inside the square, which might otherwise overflow.
                 for scalar in dict.fromkeys(scalars):
                     for _ in range(scalars.count(scalar) // 2):
@@ -120,6 +179,10 @@ class Summation:
         for scalar, power in scalars:
             node = self.tape.map(np.multiply if power > 0 else np.divide, node, self.tape.reshape(scalar, ()))
         return node
+
+
+def _is_nan(node: Node) -> bool:
+    return node.constant and bool(np.isnan(node.value).all())
 
 
 def _factors(node: Node, power: int = 1, depth: int = 6) -> list[tuple[Node, int]]:

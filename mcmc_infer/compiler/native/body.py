@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.graph import Node, source
 from mcmc_infer.compiler.native.code import REAL, Code, Value
 from mcmc_infer.compiler.native.elementary import apply
-from mcmc_infer.compiler.native.loops import Read, Statement, fuse, source, stride
+from mcmc_infer.compiler.native.loops import Read, Statement, fuse, stride
 from mcmc_infer.compiler.native.matrices import write_operation
 
 INLINED_FROM = 32  # iterations of a loop, from which inlining exp or log is worth its compile time
@@ -135,7 +135,7 @@ class _Loop:
         if node.constant:
             positions = positions[[self.index]] if type(self.index) is int else positions
             numbers = node.value.ravel()[positions[:1] if node.size == 1 else positions].astype(float)
-            if len(numbers) == 1 or (numbers == numbers[0]).all():
+            if (bits := numbers.view(np.int64)).min() == bits.max():
                 return self.code.literal(numbers[0])
             return self.code.splat(self._element("double", numbers))
         if (value := self.values.get(node) or self.scalars.get(node)) is not None:

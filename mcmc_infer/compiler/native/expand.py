@@ -34,6 +34,14 @@ COMPOSED: dict[str, Callable[..., Any]] = {
 
 def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
     """A rule to apply after differentiation, since the unexpanded functions have simpler derivatives."""
+    if node.operation == "cast" and operands[0].value.dtype == node.value.dtype:
+        return operands[0]
+    if (
+        node.operation == "scatter"
+        and node.size == operands[0].size
+        and np.array_equal(np.sort(node.settings[0]), node.positions)
+    ):
+        return tape.take(operands[0], np.argsort(node.settings[0]))
     if node.function is None or node.value.dtype.kind != "f":
         return None
     first, *others = (Traced(tape, operand) for operand in operands)

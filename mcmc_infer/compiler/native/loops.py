@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.graph import Node, source, source_positions
 from mcmc_infer.compiler.native.elementary import has_instructions
 from mcmc_infer.compiler.native.matrices import as_matrices, is_matrix_operation, strides
 from mcmc_infer.compiler.primitives import REDUCTIONS
 
-VIEWS = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
 ZERO = Node("constant", (), (), np.zeros(1))
 CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
 
@@ -66,21 +65,8 @@ def is_native(node: Node) -> bool:
     return node.operation in ("cast", "join", "scatter", "products") or is_matrix_operation(node)
 
 
-def source(node: Node) -> Node:
-    """The value that a rearrangement is a view of."""
-    while node.operation in VIEWS:
-        node = node.operands[0]
-    return node
-
-
-def _positions(node: Node) -> Array:
-    if node.operation not in VIEWS:
-        return node.positions
-    return node.run(_positions(node.operands[0])[..., None])[..., 0]
-
-
 def _read(node: Node, shape: tuple[int, ...]) -> Read:
-    positions = _positions(node)
+    positions = source_positions(node)
     return Read(source(node), (positions if positions.shape == shape else np.broadcast_to(positions, shape)).ravel())
 
 
@@ -88,7 +74,7 @@ def _matrix_statements(node: Node) -> list[Statement]:
     """The operation, after copies of any operands that are not evenly spaced in memory."""
     copies, reads = [], []
     for operand in node.operands:
-        read = Read(source(operand), as_matrices(node, _positions(operand)))
+        read = Read(source(operand), as_matrices(node, source_positions(operand)))
         if read.node.constant or strides(read.positions) is None:
             copy = Node("map", (np.positive,), (operand,), operand.value)
             copies += _statements(copy)

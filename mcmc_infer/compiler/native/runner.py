@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.graph import Node
+from mcmc_infer.compiler.graph import Node, source
 from mcmc_infer.compiler.native.body import Body, Scratch
 from mcmc_infer.compiler.native.code import LANES, Code
 from mcmc_infer.compiler.native.kernel import Kernel, as_rows, as_value, layout_of, link
-from mcmc_infer.compiler.native.loops import is_native, source
+from mcmc_infer.compiler.native.loops import is_native
 from mcmc_infer.compiler.primitives import keep_freed_memory
 from mcmc_infer.compiler.program import Arguments, Program, work
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.compiler.graph import Node, ancestry, rewrite
+from mcmc_infer.compiler.graph import VIEWS, Node, ancestry, rewrite
 from mcmc_infer.compiler.native.body import Body, Scratch
 from mcmc_infer.compiler.native.code import BITS, REAL, WRITTEN_OUT, Code, Value
 from mcmc_infer.compiler.native.expand import expand_functions
 from mcmc_infer.compiler.native.kernel import Kernel, link
-from mcmc_infer.compiler.native.loops import VIEWS, is_native
+from mcmc_infer.compiler.native.loops import is_native
 from mcmc_infer.compiler.program import work
 from mcmc_infer.compiler.routines import new_tape
 from mcmc_infer.compiler.traced import Traced
