@@ -15,11 +15,12 @@ from mcmc_infer.target.boundaries import TINY, least_gap
 from mcmc_infer.target.target import Target
 
 NEAR = 6.0  # standard deviations
-FAR = 8.0 ** np.arange(8)  # standard deviations
-NEAR_BISECTIONS, FAR_BISECTIONS = 10, 4  # after which only a density that still rises towards the boundary is followed
+FAR = 2.0**21  # standard deviations: not round, lest the fall there be read as a penalty
+BISECTIONS = 10  # after which only a density that still rises towards the boundary is followed
+FAR_RATIO = 1.2  # to within which the distance to a far boundary is bracketed
 INSET = 0.05  # of the way to the peak, at which to look whether a boundary is more than a thin gap
 TOUCHING = 1e-9  # a relative distance
-OVERFLOWING = 1e100  # log units below the peak
+OVERFLOWING = 1e30  # log units below the peak, which single precision still holds
 
 End = tuple[int, int]  # an axis, and -1 or 1
 
@@ -54,9 +55,10 @@ class BoundaryFinder:
 
     def room(self, target: Target, peak: Mode, axes: Array) -> Array:
         """`(2, len(axes))`: about how far down and up each axis from the peak the density becomes zero for good."""
+        self.near(target, peak, axes)
         found = self._found_at(target, peak)
         ends = [(axis, side) for side in (-1, 1) for axis in axes.tolist()]
-        boundaries = _run([_search_far(peak, *end, found.get(end)) for end in ends], target)
+        boundaries = _run([_search_far(peak, *end, found[end]) for end in ends], target)
         return np.abs(np.reshape([boundary.position for boundary in boundaries], (2, -1)) - peak.point[axes])
 
     def _found_at(self, target: Target, peak: Mode) -> dict[End, _Boundary]:
@@ -126,48 +128,52 @@ def _search_near(peak: Mode, axis: int, side: int) -> Task[_Boundary]:
             return _Boundary(bound, exact=True)
     if nearby > -np.inf:
         return _Boundary(side * np.inf)
-    return (yield from _bisect(peak, axis, centre, peak.log_density, outside, NEAR_BISECTIONS))[0]
+    return (yield from _bisect(peak, axis, outside))
 
 
-def _search_far(peak: Mode, axis: int, side: int, near: _Boundary | None) -> Task[_Boundary]:
+def _search_far(peak: Mode, axis: int, side: int, near: _Boundary) -> Task[_Boundary]:
     """If the density is zero very far out, where it ends: at the `near` boundary, unless that is only a thin gap."""
-    centre, width = peak.point[axis], peak.widths[axis]
-    positions = centre + side * width * FAR
-    if (yield from _along(peak, axis, positions[-1]))[0] > -np.inf:
+    centre, width, gap = peak.point[axis], peak.widths[axis], abs(near.position - peak.point[axis])
+    inside, outside = gap + INSET * (gap + width) if gap < np.inf else NEAR * width, FAR * width
+    farthest, *beyond = yield from _along(
+        peak, axis, *centre + side * np.array([outside, inside][: 1 + np.isfinite(gap)])
+    )
+    if farthest > -np.inf:
         return _Boundary(side * np.inf)
-    if near is not None and np.isfinite(near.position):
-        beyond = near.position + side * INSET * (abs(near.position - centre) + width)
-        if (yield from _along(peak, axis, beyond))[0] == -np.inf:
-            return near
-    values = np.array([peak.log_density, *(yield from _along(peak, axis, *positions[:-1])), -np.inf])
-    last = int((values[1:] == -np.inf).argmax())
-    inside = positions[last - 1] if last else centre
-    boundary, value = yield from _bisect(peak, axis, inside, values[last], positions[last], FAR_BISECTIONS)
-    # Where the density has merely overflowed, as along the log of a scale, the user set no boundary.
-    return boundary if value > peak.log_density - OVERFLOWING else _Boundary(side * np.inf)
+    if beyond == [-np.inf]:
+        return near
+    while FAR_RATIO * inside < outside < np.inf:
+        stops = inside * (outside / inside) ** np.linspace(0, 1, 4)
+        values = yield from _along(peak, axis, *centre + side * stops[1:3])
+        count = int(np.cumprod(values > -np.inf).sum())
+        # Where the density has merely overflowed, as along the log of a scale, the user set no boundary.
+        if (values[:count] < peak.log_density - OVERFLOWING).any():
+            return _Boundary(side * np.inf)
+        inside, outside = stops[count : count + 2]
+    bound = _roundest(centre + side * inside, centre + side * outside)
+    (value,) = yield from _along(peak, axis, bound - side * least_gap(bound))
+    return _Boundary(bound if value > -np.inf else centre + side * inside)
 
 
-def _bisect(
-    peak: Mode, axis: int, inside: float, value: float, outside: float, patience: int
-) -> Task[tuple[_Boundary, float]]:
-    """The boundary between two positions, and the log density inside it, starting from its `value` at the first.
-
-    People write round numbers, so each step also tries the roundest one in the bracket.
-    """
-    side, start, rise = np.sign(outside - inside), inside, 0.0
+def _bisect(peak: Mode, axis: int, outside: float) -> Task[_Boundary]:
+    """The boundary between the peak and a position. People write round numbers, so each step tries the roundest too."""
+    inside, value, rise = float(peak.point[axis]), peak.log_density, 0.0
+    side = np.sign(outside - inside)
     for step in range(64):
         bound, middle = _roundest(inside, outside), (inside + outside) / 2
         gap = side * least_gap(bound)
         before, beyond, found = yield from _along(peak, axis, bound - gap, bound + gap, middle)
         if before > -np.inf and beyond == -np.inf:
-            return _Boundary(bound, exact=True), before
+            return _Boundary(bound, exact=True)
         if found > -np.inf:
             inside, value, rise = middle, found, found - value
         else:
             outside = middle
-        if (step >= patience and rise < 0.05 and inside != start) or value < peak.log_density - OVERFLOWING:
+        if (
+            step >= BISECTIONS and rise < 0.05 and inside != peak.point[axis]
+        ) or value < peak.log_density - OVERFLOWING:
             break
-    return _Boundary(inside), value
+    return _Boundary(inside)
 
 
 def _roundest(one: float, other: float) -> float:

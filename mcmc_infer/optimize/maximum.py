@@ -11,13 +11,15 @@ from mcmc_infer.differences import central_points
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Values
 from mcmc_infer.optimize.climb import Objective, climb, measure_noise
+from mcmc_infer.optimize.lockstep import Task, run, together
 from mcmc_infer.optimize.mode import Mode
-from mcmc_infer.optimize.newton import Effort
-from mcmc_infer.optimize.status import FINE, TIE, Edges, Status, classify, rounding
+from mcmc_infer.optimize.newton import Effort, clear_of
+from mcmc_infer.optimize.status import FARTHEST_EDGE, FINE, RESHAPED, TIE, Edges, Status, classify, rounding
 from mcmc_infer.target.target import Target
 
 COARSE = Effort(tolerance=1e-3)
 MOST_CANDIDATES = 8
+ACCURACY = 1e-4  # in standard deviations
 OVERFLOWING = 1e30  # a log density that only growth without limit can reach
 
 
@@ -40,19 +42,68 @@ class MapEstimate:
 def locate_maximum(model: Model, target: Target, peaks: Sequence[Mode]) -> MapEstimate:
     """The MAP estimate, from optimising without the Jacobian, starting at the densest of the posterior's `peaks`."""
     objective = Objective(target, jacobian=False)
-    heights = objective(np.array([peak.point for peak in peaks]))
-    order = [index for index in np.argsort(-heights)[:MOST_CANDIDATES] if heights[index] >= heights.max() - 20]
-    starts = [peaks[index]._replace(log_density=heights[index]) for index in order]
-    if starts[0].log_density > OVERFLOWING:
+    if len(peaks) > 1:
+        heights = objective(np.array([peak.point for peak in peaks]))
+        order = [index for index in np.argsort(-heights)[:MOST_CANDIDATES] if heights[index] >= heights.max() - 20]
+        peaks = [peaks[index]._replace(log_density=heights[index]) for index in order]
+    edges = Edges.around(objective, peaks[0], peaks[0])
+    starts = [peaks[0]._replace(log_density=edges.centre), *peaks[1:]]
+    if edges.centre > OVERFLOWING:
         return _in_user_terms(model, target, np.array([starts[0].point] * 2), "unbounded", np.inf)
-    edges = Edges.around(objective, starts[0], starts[0])
     if edges.rising.any():
         point = edges.point(starts[0], edges.rising.argmax())
         return _in_user_terms(model, target, np.array([point, starts[0].point]), "unbounded", np.inf)
+    if smooth := _smooth_maximum(objective, starts, edges):
+        return _in_user_terms(model, target, np.array([smooth.point] * 2), "interior", smooth.log_density)
     start, top = max(zip(starts, climb(objective, starts, COARSE), strict=True), key=lambda pair: pair[1].log_density)
     point, status = classify(objective, start, _finish(objective, start, top))
     log_density = np.inf if status == "unbounded" else float(objective(point[None])[0])
     return _in_user_terms(model, target, np.array([point, start.point]), status, log_density)
+
+
+def _smooth_maximum(objective: Objective, peaks: list[Mode], edges: Edges) -> Mode | None:
+    """The usual case in a few batches: a maximum shaped like its peak, and higher than the `edges` of the first."""
+    if objective.differentiable or objective.target.integer.any() or peaks[0].cov_factor.ndim == 1:
+        return None
+    tops = list(filter(None, run(together(map(_newton, peaks)), objective)))
+    if len(tops) < len(peaks):
+        return None
+    best = int(np.argmax([top.log_density for top in tops]))
+    # So short a move cannot raise an edge that lay far below.
+    edges = Edges.around(
+        objective, peaks[best], tops[best], (edges.heights > edges.centre - FARTHEST_EDGE) | (best > 0)
+    )
+    highest = max(edges.heights.max(initial=-np.inf) + TIE, tops[best].log_density - TIE - rounding(edges.centre))
+    return tops[best]._replace(log_density=edges.centre) if edges.centre > highest and not edges.rising.any() else None
+
+
+def _newton(peak: Mode) -> Task[Mode | None]:
+    """Whole Newton steps from a peak, one batch each, or None once they meet a wall, a kink, a ridge or jitter.
+
+    The log density returned is that before the last step.
+    """
+    point, value, cov_factor = peak
+    size, rank = max(FINE.step, clear_of(rounding(value))), len(point)
+    steps, (rows, columns) = size * cov_factor.T, np.triu_indices(rank, 1)
+    curvature, previous, stale = np.eye(rank), 1.0, True
+    for _ in range(FINE.iterations):
+        corners = point + steps[rows] + steps[columns] if stale else np.empty((0, rank))
+        found = yield np.vstack([point, central_points(point, steps), corners])
+        if not (np.isfinite(found).all() and found[0] > value - TIE - rounding(value)):
+            break
+        value, (up, down, mixed) = found[0], np.split(found[1:] - found[0], [rank, 2 * rank])
+        np.fill_diagonal(curvature, -(up + down) / size**2)
+        if stale:
+            curvature[rows, columns] = curvature[columns, rows] = (up[rows] + up[columns] - mixed) / size**2
+        least, most = np.linalg.eigvalsh(curvature)[[0, -1]]
+        if not 1 / RESHAPED**2 < least <= most < RESHAPED**2:
+            break
+        move = np.linalg.solve(curvature, (up - down) / (2 * size))
+        point, length = point + cov_factor @ move, np.linalg.norm(move)
+        if length**2 < ACCURACY * previous:  # the next step would shrink by as much again
+            return Mode(point, value, cov_factor)
+        previous, stale = length, length > least / RESHAPED
+    return None
 
 
 def _finish(objective: Objective, peak: Mode, top: Mode) -> Mode:

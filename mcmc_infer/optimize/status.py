@@ -17,6 +17,7 @@ TIE = 1e-7  # log densities closer than this count as equal
 EDGE_STOPS = np.array([0.5, 0.7, 0.9])  # of the way to where floats run out
 FARTHEST_EDGE = 150.0
 EDGES_AT_ONCE = 256
+RESHAPED = 4.0  # the ratio of widths at which a maximum is no longer shaped like the posterior's peak
 RESTART = 0.3  # standard deviations along a ridge
 
 
@@ -27,18 +28,20 @@ class Edges(NamedTuple):
     ends: Array  # the farthest position tried on each
     heights: Array  # there
     rising: Array  # at a rate that does not die away
+    centre: float  # the height of the maximum itself
 
     @classmethod
-    def around(cls, objective: Objective, peak: Mode, top: Mode) -> "Edges":
-        """The edges around the maximum `top`. Distances are measured from `peak`, the posterior's mode."""
+    def around(cls, objective: Objective, peak: Mode, top: Mode, chosen: Array | slice = slice(None)) -> "Edges":
+        """The `chosen` edges around the maximum `top`. Distances are measured from `peak`, the posterior's mode."""
         limits = np.array([coordinate.resolved for coordinate in objective.target.space.coordinates])
-        axes, sides = np.nonzero(np.isfinite(limits) & ~objective.target.integer[:, None])
+        axes, sides = np.argwhere(np.isfinite(limits) & ~objective.target.integer[:, None])[chosen].T
         distances = np.clip(limits[axes, sides] - peak.point[axes], -FARTHEST_EDGE, FARTHEST_EDGE)
         stops = peak.point[axes] + EDGE_STOPS[:, None] * distances
-        heights = _along_axes(objective, top.point, np.tile(axes, len(EDGE_STOPS)), stops.ravel()).reshape(stops.shape)
+        found = _along_axes(objective, top.point, np.r_[0, np.tile(axes, len(stops))], np.append(top.point[0], stops))
+        heights = found[1:].reshape(stops.shape)
         first, second = np.diff(heights, axis=0)
         rising = np.isfinite(first) & (first > 1e-3 + rounding(heights[0])) & (second > 0.5 * first)
-        return cls(axes, stops[-1], heights[-1], rising)
+        return cls(axes, stops[-1], heights[-1], rising, float(found[0]))
 
     def point(self, top: Mode, edge: Any) -> Array:
         point = top.point.copy()
@@ -96,7 +99,7 @@ def _on_flat_ridge(objective: Objective, peak: Mode, top: Mode) -> bool:
         return False
     directions, widths, _ = np.linalg.svd(factor)
     point = top.point + RESTART * peak.cov_factor @ directions[:, 0]
-    if widths[0] < 4 or (height := objective(point[None])[0]) == -np.inf:
+    if widths[0] < RESHAPED or (height := objective(point[None])[0]) == -np.inf:
         return False
     (other,) = climb(objective, [Mode(point, height, peak.cov_factor)], FINE)
     distance = np.linalg.norm(peak.standardise(other.point) - peak.standardise(top.point))

@@ -62,12 +62,12 @@ class ProbeDensity(Objective):
     def transform_mode(self, peak: Mode) -> Mode:
         """A peak of the target, on these axes."""
         point = self.transform(peak.point)
-        factors = np.ones(len(point))
-        factors[self.hidden] = np.exp(-self.boundaries.forward(point[None])[1][0])
-        return Mode(point, float(self(point[None])[0]), (peak.cov_factor.T * factors).T)
+        factors, (log_jacobian,) = np.ones(len(point)), self.boundaries.forward(point[None])[1]
+        factors[self.hidden] = np.exp(-log_jacobian)
+        return Mode(point, peak.log_density + log_jacobian.sum(), (peak.cov_factor.T * factors).T)
 
-    def fails_at(self, point: Array) -> bool:
-        """Whether the density is NaN or +inf at a point, as opposed to zero."""
+    def fails_at(self, points: Array) -> bool:
+        """Whether the density is NaN or +inf at any of the points, as opposed to zero."""
         before = self.target.ledger.failures
-        self(point[None])
+        self(points)
         return self.target.ledger.failures > before

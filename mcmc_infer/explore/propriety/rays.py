@@ -7,7 +7,7 @@ the other parameters could undo the fall: by moving, or by spreading out.
 from collections.abc import Iterator
 from enum import IntEnum
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,13 @@ from mcmc_infer.optimize.mode import Mode
 
 STOPS = 3.5 * np.array([0, 1, 2, 4, 8])  # on a logarithmic axis; on another, the logs of standard deviations
 SLOWEST_RATE = 0.2  # the fall in log mass, for each factor e of distance, below which a ray is flat
+FAST = 0.9  # the least power of the distance in a log-concave fall, with a margin
 RECOVERED = 0.75  # of a fall. A Newton step wins back all of a quadratic one, and 1 - 1/e of an exponential one
 NOT_NORMAL = 5.0  # the factor by which a fall near the peak must differ from a normal density's
 NARROW_RIDGE = 10.0  # the ratio of a marginal to a conditional width
 MOST_EXAMINED = 8  # ends at which the other parameters are tried, as that costs two calls for each of them
+HOPELESS = 0.01  # of a fall: where the other axes, one by one, promise less, no step in them is tried
+BLOWN_UP = 1e12  # the least fall a factor 3 short of where an exponential overflows, even in single precision
 
 
 class Sign(IntEnum):
@@ -62,24 +65,29 @@ def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Genera
     # A proper prior cannot lose to the likelihood at infinity unseen: the first climb would have run off there.
     ends = [(axis, side) for axis, side in ends if density.is_bounded(axis, side) or not density.known[axis]]
     reached, free = _prior_reaches(density, peak, ends), density.unconfined()
-    rays: list[_Ray] = []
-    for source, chosen in ((free, reached), (density, ~reached)):
+
+    def cast(chosen: Array) -> Task[list[_Ray | None]]:
         casts = [ray for end in compress(ends, chosen) for ray in _rays(density, peak, widths, *end)]
-        rays += filter(None, run(together(_cast(density, peak, widths[ray.axis], ray) for ray in casts), source))
+        return together(_cast(density, peak, widths[ray.axis], ray) for ray in casts)
+
+    unconfined = reached & density.target.confined
+    tasks: list[Task[Any]] = [cast(~unconfined), _ridges(density, peak, widths, held, improper, rng)]
+    confined, ridges = run(together(tasks), density)
+    rays: list[_Ray] = list(filter(None, run(cast(unconfined), free) + confined))
     rays.sort(key=lambda ray: (~density.logarithmic[ray.suspect.axis], density.sizes[ray.suspect.axis]))
+    slow = [ray for ray in rays if ray.suspect.sign == Sign.SLOW]
     spreading = np.count_nonzero(~density.proper) - ~density.proper
-    doubtful = [
-        ray
+    checks = [
+        _is_undone(free, peak, held, ray, slow) if ray.suspect.sign == Sign.STEEP else _is_spread(free, held, ray)
         for ray in rays
         if (ray.suspect.sign == Sign.STEEP and len(widths) > 1)
         or (ray.suspect.sign == Sign.SLOW and ray.rate < 2 * spreading[ray.suspect.axis])
     ][:MOST_EXAMINED]
-    undone = run(together(_is_undone(free, peak, held, ray) for ray in doubtful), free)
+    powers = [ray for ray in slow if ray.suspect[1:3] in compress(ends, reached)]
+    checks += [_pole_elsewhere(density, peak, widths, ray, rng) for ray in powers]
     suspects = [ray.suspect for ray in rays if ray.suspect.sign <= Sign.RIDGE]
-    suspects += [ray.suspect for ray, found in zip(doubtful, undone, strict=True) if found]
-    powers = [ray for ray in rays if ray.suspect.sign == Sign.SLOW and ray.suspect[1:3] in compress(ends, reached)]
-    suspects += filter(None, run(together(_pole_elsewhere(density, peak, widths, ray, rng) for ray in powers), free))
-    for axis, direction in _ridges(density, peak, widths, held, improper, rng):
+    suspects += filter(None, run(together(checks), free))
+    for axis, direction in ridges:
         suspects += [Suspect(Sign.RIDGE, axis, side, direction, peak.point) for side in (-1, 1)]
     # The width of a ridge in other parameters is taken from the axis that leads it, so those go first.
     suspects.sort(key=lambda one: (one.sign, density.proper[one.axis], held[one.axis] / widths[one.axis]))
@@ -135,13 +143,17 @@ def _cast(density: ProbeDensity, peak: Mode, width: float, ray: Suspect) -> Task
         distances = lengths = STOPS * min(density.room(start, axis, side) / STOPS[-1], 1)
     else:
         distances, lengths = STOPS, max(width, abs(start[axis]) / np.exp(STOPS[1])) * np.exp(STOPS)
-    falls, power = [0.5], 0.0
+
+    def falls_at(lengths: Array) -> Task[Array]:
+        return peak.log_density - (yield start + side * lengths[:, None] * direction)
+
+    falls, power, ahead = [0.5], 0.0, list((yield from falls_at(lengths[1:3])))
     # Go on only while the fall is slower than a log-concave one: a solver may all but hang on huge values.
-    while len(falls) <= 2 or (power < 0.9 and len(falls) < len(STOPS)):
-        (value,) = yield (start + side * lengths[len(falls)] * direction)[None]
-        if value == -np.inf:
+    while len(falls) <= 2 or (power < FAST and len(falls) < len(STOPS)):
+        fall, *ahead = ahead or (yield from falls_at(lengths[3:]))
+        if fall == np.inf:
             break
-        falls.append(peak.log_density - value)
+        falls.append(fall)
         power = np.log(max(falls[-1], 1) / max(falls[-2], 1)) / np.diff(distances)[len(falls) - 2]
     if not (last := len(falls) - 1):
         return None
@@ -155,34 +167,70 @@ def _cast(density: ProbeDensity, peak: Mode, width: float, ray: Suspect) -> Task
         sign = Sign.RIDGE
     elif power < (0.5 if logarithmic else 1.5):
         sign = Sign.SLOW
-    elif logarithmic or power > 2.5:
-        sign = Sign.STEEP
-    else:
+    elif not (logarithmic or power > 2.5):
         return None
+    elif last > 1:
+        sign = Sign.STEEP
+    elif density.is_bounded(axis, side):  # one stop cannot tell a collapse from a fall that has levelled off
+        (halfway,) = yield from falls_at(lengths[1:2] / 2)
+        if falls[1] < halfway * np.exp(FAST * lengths[1] / 2) < np.inf:
+            return None
+        sign = Sign.STEEP
+    else:  # the user's guard closes this end, unless the density has only overflowed
+        thirds = (np.linspace if logarithmic else np.geomspace)(*lengths[1:3], 4)[1:3]
+        between = yield from falls_at(thirds)
+        if between[between < np.inf].max(initial=falls[1]) < BLOWN_UP:
+            return None
+        sign = Sign.STEEP
     return _Ray(ray._replace(sign=sign), end, peak.log_density - falls[-1], rate)
 
 
-def _is_undone(density: ProbeDensity, peak: Mode, held: Array, ray: _Ray) -> Task[bool]:
-    """Whether, at the end of the ray, the other parameters have spread out, or a step in them undoes the fall."""
-    (sign, axis, _, _, start), end, value, rate = ray
-    free = (np.arange(len(end)) != axis) & (~density.proper if sign == Sign.SLOW else ~density.target.integer)
+def _is_spread(density: ProbeDensity, held: Array, ray: _Ray) -> Task[Suspect | None]:
+    """The suspect, if at the end of its ray the other parameters have spread out, and no box stops them."""
+    (_, axis, _, _, start), end, value, rate = ray
+    others = np.flatnonzero((np.arange(len(end)) != axis) & ~density.proper)
+    if len(others) > MAX_DENSE_DIMENSION:
+        return ray.suspect if density.logarithmic[axis] else None
+    units, distance = np.array([unit(len(end), other) for other in others]), abs(end[axis] - start[axis])
+    reach = np.clip(distance, STOPS[3], STOPS[4]) / 3
+    far = yield central_points(end, np.where(density.logarithmic, reach, held * np.exp(reach)) * units)
+    units = units[far.reshape(2, -1).max(axis=0) > value - STOPS[1]]
+    changes = np.abs((yield central_points(end, held * units)) - value).reshape(2, -1).sum(axis=0)
+    widening = -0.5 * np.log(np.minimum(changes, 1)).sum()
+    return ray.suspect if widening > max(0.5 * rate * min(distance, STOPS[3]), STOPS[1]) else None
+
+
+def _is_undone(density: ProbeDensity, peak: Mode, held: Array, ray: _Ray, slow: list[_Ray]) -> Task[Suspect | None]:
+    """The suspect, if at the end of its ray a step in the other parameters undoes the fall.
+
+    A scale of noise undoes any misfit, but at a price: the fall along its own `slow` ray. It is held, unless the move
+    along this ray wins some of that back.
+    """
+    (_, axis, _, _, start), end, value, _ = ray
+    free, fall = (np.arange(len(end)) != axis) & ~density.target.integer, peak.log_density - value
     if np.count_nonzero(free) > MAX_DENSE_DIMENSION:
-        if sign == Sign.SLOW or not density.differentiable:
-            return bool(density.logarithmic[axis]) and sign == Sign.SLOW
+        if not density.differentiable:
+            return None
         step = density.with_gradient(end[None])[0, 1:] * held * free
         step *= held / np.linalg.norm(step)
     else:
-        steps = np.array([held[other] * unit(len(end), other) for other in np.flatnonzero(free)]).reshape(-1, len(end))
+        steps = np.array([held * unit(len(end), other) for other in np.flatnonzero(free)]).reshape(-1, len(end))
         up, down = np.split((yield central_points(end, steps)) - value, 2)
-        if sign == Sign.SLOW:
-            widening = -0.5 * np.log(np.minimum(np.abs(up) + np.abs(down), 1)).sum()
-            return bool(widening > max(0.5 * rate * min(abs(end[axis] - start[axis]), STOPS[-2]), STOPS[1]))
-        step = np.nan_to_num((up - down) / np.abs(2 * (up + down)), posinf=0, neginf=0) @ steps
+        lengths = np.nan_to_num((up - down) / np.abs(2 * (up + down)), posinf=0, neginf=0)
+        if np.nansum(lengths * (up - down) / 4) < HOPELESS * fall:
+            return None
+        step = lengths @ steps
+    if scales := [one for one in slow if step[one.suspect.axis] * one.suspect.side > 0 and one.value > value]:
+        corners = yield np.array([end + one.end - start for one in scales])
+        for one, corner in zip(scales, corners, strict=True):
+            other = one.suspect.axis
+            if value < corner < one.value + one.rate * abs(one.end - start)[other] / 16:
+                step[other] = 0.0
     up, down = (yield central_points(end, step[None])) - value
     step *= np.nan_to_num((up - down) / abs(2 * (up + down)))
     # On a logarithmic axis the step falls short, as the fall is quadratic in the parameter itself.
     best = (yield end + step * np.where(density.logarithmic, [[1], [STOPS[1]]], 1)).max() - value
-    return bool(max(up, best) > RECOVERED * (peak.log_density - value))
+    return ray.suspect if max(up, best) > RECOVERED * fall else None
 
 
 def _pole_elsewhere(
@@ -204,24 +252,25 @@ def _pole_elsewhere(
 
 def _ridges(
     density: ProbeDensity, peak: Mode, widths: Array, held: Array, axes: Array, rng: np.random.Generator
-) -> Iterator[tuple[int, Array]]:
+) -> Task[list[tuple[int, Array]]]:
     """The axes that may lead a ridge, each with its direction. A straight one is too flat, a curved one too steep."""
     if not len(axes):
-        return
+        return []
     lines = np.array([_regression(peak, widths, axis) for axis in axes])
-    before = density.target.ledger.failures
-    falls = peak.log_density - density(central_points(peak.point, NEAR * widths[axes, None] * lines))
+    points = central_points(peak.point, NEAR * widths[axes, None] * lines)
+    falls = peak.log_density - (yield points)
     least = falls.reshape(2, -1).min(axis=0) / (NEAR**2 / 2)
     odd = (least < 1 / NOT_NORMAL) | ((least > NOT_NORMAL) & (least < np.inf))
-    if density.target.ledger.failures > before:  # rounding may have cut a plateau short
+    if np.isinf(falls).any() and density.fails_at(points[np.isinf(falls)]):  # rounding may have cut a plateau short
         odd |= np.isinf(falls).reshape(2, -1).any(axis=0)
     # An error in the curvature makes a flat ridge look like a long normal peak.
     odd |= (widths / held)[axes] >= max((widths / held)[axes].max(), NARROW_RIDGE)
-    yield from zip(axes[odd].tolist(), lines[odd], strict=True)
+    ridges = list(zip(axes[odd].tolist(), lines[odd], strict=True))
     if peak.cov_factor.ndim == 1 and len(widths) > 1:  # without a Hessian: what is left of a push after a climb back
         push = NARROW_RIDGE * widths * rng.normal(1, 1, len(widths)) * ~(density.proper | density.logarithmic)
         (top,) = climb(density, [Mode(peak.point + push, float(density(peak.point[None] + push)[0]), widths)])
         left = top.point - peak.point
         axis = int(axes[np.abs(left / widths)[axes].argmax()])
         if abs(left[axis]) > widths[axis]:
-            yield axis, left / left[axis]
+            ridges.append((axis, left / left[axis]))
+    return ridges

@@ -109,7 +109,7 @@ def _overflowed(tail: Tail) -> bool:
         return True
     # NaN after a plateau is rounding: log(1 - p) where p has reached 1.
     level = abs(density((start + last.point)[None] / 2)[0] - last.log_density) < 1
-    return bool(level or np.ptp(tail.distances) > STOPS[-2]) and density.fails_at(tail.beyond)
+    return bool(level or np.ptp(tail.distances) > STOPS[-2]) and density.fails_at(tail.beyond[None])
 
 
 def _is_beyond_a_cliff(tail: Tail) -> bool:
