@@ -38,6 +38,7 @@ def test_the_room_reaches_nearly_to_a_boundary_however_far(distance):
     below, above = BoundaryFinder().room(target, peak_at(target, 0.0, 1.0), AXES)[:, 0]
     assert below == np.inf
     assert 0.75 * distance < above <= distance * (1 + 1e-15)
+    assert distance < 6 or target.ledger.calls <= 20
 
 
 def test_a_zero_of_the_density_does_not_end_the_room():

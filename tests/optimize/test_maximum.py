@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import mcmc_infer as mi
+from mcmc_infer.explore.search import find_modes
+from mcmc_infer.optimize.maximum import locate_maximum
+from mcmc_infer.target.target import Target
 from tests.agreement import prior_only
 
 Y8 = [4.1, 5.3, 6.2, 4.8, 5.9, 3.7, 5.5, 4.5]
@@ -51,6 +54,25 @@ def test_a_maximum_against_a_wall_in_the_users_code_is_a_boundary():
 )
 def test_a_level_top_is_flat(model):
     assert mi.find_map(model).status == "flat"
+
+
+@pytest.mark.parametrize("size", [1, 3, 10])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_maximum_takes_few_calls(size, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((60, size)) + rng.standard_normal((60, 1))
+    y = x @ rng.uniform(1, 3, size) + rng.standard_normal(60)
+    priors = {"b": mi.Flat(lower=0, shape=size), "sigma": mi.Flat(lower=0)}
+    model = mi.Model(priors, likelihood=lambda b, sigma: mi.Normal(x @ b, sigma), data=y)
+    search = find_modes(Target.of(model.space), np.zeros((1, size + 1)), rng)
+    before = search.target.ledger.calls
+    found = locate_maximum(model, search.target, search.peaks[:1])
+    assert search.target.ledger.calls - before < (size + 1) ** 2 + 15 * (size + 1)
+    b, (squares,), *_ = np.linalg.lstsq(x, y)
+    sigma = np.sqrt(squares / 60)
+    assert found.status == "interior"
+    assert np.linalg.norm(x @ (found.values["b"] - b)) / sigma < 1e-3
+    assert found.values["sigma"] == pytest.approx(sigma, rel=1e-3 / np.sqrt(120))
 
 
 def test_a_kink_is_found_exactly():

@@ -311,3 +311,22 @@ def proportional_hazards_with_monotone_likelihood(rng, unit, improper):
         return np.sum(np.log(risk / np.cumsum(risk[::-1])[::-1]))
 
     return opaque(log_density, 0, 0)
+
+
+@kind
+def count_rate_times_the_root_of_a_share(rng, unit, improper):
+    y = rng.poisson(30, 6)
+
+    def log_density(a, share):
+        if a <= 0 or not 0 < share < 1:
+            return -np.inf
+        rate = a / unit * np.sqrt(share)
+        return np.sum(y * np.log(rate) - rate) + (-0.6 if improper else 2) * np.log(share)
+
+    return opaque(log_density, 40 * unit, 0.5)
+
+
+@kind
+def too_few_observations_in_code_that_underflows(rng, unit, improper):
+    y = unit * rng.standard_normal(2 if improper else 4)
+    return opaque(lambda mu, s: np.log(np.prod(stats.norm.pdf(y, mu, s) * unit)) if s > 0 else -np.inf, 0, unit)

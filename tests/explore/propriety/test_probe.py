@@ -191,6 +191,39 @@ def test_an_easy_regression_costs_a_few_calls_for_each_parameter(size):
     assert run_probe(model, 1) < 25 * (size + 1)
 
 
+def curve_fit(style, rng):
+    """Nonlinear least squares with a scale of noise, as users write it."""
+    x = np.linspace(0, 10, 50)
+    y = 5 * np.exp(-0.5 * x) + 1 + 0.2 * rng.standard_normal(50)
+
+    def fit(*theta):
+        a, k, c, sigma = np.frombuffer(np.array(theta).tobytes())
+        return normal(y, a * np.exp(-k * x) + c, sigma)
+
+    def boxed(a, k, c, sigma):
+        return fit(a, k, c, sigma) if 0 < a < 20 and 0 < k < 5 and -5 < c < 5 and 0 < sigma < 3 else -np.inf
+
+    def logarithms(a, k, c, sigma):
+        inside = -3 < a < 3 and -3 < k < 2 and -50 < c < 50 and -10 < sigma < 3
+        return fit(10**a, 10**k, c, np.exp(sigma)) if inside else -np.inf
+
+    def half_open(a, k, c, sigma):
+        return fit(a, k, c, sigma) + normal(np.log([a, k]), 0, 2) if min(a, k, sigma) > 0 else -np.inf
+
+    if style == "priors":
+        priors = {"a": mi.LogNormal(1, 1), "k": mi.LogNormal(0, 1), "c": mi.Normal(0, 5), "sigma": mi.HalfNormal(2)}
+        return mi.Model(priors, log_likelihood=lambda a, k, c, sigma: fit(a, k, c, sigma))
+    if style == "logarithms":
+        return opaque(logarithms, 0.6, -0.4, 1, -1)
+    return opaque(boxed if style == "boxed" else half_open, 4, 0.4, 1, 0.3)
+
+
+@pytest.mark.parametrize("style", ["boxed", "logarithms", "half open", "priors"])
+@pytest.mark.parametrize("seed", range(3))
+def test_guards_and_a_scale_of_noise_make_no_suspects(style, seed):
+    assert run_probe(curve_fit(style, np.random.default_rng(seed)), seed) < 35 * 4
+
+
 def test_proper_priors_and_a_bounded_likelihood_cost_nothing():
     assert run_probe(separated(mi.Normal(0, 2.5)), 1) == 0
 
