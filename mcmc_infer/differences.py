@@ -94,13 +94,12 @@ def fit_steps(
     return CentralDifferences(scale, up, down)
 
 
-def cross_terms(point: Array, value: float, steps: Array, up: Array) -> Generator[Array, Array, Array]:
-    """The off-diagonal second differences along `steps`, given the change `up` along each one."""
+def cross_terms(point: Array, value: float, steps: Array) -> Generator[Array, Array, Array]:
+    """The change in value a step forward along each two of `steps`, as a matrix whose diagonal is NaN."""
     rows, columns = np.triu_indices(len(steps), 1)
-    matrix = np.zeros((len(steps), len(steps)))
+    matrix = np.full((len(steps), len(steps)), np.nan)
     if len(rows):
-        mixed = (yield point + steps[rows] + steps[columns]) - value - up[rows] - up[columns]
-        matrix[rows, columns] = matrix[columns, rows] = np.where(np.isfinite(mixed), mixed, 0.0)
+        matrix[rows, columns] = matrix[columns, rows] = (yield point + steps[rows] + steps[columns]) - value
     return matrix
 
 

@@ -4,13 +4,13 @@ Saddle points are left by taking absolute eigenvalues (Dauphin et al. 2014), and
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.differences import cross_terms, fit_steps
-from mcmc_infer.optimize.lockstep import Task
+from mcmc_infer.optimize.lockstep import Task, together
 from mcmc_infer.optimize.mode import Mode
 
 STEP_LENGTHS = np.array([0.1, 0.4, 1.0, 2.5])
@@ -42,9 +42,12 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         effort._replace(tolerance=max(effort.tolerance, effort.noise)),
         2.0 if effort.noise else effort.slack,
     )
-    for _ in range(effort.iterations):
+    for iteration in range(effort.iterations):
         step = max(effort.step, clear_of(effort.noise + ROUNDING * abs(value)))
-        scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack)
+        # A small Hessian shares the gradient's batch, in the hope that the steps will do as they are.
+        hoped = step * cov_factor.T[: rank if hessian_every == 1 and iteration else 0]
+        tasks: list[Any] = [fit_steps(point, value, step * cov_factor.T, step, slack), cross_terms(point, value, hoped)]
+        (scale, up, down), corners = yield from together(tasks)
         if len(moving) == rank and _blocked_obliquely(cov_factor, np.minimum(up, down) == -np.inf):
             cov_factor, secant, since_hessian = _along_axes(cov_factor * scale, moving), None, hessian_every
             scale, up, down = yield from fit_steps(point, value, step * cov_factor.T, step, slack)
@@ -58,7 +61,10 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
         exact = since_hessian >= hessian_every or nearly_there
         block = np.ix_(free, free)
         if exact:
-            curvature[block] -= (yield from cross_terms(point, value, step * cov_factor.T[free], up[free])) / step**2
+            if not np.array_equal(steps := step * cov_factor.T[free], hoped):
+                corners = yield from cross_terms(point, value, steps)
+            mixed = corners - up[free] - up[free, None]
+            curvature[block] -= np.where(np.isfinite(mixed), mixed, 0.0) / step**2
             since_hessian = 0
         elif secant is not None and free.all():
             curvature = _bfgs(np.abs(curvature), secant[0] / scale, secant[1] * scale - gradient)
