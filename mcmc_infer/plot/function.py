@@ -58,7 +58,8 @@ class CurveFunction:
         bound = self._bound(x if units.split(x)[1] is not None else np.asanyarray(x))
         call = bound.call
         bound.call = lambda *arguments: self._numbers(call(*arguments))
-        return bound.arrays(take(self.values, slice(count))).astype(float)
+        found = bound.arrays(take(self.values, slice(count))).astype(float)
+        return np.multiply.outer(found, np.ones(np.shape(x))) if found.ndim == 1 else found  # a constant
 
     def _bound(self, x: Any) -> UserFunction:
         return UserFunction(

@@ -77,14 +77,14 @@ def escape_html(text: str) -> str:
 
 
 def _latex_maths(maths: str) -> str:
-    """matplotlib takes characters in mathematics that LaTeX does not."""
+    """matplotlib takes symbols in mathematics that LaTeX does not."""
 
     def symbol(found: re.Match[str]) -> str:
         latex = escape_latex(found[0])
-        return f"{latex[1:-1]}{{}}" if latex.startswith("$") else rf"\mbox{{{latex}}}"
+        return f"{{{latex[1:-1]}}}" if latex.startswith("$") else rf"{{\mbox{{{latex}}}}}"
 
-    maths = re.sub(r"(?<!\\)[%&#]|[^\0-\x7f]", symbol, maths)
-    return "$" + re.sub(r"\\AA\b", r"{\\mbox{\\AA}}", maths) + "$"
+    maths = re.sub(r"\\degree\b", "°", re.sub(r"\\AA\b", "Å", maths))
+    return "$" + re.sub(r"(?<!\\)[%&#]|[^\0-\x7f]", symbol, maths) + "$"
 
 
 def _markdown_maths(maths: str) -> str:

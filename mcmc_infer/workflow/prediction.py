@@ -78,6 +78,7 @@ class Prediction(Tabular, Estimates):
                 self._curves[name].append(mean() if has_closed_form(batch) else mean)
         draws = {name: self._join(own) for name, own in parts.items()}
         super().__init__(draws, {name: _supports(first[name], draws[name]) for name in draws})
+        self.labels = (fit or model).labels
         self.observed = {} if changed else dict(model.data)
         self.recorded = {
             name: as_recorded(first[name], data, draws[name], rng) if has_hidden_limits(first[name]) else draws[name]
@@ -156,14 +157,15 @@ class Prediction(Tabular, Estimates):
                 for label, function in list(STATISTICS.items())[: 1 if seen.sum() == 1 else None]:
                     observed, predicted = float(function(data)), function(replicates, axis=2)
                     cells = [*_cells(predicted, observed), f"{_p_value(observed, predicted).value:.3f}"]
-                    rows.append([name if label == "mean" else "", label, *cells])
+                    rows.append([self.labels.show(name) if label == "mean" else "", label, *cells])
             notes.append("A p-value near 0 or 1 marks a feature of the data that the model does not reproduce.")
         else:
             header = ["", "expected, median", "90% equal-tail", "new data, median", "90% equal-tail"]
             for name, draws in self.draws.items():
                 labels = element_names(name, draws.shape[2:])
                 for label in labels[:ROWS_SHOWN]:
-                    rows.append([label, *_cells(self.expected.element(label)), *_cells(self.element(label))])
+                    cells = [*_cells(self.expected.element(label)), *_cells(self.element(label))]
+                    rows.append([self.labels.show(label), *cells])
                 if len(labels) > ROWS_SHOWN:
                     notes.append(f"{name} has {len(labels):,} elements: summary() lists them all.")
         for dim, fitted in self.fit.coords.items() if self.fit is not None else ():

@@ -110,3 +110,8 @@ def test_units_are_converted_and_named(fit):
 def test_bad_arguments_are_named(fit, options, message):
     with pytest.raises(mi.ModelError, match=message):
         mi.plot.curve(fit, **{"x": X, "y": Y, "function": lambda b, x: b * x} | options)
+
+
+def test_constant_is_a_level_line(fit):
+    median = line(mi.plot.curve(fit, X, Y, function=lambda b: b).axes[0], "median")[1]
+    assert median == pytest.approx(np.full(6, SLOPE), abs=CLOSE / 6)

@@ -71,7 +71,7 @@ def test_every_format_typesets_the_label_and_leaves_the_level_as_text(original):
 def test_mathematics_cannot_break_out_of_a_cell():
     label = Label.read("$|σ|<b>$")
     assert escape_markdown(label) == r"$\vert{}σ\vert{}\lt{}b\gt{}$"
-    assert (escape_html(label), escape_latex(label)) == ("|σ|&lt;b&gt;", r"$|\sigma{}|<b>$")
+    assert (escape_html(label), escape_latex(label)) == ("|σ|&lt;b&gt;", r"$|{\sigma}|<b>$")
 
 
 def test_figures_and_later_results_have_the_labels(fit):
@@ -80,6 +80,8 @@ def test_figures_and_later_results_have_the_labels(fit):
     for figure in (mi.plot.posterior(fit, exact=False, ax=Figure()), mi.plot.sensitivity(scaling, ax=Figure())):
         assert [ax.get_xlabel() for ax in figure.axes] == texts
     assert mi.plot.predictive(fit, np.max, ax=Figure()).axes[0].get_xlabel() == "max of $F$"
+    prediction = mi.predict(fit, draws=100)
+    assert first_column(prediction.table()) == ["F"] and first_column(prediction.summary().table())[0] == "F[0]"
     other = mi.sensitivity(fit, {"m": mi.Normal(0, 0.9)})
     for table in (scaling.table(), other.table(), other["alternative"].summary().table()):
         assert first_column(table) == SHOWN
@@ -94,6 +96,13 @@ def test_edits_are_saved_and_leave_the_model_alone(fit, tmp_path):
         assert first_column(loaded.summary().table()) == [SHOWN[0], "first", SHOWN[2], "z[0]", "z[1]"]
     assert fit.model.labels == make().labels != fit.labels
     assert first_column(fit.summary("a", labels={"a": "A"}).table()) == [f"A[{level}]" for level in LEVELS]
+
+
+def test_labels_reach_a_checkpoint_and_summed_latents(tmp_path):
+    priors, labels = {"m": mi.Normal(0, 1), "z": mi.Bernoulli(0.5, shape=3)}, {"m": "$m$", "z": "$z$"}
+    model = mi.Model(priors, lambda m, z: mi.Normal(m + z, 1), [0, 1, 2], labels=labels)
+    fit = mi.sample(model, seed=1, ess=100, checkpoint=tmp_path / "run")
+    assert fit.labels == mi.load(tmp_path / "run").labels == labels
 
 
 def test_labels_outlive_changes_of_the_model():
