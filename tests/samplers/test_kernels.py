@@ -18,9 +18,9 @@ from mcmc_infer.model.space import Evaluation, total
 from mcmc_infer.run.loop import advance
 from mcmc_infer.samplers import user_proposal
 from mcmc_infer.samplers.base import Plan
+from mcmc_infer.samplers.hmc import kernel as hmc_kernel
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions
-from mcmc_infer.samplers.hmc.trajectory import Trajectory
 from mcmc_infer.samplers.hmc.warmup import SAMPLING
 from mcmc_infer.samplers.learning import walkers as walkers_module
 from mcmc_infer.samplers.learning.flow import Flow, fit_couplings, fit_marginals
@@ -268,12 +268,7 @@ FAULTS = {
         "forward",
         lambda self, u, own=Boundaries.forward: (own(self, u)[0], 0 * u, 0),
     ),
-    "HMC without its test": (
-        "HMC",
-        Trajectory,
-        "log_ratio",
-        property(lambda path: np.where(path.unstable, -np.inf, 0)),
-    ),
+    "HMC without its test": ("HMC", hmc_kernel.Walkers, "_label_ratio", lambda self, start, *_: 100 + 0 * start[:, 0]),
     "jumps without volumes": ("HMC", Metric, "log_volume", 0.0),
 }
 

@@ -29,17 +29,16 @@ class JumpDistances:
         self._jumps = np.zeros((len(self.lengths), 3, dimension))  # squared, times powers of the sum of their ends
         self._starts: list[Array] = []
 
-    def begin(self, points: Array, centres: Array) -> None:
-        """Start a batch of trajectories from `points`."""
-        self._centres = centres
-        self._starts.append((points - centres) / self._units)
-
-    def record(self, path: Array, energy_errors: Array) -> None:
-        """Add the points and errors at each of `lengths[1:]`."""
-        for jumps, points, error in zip(self._jumps[1:], path, energy_errors, strict=True):
-            start, end = self._starts[-1], (points - self._centres) / self._units
-            jump, ends = (end - start) ** 2, end + start
-            jumps += np.exp(-np.maximum(error, 0)) @ np.array([jump, jump * ends, jump * ends**2])
+    def record(self, starts: Array, centres: Array, path: Array, energy_errors: Array) -> None:
+        """Add trajectories from `starts`, by their points and errors at each of `lengths[1:]`."""
+        start = (starts - centres) / self._units
+        self._starts.append(start)
+        for jumps, points, acceptance in zip(self._jumps[1:], path, np.exp(-np.maximum(energy_errors, 0)), strict=True):
+            end = (points - centres) / self._units
+            term, ends = (end - start) ** 2, end + start
+            for power in range(3):
+                jumps[power] += acceptance @ term
+                term *= ends
 
     def best(self) -> tuple[int, float]:
         """The best `longest` for `draw_steps`, and its ESS per draw."""

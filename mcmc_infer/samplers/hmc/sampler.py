@@ -13,14 +13,15 @@ from mcmc_infer.model.space import total
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
 from mcmc_infer.samplers.hmc import warmup
-from mcmc_infer.samplers.hmc.kernel import RETRY_DIVISORS, transition
+from mcmc_infer.samplers.hmc.kernel import STATISTICS, Walkers
 from mcmc_infer.samplers.hmc.length import draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric
-from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
+from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Position
 from mcmc_infer.target.target import Target
 
 MAX_DIVERGENCES = 10  # divergences after which the run has failed anyway, and only the cheapest retry is made
+CHEAP_CALL = 1e-5  # seconds
 TAIL = 0.05  # the share of draws beyond a divergence, up to which a prior could rule it out
 MIN_ESS_PER_WALKER = 16  # or the joins between the walkers of a chain could pass for mixing
 BLOCK_STEPS = 4096  # leapfrog steps after which a call returns, so that progress and checkpoints keep up
@@ -84,7 +85,7 @@ class HMC(Sampler):
             return _no_draws(state)._replace(target=target)
         if state["stage"] == warmup.FINAL_WINDOW:
             return _no_draws(warmup.final_window(target, state, self.target_accept, self.max_steps, rng))
-        return self._draw(target, state, steps, rng)
+        return self._draw(target, state, steps, plan, rng)
 
     def misgivings(self, target: Target, state: State, draws: Draws) -> str:
         """A report of any divergences, which names the element in whose tail they lie farthest; or ""."""
@@ -108,22 +109,22 @@ class HMC(Sampler):
             + ". ".join(advice)
         )
 
-    def _draw(self, target: Target, state: State, steps: int, rng: np.random.Generator) -> Block:
-        regions, position = Regions.from_state(state), Position.from_state(state)
+    def _draw(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
+        walkers = Walkers(target, Position.from_state(state), Regions.from_state(state), 0)
         step_size, longest = float(state["step_size"]), warmup.longest_trajectory(state, self.max_steps)
-        steps = min(steps, max(BLOCK_STEPS // longest, 1))
+        steps, position = min(steps, max(BLOCK_STEPS // longest, 1)), walkers.position
         points, terms = np.empty((steps, *position.points.shape)), np.empty((steps, *position.terms.shape))
-        rows, diverged_at = [], state["diverged_at"]
-        for step in range(steps):
-            if regions.several:
-                position = jump_between_modes(target, position, regions, rng)
-            length = draw_steps(longest, rng)
-            divisors = RETRY_DIVISORS if len(diverged_at) < MAX_DIVERGENCES else RETRY_DIVISORS[:1]
-            position, row, _, locations = transition(target, position, regions, step_size, length, rng, divisors)
-            diverged_at = np.concatenate([diverged_at, locations])[:MAX_DIVERGENCES]
-            points[step], terms[step] = position.points, position.terms
-            rows.append(row)
-        statistics = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        statistics = {name: np.empty(points.shape[:2], kind) for name, kind in STATISTICS.items()}
+        walkers.diverged_at, done = list(state["diverged_at"]), np.zeros(len(position.points), dtype=int)
+        while len(rows := np.flatnonzero(done < steps)):
+            walkers.retry_steps = _retry_steps(len(walkers.diverged_at), plan)
+            finished = walkers.advance(rows, step_size, draw_steps(longest, rng), rng).finished
+            slots = done[finished], finished
+            points[slots], terms[slots] = position.points[finished], position.terms[finished]
+            for name, latest in walkers.statistics.items():
+                statistics[name][slots] = latest[finished]
+            done[finished] += 1
+        diverged_at = np.reshape(walkers.diverged_at[:MAX_DIVERGENCES], (-1, target.dimension))
         return Block({**state, **position._asdict(), "diverged_at": diverged_at}, points, terms, statistics)
 
     def _batch(self, plan: Plan, dimension: int, modes: int) -> tuple[int, int]:
@@ -139,6 +140,13 @@ class HMC(Sampler):
         # R-hat passes 1.01 only once each chain holds a few hundred effective draws.
         chains = plan.chains or min(2 ** int(math.log2(max(plan.ess / 500, 4))), walkers)
         return chains, chains * math.ceil(walkers / chains)
+
+
+def _retry_steps(divergences: int, plan: Plan) -> int:
+    """How far to refine a trajectory: further if calls are cheap, and less once the run has failed anyway."""
+    if divergences:
+        return 2**10 * (divergences < MAX_DIVERGENCES)
+    return 2**19 if plan.call_cost < CHEAP_CALL else 2**12
 
 
 def _initialise(target: Target, regions: Regions, walkers: int, rng: np.random.Generator) -> Position:

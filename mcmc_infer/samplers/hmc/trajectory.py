@@ -34,15 +34,13 @@ class Position(NamedTuple):
         column = chosen[:, None]
         return Position(*(np.where(column, mine, theirs) for mine, theirs in zip(self, other, strict=True)))
 
-    def take(self, rows: Array) -> "Position":
+    def take(self, rows: Array | int) -> "Position":
         return Position(*(part[rows] for part in self))
 
-    def put(self, rows: Array, other: "Position") -> "Position":
-        """A copy with the other's rows in place of these `rows`."""
-        copy = Position(*map(np.copy, self))
-        for mine, theirs in zip(copy, other, strict=True):
+    def set(self, rows: Array | int, other: "Position") -> None:
+        """Overwrite these `rows` with the other's."""
+        for mine, theirs in zip(self, other, strict=True):
             mine[rows] = theirs
-        return copy
 
 
 class Trajectory(NamedTuple):

@@ -8,16 +8,17 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import total
 from mcmc_infer.samplers.base import State
-from mcmc_infer.samplers.hmc.kernel import transition
+from mcmc_infer.samplers.hmc.kernel import Walkers
 from mcmc_infer.samplers.hmc.length import JumpDistances, draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric, adapt_metric, metric_change
-from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
-from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory
+from mcmc_infer.samplers.hmc.regions import Regions
+from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
 from mcmc_infer.target.reparametrisation import refit_to_draws
 from mcmc_infer.target.target import Target
 
 ADAPTING, FINAL_WINDOW, SAMPLING = range(3)
 WINDOWS = [min(round(6 * 2 ** (number / 2)), 100) for number in range(14)]  # transitions in each
+FINAL_TRANSITIONS = 15
 QUARTER_TURN = math.pi / 2  # the trajectory length that gives an independent draw from a unit normal
 MAX_STEP_SIZE = 1.65  # jittered, about a quarter turn
 MAX_STEP_TRIALS = 40  # before each window
@@ -36,6 +37,7 @@ class Window(NamedTuple):
     points: Array
     gradients: Array
     log_densities: Array
+    new: Array  # whether the walker had completed a transition, and was not in a retry
     hit_boundary: bool
 
 
@@ -52,7 +54,9 @@ def adapt_window(
 
     outliers = _outliers(window, regions.draw_labels(window.position.points, rng))
     # Walker by walker, so that the two halves of the draws are independent.
-    points, gradients = (np.concatenate(part.swapaxes(0, 1)[~outliers]) for part in (window.points, window.gradients))
+    used = (window.new & ~outliers).T
+    used[:, -1] = ~outliers
+    points, gradients = (part.swapaxes(0, 1)[used] for part in (window.points, window.gradients))
     labels = regions.draw_labels(points, rng)
     max_ratio = 1.0 if window.hit_boundary else MAX_WIDENING  # at a hard boundary gradients say nothing of the width
     before, regions = regions, _adapt_metrics(regions, points, gradients, labels, max_ratio)
@@ -81,7 +85,7 @@ def adapt_window(
 
 def final_window(target: Target, state: State, acceptance: float, max_steps: int, rng: np.random.Generator) -> State:
     """The state to sample from, its step size adapted to the final metric."""
-    count, steps = WINDOWS[int(state["window"]) - 1], longest_trajectory(state, max_steps)
+    count, steps = FINAL_TRANSITIONS, longest_trajectory(state, max_steps)
     window = adapt_step_size(target, state, Regions.from_state(state), count, steps, acceptance, None, rng)
     state = state | window.position._asdict() | {"stage": np.array(SAMPLING), "step_size": np.array(window.step_size)}
     # A whole number of steps should span the length, so a step that has room to spare is shortened.
@@ -99,9 +103,11 @@ def _find_step_size(
 ) -> Array:
     """A step size of the right order for a new metric: halved while most steps fail, doubled while none does."""
     position = Position.from_state(state)
+    metric = regions.metric(regions.draw_labels(position.points, rng))
     step_size, may_grow = float(state["step_size"]), True
     for _ in range(MAX_STEP_TRIALS):
-        accept_prob = _step_acceptance(transition(target, position, regions, step_size, 2, rng, ()).first_trajectory)
+        momentum, angle = rng.standard_normal(position.points.shape), np.full(len(position.points), step_size)
+        accept_prob = _step_acceptance(integrate(target, position, momentum, metric, angle, 2)).mean()
         if accept_prob < acceptance / 2:
             step_size, may_grow = step_size / 2, False
         elif may_grow and accept_prob > max(0.97, acceptance) and 2 * step_size <= MAX_STEP_SIZE:
@@ -125,32 +131,32 @@ def adapt_step_size(
 
     The log step size moves by the error in mean acceptance, with a falling gain. The result averages its later values.
     """
-    position, step_size, visited, hit_boundary = Position.from_state(state), float(state["step_size"]), [], False
-    unsettled = count // 3
+    walkers = Walkers(target, Position.from_state(state), regions, retry_steps=0)
+    position, step_size, visited, hit_boundary = walkers.position, float(state["step_size"]), [], False
+    rows, unsettled = np.arange(len(position.points)), count // 3
     for number in range(count):
-        if regions.several:
-            position = jump_between_modes(target, position, regions, rng)
-        length, keep = draw_steps(steps, rng), np.empty(0, dtype=int)
-        if esjd and number >= unsettled:
-            esjd.begin(position.points, regions.centres[regions.draw_labels(position.points, rng)])
-            length, keep = steps, esjd.lengths[1:]
-        position, _, tried, _ = transition(target, position, regions, step_size, length, rng, (), keep)
-        if esjd and len(keep):
-            esjd.record(tried.path, tried.energies[keep] - tried.energies[0])
+        measured = esjd is not None and number >= unsettled
+        length, keep = (steps, esjd.lengths[1:]) if esjd and measured else (draw_steps(steps, rng), ())
+        start, tried, fresh, finished = walkers.advance(rows, step_size, length, rng, keep)
+        if fresh.any():
+            if esjd and measured:
+                errors = tried.energies[keep] - tried.energies[0]
+                esjd.record(
+                    start[fresh], regions.centres[walkers.labels[fresh]], tried.path[:, fresh], errors[:, fresh]
+                )
+            error = _step_acceptance(tried)[fresh].mean() - acceptance
+            step_size = min(step_size * math.exp(error * 2 / math.sqrt(number + 2)), MAX_STEP_SIZE)
         hit_boundary |= bool(tried.hit_boundary.any())
-        # The last window shuns instability: once sampling, one walker's delayed rejection holds up the whole batch.
-        error = _step_acceptance(tried) - acceptance - 0.5 * (not esjd and tried.unstable.any())
-        step_size = min(step_size * math.exp(error * 2 / math.sqrt(number + 2)), MAX_STEP_SIZE)
-        visited.append((*position, math.log(step_size)))
-    points, terms, gradients, log_sizes = map(np.array, zip(*visited[unsettled:], strict=True))
-    return Window(position, math.exp(log_sizes.mean()), points, gradients, total(terms), hit_boundary)
+        visited.append((*map(np.copy, position), math.log(step_size), np.isin(rows, finished)))
+    points, terms, gradients, log_sizes, new = map(np.array, zip(*visited[unsettled:], strict=True))
+    return Window(position, math.exp(log_sizes.mean()), points, gradients, total(terms), new, hit_boundary)
 
 
-def _step_acceptance(tried: Trajectory) -> float:
-    """Mean acceptance along the trajectories, up to any boundary: reaching one depends on length, not step size."""
+def _step_acceptance(tried: Trajectory) -> Array:
+    """Mean acceptance along each trajectory, up to any boundary: reaching one depends on length, not step size."""
     errors = tried.energies[1:] - tried.energies[0]
     counted = np.isfinite(errors) | ~tried.hit_boundary
-    return float(np.mean(np.exp(-np.maximum(errors, 0)).sum(axis=0) / np.maximum(counted.sum(axis=0), 1)))
+    return np.exp(-np.maximum(errors, 0)).sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
 
 
 def _adapt_metrics(regions: Regions, points: Array, gradients: Array, labels: Array, max_ratio: float) -> Regions:

@@ -75,8 +75,9 @@ def item_responses(people, items):
 
 
 @pytest.mark.slow
-def test_an_item_response_model_converges_with_defaults():
-    fit = mi.sample(item_responses(100, 15), seed=1, ess=500, max_calls=1_000_000)
+@pytest.mark.parametrize(("people", "items"), [(40, 10), (100, 15)])
+def test_an_item_response_model_converges_with_defaults(people, items):
+    fit = mi.sample(item_responses(people, items), seed=1, ess=500, max_calls=1_000_000)
     low, high = fit.equal_tail("sigma_theta", 0.99)
     assert low < 1 < high
 

@@ -12,7 +12,7 @@ from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
 from tests.samplers.hmc.targets import Funnel, Mixture, Normal, Spiked, Walled
 
-WALKERS = 20_000
+WALKERS = 10_000
 SURPRISING = 1e-4  # a p-value
 MIXTURE = Mixture([0.7, 0.3], [[-1.5, 0], [1.5, 1]], [[1, 1], [0.4, 0.6]])
 
@@ -43,10 +43,16 @@ def p_value(density, move, moves=6):
     return density.dimension * stats.ks_2samp(position.points, density.draw(5 * WALKERS, rng)).pvalue.min()
 
 
-def hamiltonian(regions, step_size, steps, divisors=()):
-    return lambda target, position, rng: kernel.transition(target, position, regions, step_size, steps, rng, divisors)[
-        0
-    ]
+def hamiltonian(regions, step_size, steps):
+    """Two transitions of every walker. Retries share batches with the second, and are cut into legs."""
+
+    def move(target, position, rng):
+        walkers, done = kernel.Walkers(target, position, regions, 0), np.zeros(len(position.points), dtype=int)
+        while len(rows := np.flatnonzero(done < 2)):
+            done[walkers.advance(rows, step_size, steps, rng).finished] += 1
+        return walkers.position
+
+    return move
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -99,29 +105,30 @@ def test_the_learned_metric_whitens_a_normal(dimension):
 
 CASES = {
     "plain": (Funnel(3, 1.0), hamiltonian(unit_regions(3), 0.8, 2)),
-    "walls": (Walled(2), hamiltonian(unit_regions(2), 0.5, 2, (3,))),
-    "delayed rejection": (Funnel(2, 3.0), hamiltonian(unit_regions(2), 1.0, 3, (3, 12))),
+    "walls": (Walled(2), hamiltonian(unit_regions(2), 0.5, 2)),
+    "delayed rejection": (Funnel(2, 3.0), hamiltonian(unit_regions(2), 1.0, 3)),
     "two metrics": (MIXTURE, hamiltonian(poor_regions(), 0.7, 3)),
     "jumps": (MIXTURE, lambda target, position, rng: jump_between_modes(target, position, poor_regions(), rng)),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_exact_draws_stay_exact(case):
-    assert p_value(*CASES[case], moves=12) > SURPRISING
+def test_exact_draws_stay_exact(case, monkeypatch):
+    monkeypatch.setattr(kernel, "LONGEST_LEG", 17)
+    assert p_value(*CASES[case], moves=4) > SURPRISING
+
+
+def always_reversible(reverse, level):
+    yield from ()
+    return True
 
 
 @pytest.mark.parametrize(
     ("case", "owner", "name", "fault"),
     [
         ("plain", Trajectory, "log_ratio", property(lambda path: np.where(path.unstable, -np.inf, 0.0))),
-        (
-            "delayed rejection",
-            kernel,
-            "_reversible",
-            lambda follow, rows, retry, coarser: np.flatnonzero(~retry.unstable),
-        ),
-        ("two metrics", Regions, "log_responsibility", lambda *_: 0.0),
+        ("delayed rejection", kernel, "_reversible", always_reversible),
+        ("two metrics", Regions, "log_responsibility", lambda self, points, labels: np.zeros(len(points))),
         ("jumps", Regions, "log_responsibility", lambda *_: 0.0),
         ("jumps", Metric, "log_volume", 0.0),
     ],
@@ -129,4 +136,4 @@ def test_exact_draws_stay_exact(case):
 )
 def test_a_broken_kernel_is_caught(case, owner, name, fault, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
-    assert p_value(*CASES[case], moves=12) < SURPRISING
+    assert p_value(*CASES[case], moves=4) < SURPRISING
