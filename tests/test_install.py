@@ -1,6 +1,6 @@
 """The package builds, installs into clean environments and works there.
 
-These need uv, git, a package index, and Python 3.11 and 3.13 on the PATH. The git install takes the last commit.
+These need uv, git, a package index, and Python 3.11 and 3.14 on the PATH. The git install takes the last commit.
 """
 
 import os
@@ -15,7 +15,7 @@ import pytest
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
 
 ROOT = Path(__file__).parent.parent
-PYTHONS = ["3.11", "3.13"]
+PYTHONS = ["3.11", "3.14"]
 
 # The likelihood is slow enough to be sent to the workers, and marks each process that calls it.
 SLOW_JOB = """

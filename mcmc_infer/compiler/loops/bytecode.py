@@ -88,7 +88,7 @@ class _Flow:
             return None
         body, is_for = self.steps[head : self.lasts[head]], self.steps[head].opname == "FOR_ITER"
         if not leaving and not is_for:
-            leaving = [outcome for outcome in sides if self._sets_flag(sides[outcome], self.lasts[head])][:1]
+            leaving = [outcome for outcome in sides if self._sets_flag(sides[outcome], head)][:1]
         assigned = frozenset(name for x in body if "STORE_" in x.opname for name in _names(x))
         chained = [x.opname for x in self.steps[index - 3 : index]].count("COPY") > self._is_walrus(index)
         may_end = bool(leaving) and not chained and not self._gives_up(sides[leaving[0]])
@@ -99,10 +99,12 @@ class _Flow:
         """Any other copy is of the middle of `a < b < c`, which stays on the stack, out of a trace's reach."""
         return any(x.opname.startswith("STORE_") for x in self.steps[index - 2 : index])
 
-    def _sets_flag(self, index: int, last: int) -> bool:
+    def _sets_flag(self, index: int, head: int) -> bool:
         """Whether it starts as `converged = True` does, for a variable that the loop then tests."""
         load, store = (*self.steps[index : index + 2], self.steps[-1])[:2]
-        tested = [name for x in self.steps[last - 3 : last] if "LOAD_FAST" in x.opname for name in _names(x)]
+        # Until Python 3.14, a `while` repeats its test at the foot of the loop.
+        start = head if sys.version_info >= (3, 14) else self.lasts[head] - 3
+        tested = [name for x in self.steps[start : start + 3] if "LOAD_FAST" in x.opname for name in _names(x)]
         return type(load.argval) is bool and store.opname == "STORE_FAST" and store.argval in tested
 
     def _gives_up(self, index: int) -> bool:
