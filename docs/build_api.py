@@ -48,7 +48,15 @@ RESULTS += [LeaveOneOut, Sensitivity, Alternative, PowerScaling, Influence, Cali
 # Members that serve the package's other layers, and not its users.
 PLUMBING = {
     mi.Model: {"log_terms", *vars(ModelParts)},
-    mi.Fit: {"coords_by_group", "flat_parameters", "groups", "parameter_names", "require_model"},
+    mi.Fit: {
+        "coords_by_group",
+        "flat_parameters",
+        "groups",
+        "real_draws",
+        "take_blobs",
+        "parameter_names",
+        "require_model",
+    },
     Estimates: {"excludes", "has", "locate", "marginal", "parameter_names", "select", "support"},
 }
 DISTRIBUTION_METHODS = {"draw", "log_cdf", "log_density", "log_sf"}

@@ -26,6 +26,7 @@ def find_map(model: Model, initial: Any = None) -> MapEstimate:
 
     Discrete latents that `sample` would sum out are summed out here too, and have no value in the result.
     """
+    model.require_density("find_map")
     if isinstance(summed := (reduced := sum_out(model)).likelihood, SummedLikelihood):
         with suppress(CutSumError), np.errstate(all="ignore"):
             found = _find_map(reduced, initial_of(reduced, model, initial), DEFAULT_SETTINGS)

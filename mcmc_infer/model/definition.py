@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.from_scipy import as_distribution
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.blobs import Blobs
 from mcmc_infer.model.categories import is_ordinal_outcome
 from mcmc_infer.model.data import DataSet, labels_of, read_input, refuse_misaligned
 from mcmc_infer.model.functions import UserFunction, canonical, own_copy
@@ -67,6 +68,7 @@ def observer(
 ) -> UserFunction:
     """`likelihood` as one function, whose distributions are in the units of their data."""
     function = _joined(definition["likelihood"], parameters, inputs, definition["vectorized"])
+    function.blobs = _blobs(definition)
     if wanted := {name: one.unit for name, one in sets.items() if one.unit is not None}:
         function.call = partial(_in_units, wanted, function.call)
     return function
@@ -76,13 +78,18 @@ def _in_units(wanted: Mapping[str, Any], call: Callable[..., Any], *arguments: A
     """The call's distributions in their data's units. Anything else is left for `Observations` to refuse."""
 
     def converted(name: str, candidate: Any) -> Any:
+        if isinstance(candidate, Mapping):
+            return {key: converted(key, part) for key, part in candidate.items()}
+        if isinstance(candidate, tuple) and candidate:  # with blobs
+            return converted(name, candidate[0]), *candidate[1:]
         distribution = as_distribution(candidate) if name in wanted else None
         return candidate if distribution is None else distribution.in_unit(wanted[name])
 
-    result = call(*arguments)
-    if isinstance(result, Mapping):
-        return {name: converted(name, part) for name, part in result.items()}
-    return converted(ONE_DATA_SET, result)
+    return converted(ONE_DATA_SET, call(*arguments))
+
+
+def _blobs(definition: Mapping[str, Any]) -> Blobs | None:
+    return Blobs(definition["blobs"]) if definition["blobs"] else None
 
 
 def derived_quantity(
@@ -123,7 +130,9 @@ def read_likelihood(
     function = None
     if log_likelihood is not None:
         offered = dict(inputs) | ({"data": data} if sets else {})
-        function = UserFunction(log_likelihood, "log_likelihood", parameters, offered, definition["vectorized"])
+        function = UserFunction(
+            log_likelihood, "log_likelihood", parameters, offered, definition["vectorized"], _blobs(definition)
+        )
     if sets and (function is None or "data" not in function.input_names):
         raise ModelError("Nothing reads data=. Give a likelihood=, or a log_likelihood with an argument `data`.")
     return None if function is None else LogTerms(function)

@@ -16,6 +16,7 @@ from mcmc_infer.compiler.hooks import STAND_IN, jax_is_loaded
 from mcmc_infer.distributions.numerics import is_traced
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import is_failure, tolerating_only
+from mcmc_infer.model.blobs import SLOTS, Blobs
 from mcmc_infer.model.solvers import SolverWatch
 from mcmc_infer.model.space import Values, describe_values
 
@@ -30,7 +31,7 @@ class UserFunction:
     """A function that receives, by name, the parameters and inputs that its signature asks for.
 
     `role` names it in errors. `vectorized` is None for a function that may be either, such as a derived quantity in
-    a vectorised model.
+    a vectorised model. With `blobs`, what it returns after its value is taken off every result.
     """
 
     def __init__(
@@ -40,10 +41,11 @@ class UserFunction:
         parameters: Collection[str],
         inputs: Mapping[str, Any] | None = None,
         vectorized: bool | None = False,
+        blobs: Blobs | None = None,
     ) -> None:
         if not callable(function):
             raise ModelError(f"{role} must be a function of the parameters, such as lambda mu: ..., not {function!r}.")
-        self.role, self.vectorized, inputs = role, vectorized, inputs or {}
+        self.role, self.vectorized, self.blobs, inputs = role, vectorized, blobs, inputs or {}
         fixed = {name: one.value for name, one in inputs.items() if isinstance(one, Fixed)}
         inputs = {**inputs, **fixed}
         keywords, leading = _match_arguments(function, role, [*parameters, *fixed], inputs)
@@ -64,10 +66,14 @@ class UserFunction:
         # a Python number takes on the precision of any float32 or uint8 array that it meets.
         columns = [values[name].copy() for name in self.names]
         results: list[Any] = []
+        blobs, slots = self.blobs, values.get(SLOTS)
         with double_precision(), self.solver_watch.over(self.call) as call:
             for arguments in zip(*columns, strict=True) if columns else [()] * count:
                 try:
-                    results.append(convert(call(*arguments)))
+                    result = call(*arguments)
+                    if blobs is not None and not isinstance(result, float):
+                        result = blobs.of_point(result, None if slots is None else slots[len(results)])
+                    results.append(convert(result))
                 except Exception as error:
                     if not is_failure(error):
                         point = {name: values[name][len(results)] for name in self.names}
@@ -80,19 +86,21 @@ class UserFunction:
         """A vectorised function's result for a whole batch."""
         batches = {name: own_copy(values[name]) for name in self.names}
         try:
-            return self._once(batches)
+            result = self._once(batches)
         except Exception as error:
             error.add_note(
                 f"Raised by {self.role} at {describe_values(batches)}. It is declared vectorised, so every parameter "
                 "has a leading batch axis: write mu[:, None] beside the data, or drop vectorized=True."
             )
             raise
+        return result if self.blobs is None else self.blobs.of_batch(result, values.get(SLOTS))
 
     def single(self, values: Values) -> Any:
         """The raw result for a batch of one, with no exception caught: for a trace, or to explain a failure."""
         if self.vectorized:
             return self.whole(values)
-        return self._once({name: own_copy(values[name][0]) for name in self.names})
+        result = self._once({name: own_copy(values[name][0]) for name in self.names})
+        return result if self.blobs is None else self.blobs.of_point(result)
 
     def _once(self, arguments: Values) -> Any:
         call = STAND_IN.get()(self.call)  # with stand-ins, it reaches no solver of SciPy's

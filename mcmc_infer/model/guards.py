@@ -3,7 +3,6 @@
 import dis
 import itertools
 from collections import deque
-from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -14,8 +13,8 @@ from mcmc_infer.compiler.advice import is_library
 from mcmc_infer.compiler.guards import REJECTION, guarded_bounds
 from mcmc_infer.distributions.improper import Flat
 from mcmc_infer.introspection import code_objects, referents
-from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.side_effects import ITEMS, leaving_no_trace
+from mcmc_infer.model.vector_form import LogDensity, named
 
 FARTHEST = 1e6  # times the start. A transform from a farther bound would round the parameter's digits away
 CHANGING = frozenset({"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "next"})
@@ -23,24 +22,22 @@ INFINITIES = frozenset({"inf", "-inf"})
 CONTAINERS = list | dict | set | deque | itertools.count
 
 
-def guarded_priors(density: LogDensity, start: Array, names: Sequence[str] | None) -> dict[str, Flat]:
-    """A prior for each of the `names`, or else for the vector "theta"."""
+def guarded_priors(density: LogDensity, start: Array) -> dict[str, Flat]:
+    """A prior for each of the density's parameters."""
     bounds = np.outer([-np.inf, np.inf], np.ones(len(start)))
     if _may_guard_and_keeps_nothing(density.function.call):
         with leaving_no_trace([density.function.call]):
-            found = guarded_bounds(lambda theta, _: [density.total({"theta": theta[None]})], start)
+            found = guarded_bounds(lambda theta, _: [density.total(named(density.shapes, theta[None]))], start)
         scale, usable = np.where(start == 0, 1, abs(start)), (found[0] <= start) & (start <= found[1])
         for side, axis in np.argwhere(usable & (found[0] < found[1]) & (abs(found) <= FARTHEST * scale)):
             beyond = start.copy()
             beyond[axis] = found[side, axis] + (2 * side - 1) * 1e-3 * scale[axis]
             with np.errstate(all="ignore"):
-                if not density.total({"theta": beyond[None]})[0] > REJECTION:  # a plain call agrees
+                if not density.total(named(density.shapes, beyond[None]))[0] > REJECTION:  # a plain call agrees
                     bounds[side, axis] = found[side, axis]
-    if names is None:
-        return {"theta": Flat(*[side if np.isfinite(side).any() else None for side in bounds], shape=len(start))}
     return {
-        name: Flat(*[x if np.isfinite(x) else None for x in ends])
-        for name, ends in zip(names, bounds.T.tolist(), strict=True)
+        name: Flat(*[side if np.isfinite(side).any() else None for side in ends], shape=density.shapes[name] or None)
+        for name, ends in named(density.shapes, bounds).items()
     }
 
 

@@ -1,7 +1,7 @@
-"""The three forms of likelihood, each from a batch of values to one number a point."""
+"""The two forms of likelihood, each from a batch of values to one number a point."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ class LogTerms:
         if not watch.returned and watch.logs.zero_place:  # math.log raises
             return f"In {role}, {describe_underflow(watch.logs.zero_place)}"
         result = self.function.single(values)
-        terms, result = self._terms(result), self._density(result)
+        terms = self._terms(result)
         if np.isfinite(terms).all():
             return ""
         index, position = first_position(~np.isfinite(terms))
@@ -78,10 +78,6 @@ class LogTerms:
         cause = watch.logs.zero_place and f" In it, {describe_underflow(watch.logs.zero_place)}"
         return f"{role} returned {terms[index]}{position}.{cause}"
 
-    def _density(self, result: Any) -> Any:
-        """The part of a result that is the log density."""
-        return result
-
     def _sum(self, result: Any) -> float:
         if isinstance(result, float):
             return result
@@ -92,8 +88,8 @@ class LogTerms:
     def _terms(self, result: Any) -> Any:
         if isinstance(result, tuple):
             raise ModelError(
-                f"{self.function.role} returned a tuple. Return the number alone, or an array of terms to be summed, "
-                "and put other quantities in derived=."
+                f"{self.function.role} returned a tuple. Return one number, or an array of terms to be summed. To keep "
+                'further values with the draws, name them: blobs=["mass", ...].'
             )
         try:
             terms = self._unmasked(result) if hasattr(result, "filled") else as_floats(result)
@@ -138,55 +134,6 @@ class LogTerms:
             raise ModelError(
                 f"{self.function.role} is vectorised, so for a batch of {count} it must return shape ({count},) or "
                 f"({count}, observations), not {terms.shape}. Sum along the last axis alone, or drop vectorized=True."
-            )
-        return terms
-
-
-class LogDensity(LogTerms):
-    """An emcee user's function of one vector, which may return blobs after the density."""
-
-    def __init__(
-        self, function: Callable[..., Any], names: Sequence[str], args: Any, kwargs: Any, vectorized: bool
-    ) -> None:
-        self.names = list(names)
-        call = (lambda theta: function(theta, *args, **kwargs)) if args or kwargs else (lambda theta: function(theta))
-        super().__init__(UserFunction(call, "the log density", ["theta"], vectorized=vectorized))
-        if not (args or kwargs):
-            self.function.call = function
-
-    def vector(self, values: Values) -> Values:
-        columns = [values[name] for name in self.names]
-        return {"theta": columns[0] if columns[0].ndim == 2 else np.stack(columns, axis=1)}
-
-    def total(self, values: Values) -> Any:
-        return super().total(self.vector(values))
-
-    def pointwise(self, values: Values) -> dict[str, Array]:
-        raise ModelError("A log density mixes prior and likelihood. Use Model(priors, log_likelihood=...) instead.")
-
-    def explain(self, values: Values) -> str:
-        return super().explain(self.vector(values))
-
-    def _sum(self, result: Any) -> float:
-        density = result[0] if type(result) is tuple else result
-        return density if isinstance(density, float) else float(self._terms(result).sum())
-
-    def _density(self, result: Any) -> Any:
-        """The result without blobs. As in emcee, a vectorised one has a row for each point, with the density first."""
-        vectorized = self.function.vectorized
-        if isinstance(result, tuple) and not (vectorized and isinstance(result[0], tuple | float)):
-            return result[0]
-        if not vectorized:
-            return result
-        if isinstance(result, list | tuple) or getattr(getattr(result, "dtype", None), "kind", "") in ("O", "V"):
-            return [row[0] if isinstance(row, list | tuple | np.void) or np.ndim(row) else row for row in result]
-        return getattr(result, "iloc", result)[:, 0] if np.ndim(result) > 1 else result
-
-    def _terms(self, result: Any) -> Any:
-        terms = super()._terms(self._density(result))
-        if not self.function.vectorized and terms.size != 1:  # emcee would read all but the first as blobs
-            raise ModelError(
-                f"The log density returned {terms.size} numbers. Sum them, or return a tuple: (density, other values)."
             )
         return terms
 

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.arrays import Array
+from mcmc_infer.arrays import Array, from_columns
 from mcmc_infer.compiler.solver_settings import SolverSettings
 from mcmc_infer.distributions import units
-from mcmc_infer.distributions.arguments import as_floats
 from mcmc_infer.distributions.family import show
-from mcmc_infer.distributions.improper import Jeffreys
+from mcmc_infer.distributions.improper import Flat, Jeffreys
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import categories
+from mcmc_infer.model.blobs import Blobs
+from mcmc_infer.model.cube_space import CubeSpace, cube_priors
 from mcmc_infer.model.definition import (
     check_names,
     derived_quantity,
@@ -36,14 +37,16 @@ from mcmc_infer.model.inputs import (
     is_value,
     like_parameter,
 )
-from mcmc_infer.model.likelihood import ONE_DATA_SET, LogDensity, LogTerms
+from mcmc_infer.model.likelihood import ONE_DATA_SET, LogTerms
 from mcmc_infer.model.naming import Labels
 from mcmc_infer.model.parameters import Parameter, build_parameters
 from mcmc_infer.model.parts import ModelParts
+from mcmc_infer.model.prior_transform import read_transform
 from mcmc_infer.model.solvers import call_with
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.starts import read_value
 from mcmc_infer.model.unconstrained import ModelSpace
+from mcmc_infer.model.vector_form import LogDensity, read_start, vector_gradient
 
 Function = Callable[..., Any]
 
@@ -62,6 +65,7 @@ class Model(ModelParts):
 
     `inputs` is a dict or a data frame. A prior's `dims=` names its axes, whose labels come from `coords`, or else from
     the input of that name, which then arrives as integer codes. `dims` does the same for derived quantities.
+    `blobs` names what the likelihood returns after its value, in a tuple. Each is kept with its draw.
     `labels` says how tables and figures show each name, as in `{"h": r"$H_0$ [km/s/Mpc]"}`.
     """
 
@@ -79,12 +83,15 @@ class Model(ModelParts):
         coords: Mapping[str, Any] | None = None,
         dims: Mapping[str, str | Sequence[str]] | None = None,
         labels: Any = None,
+        blobs: Sequence[str] | None = None,
     ) -> None:
         self.definition = {name: value for name, value in locals().items() if name != "self"}
         self.vectorized, self.gradient, derived = vectorized, gradient, derived or {}
-        self.initial = None
+        self.initial = self.prior_transform = self.source = None
         given = as_mapping({} if inputs is None else inputs)
-        check_names(priors=priors, inputs={} if isinstance(given, Table) else given, derived=derived)
+        self.definition["blobs"] = blobs = Blobs(blobs).names
+        named = {"inputs": {} if isinstance(given, Table) else given, "derived": derived, "blobs": dict.fromkeys(blobs)}
+        check_names(priors=priors, **named)
         given = (
             given
             if isinstance(given, Table)
@@ -154,28 +161,79 @@ class Model(ModelParts):
         derived: Mapping[str, Function] | None = None,
         gradient: Function | None = None,
         labels: Any = None,
+        *,
+        parameter_names: Sequence[str] | Mapping[str, Any] | None = None,
+        blobs: Sequence[str] | None = None,
+        blobs_dtype: Any = None,
     ) -> "Model":
         """A model from an emcee user's `log_density(theta, *args, **kwargs)`, unchanged.
 
         `initial` is one point of finite density, or emcee's array of walkers. Without `names` there is one vector
-        parameter, "theta". The function may return a tuple whose first item is the density.
+        parameter, "theta". With emcee's `parameter_names` instead, the function gets a dict. What it returns after
+        the density is kept with the draws, under the names in `blobs` or `blobs_dtype`, or else as blob_0 and so on.
         """
-        start = np.atleast_2d(as_floats(initial, "initial"))[0]
-        if not callable(log_density) or start.ndim != 1 or not start.size or not np.isfinite(start).all():
-            raise ModelError("from_log_density takes a function of one vector, and as initial a vector of numbers.")
-        if names is not None and (isinstance(names, str) or not len(names) == len(set(names)) == len(start)):
-            raise ModelError(f"names must list {len(start)} different names, one for each number in initial.")
+        source = {name: value for name, value in locals().items() if name != "cls"}
+        start, shapes, order = read_start(initial, names, parameter_names)
         args, kwargs = () if args is None else tuple(args), dict(kwargs or {})
-        priors = guarded_priors(LogDensity(log_density, ["theta"], args, kwargs, vectorized), start, names)
-        model = cls(priors, derived=derived, vectorized=vectorized, labels=labels)
-        model.likelihood = LogDensity(log_density, list(priors), args, kwargs, vectorized)
-        if gradient is not None:
-            model.gradient = lambda theta: gradient(theta, *args, **kwargs)
-        model.definition["log_likelihood"] = [log_density, args, kwargs]
-        model.initial, model.space = start, ModelSpace(model)
+        reader, by_name = Blobs(blobs, blobs_dtype, by_rows=True), parameter_names is not None
+        density = LogDensity(log_density, shapes, args, kwargs, vectorized, reader, by_name)
+        model = cls(
+            guarded_priors(density, start),
+            None,
+            derived=derived,
+            vectorized=vectorized,
+            labels=labels,
+            blobs=reader.names,
+        )
+        model.likelihood, model.definition["log_likelihood"] = density, [log_density, args, kwargs]
+        model.gradient = gradient and vector_gradient(gradient, density, order, args, kwargs)
+        model.initial, model.source, model.space = start, ("from_log_density", source), ModelSpace(model)
         uneven = start + 1e-6 * (np.abs(start) + 1e-3) * np.linspace(0, 1, len(start))  # so that no two groups tie
-        point = {"theta": uneven[None]} if names is None else dict(zip(names, uneven[:, None], strict=True))
+        point = from_columns(uneven[None], shapes)
         categories.refuse_missing_index(dict(enumerate(args)) | kwargs, log_density, point, model.log_terms, "args")
+        return model
+
+    @classmethod
+    def from_prior_transform(
+        cls,
+        log_likelihood: Function,
+        prior_transform: Any,
+        ndim: int | None = None,
+        names: Sequence[str] | None = None,
+        *,
+        logl_args: Sequence[Any] | None = None,
+        logl_kwargs: Mapping[str, Any] | None = None,
+        ptform_args: Sequence[Any] | None = None,
+        ptform_kwargs: Mapping[str, Any] | None = None,
+        periodic: Sequence[Any] | None = None,
+        vectorized: bool = False,
+        derived: Mapping[str, Function] | None = None,
+        blobs: Sequence[str] | None = None,
+        blobs_dtype: Any = None,
+        labels: Any = None,
+    ) -> "Model":
+        """A model from the two functions of a user of dynesty, nautilus or UltraNest, unchanged.
+
+        `prior_transform` takes a point of the unit cube of `ndim` dimensions to the parameters, as a vector or a dict,
+        or is a nautilus `Prior`. `log_likelihood` gets what it returns. A vector is named by `names`, or else is
+        "theta". `periodic` lists the axes that wrap round. Blobs are as in `from_log_density`.
+        """
+        source = {name: value for name, value in locals().items() if name != "cls"}
+        transform = read_transform(prior_transform, ndim, names, periodic, ptform_args, ptform_kwargs, vectorized)
+        args, kwargs = () if logl_args is None else tuple(logl_args), dict(logl_kwargs or {})
+        reader, shapes = Blobs(blobs, blobs_dtype, by_rows=True), transform.shapes
+        priors = {name: Flat(shape=shape or None) for name, shape in shapes.items()}
+        model = cls(priors, None, derived=derived, vectorized=vectorized, labels=labels, blobs=reader.names)
+        model.likelihood = LogDensity(
+            log_likelihood, shapes, args, kwargs, vectorized, reader, transform.by_name, "the log likelihood"
+        )
+        model.definition["log_likelihood"], model.source = (
+            [log_likelihood, args, kwargs],
+            ("from_prior_transform", source),
+        )
+        model.prior_transform, model.supports = transform, transform.supports
+        model.examples = from_columns(transform.examples, shapes)
+        model.space = CubeSpace(model, transform, cls(cube_priors(transform)))
         return model
 
     @property
@@ -185,11 +243,14 @@ class Model(ModelParts):
 
     @labels.setter
     def labels(self, labels: Any) -> None:
-        others = dict.fromkeys([*self.fixed, *self.derived, *self.data, *self.definition["inputs"]])
+        others = dict.fromkeys(
+            [*self.fixed, *self.derived, *self.data, *self.definition["inputs"], *self.definition["blobs"]]
+        )
         self.definition["labels"] = Labels({}, others | self.shapes, self.coords, list(self.shapes)).replaced(labels)
 
     def log_density(self, /, **values: Any) -> float:
         """Log prior plus log likelihood, in the model's own parameters. It is -inf outside the support."""
+        self.require_density("log_density")
         if fixed := self.fixed.keys() & values.keys():
             raise ModelError(f"log_density takes no value for {', '.join(fixed)}, which the model fixes.")
         given = {find_name(name, self.shapes, "log_density got"): value for name, value in values.items()}
@@ -254,6 +315,8 @@ class Model(ModelParts):
         """A batch of values drawn from the prior."""
         if reason := self.evidence_refusal():
             raise ModelError(f"The prior cannot be drawn from, because {reason}")
+        if self.prior_transform is not None:
+            return from_columns(self.prior_transform(rng.random((count, self.prior_transform.ndim))), self.shapes)
         values: Values = {}
         with np.errstate(all="ignore"):  # a vague prior's draws can overflow, which the caller reports
             for name, parameter in self.parameters.items():
@@ -268,6 +331,8 @@ class Model(ModelParts):
     def describe_prior(self, name: str) -> str:
         """One prior, in a line."""
         parameter = self.parameters[name]
+        if self.prior_transform is not None:
+            return "given by the prior transform"
         if parameter.parents:
             return f"{parameter.example.family}, as a function of {', '.join(parameter.parents)}"
         return repr(self.priors[name] if parameter.example.family == "Jeffreys" else parameter.example)
@@ -277,6 +342,8 @@ class Model(ModelParts):
         return data if unit is None or units.split(data)[1] is not None else units.attach(np.asanyarray(data), unit)
 
     def _changed(self, **changes: Any) -> "Model":
-        if self.initial is not None:
-            raise ModelError("A log density holds its own data and prior. Call from_log_density again with other args.")
+        if self.source is not None:
+            raise ModelError(
+                f"This model's functions hold its data and prior. Call {self.source[0]} again with others."
+            )
         return Model(**(self.definition | changes))

@@ -14,6 +14,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import categories
 from mcmc_infer.model.batches import one_distribution
+from mcmc_infer.model.blobs import Blobs
 from mcmc_infer.model.data import DataSet, in_place_of, read_input
 from mcmc_infer.model.definition import (
     observer,
@@ -30,6 +31,7 @@ from mcmc_infer.model.inputs import (
 )
 from mcmc_infer.model.likelihood import LogTerms, Observations
 from mcmc_infer.model.parameters import Parameter
+from mcmc_infer.model.prior_transform import PriorTransform
 from mcmc_infer.model.solvers import SolverError
 from mcmc_infer.model.space import Values
 
@@ -52,12 +54,24 @@ class ModelParts:
     derived: dict[str, UserFunction]
     gradient: Callable[..., Any] | None
     initial: Array | None  # of a log density, which has no prior to start from
+    prior_transform: PriorTransform | None  # if it has one, `priors` hold only the shapes
+    source: tuple[str, dict[str, Any]] | None  # the other constructor that made it, and its arguments
     vectorized: bool
     _sets: dict[str, DataSet]
 
     @property
     def has_likelihood(self) -> bool:
         return self.likelihood is not None
+
+    @property
+    def blobs(self) -> Blobs | None:
+        """How the likelihood's blobs are read, if it may return any."""
+        return getattr(getattr(self.likelihood, "function", None), "blobs", None)
+
+    @property
+    def has_density(self) -> bool:
+        """Whether the parameters have a known density, and so a MAP."""
+        return self.prior_transform is None or self.prior_transform.has_density
 
     @property
     def constants(self) -> dict[str, Any]:
@@ -80,10 +94,13 @@ class ModelParts:
     def functions(self) -> list[Any]:
         """The user's own functions that the density calls, and what they are given."""
         parts = [self.definition[name] for name in ("likelihood", "log_likelihood", "log_prior")]
+        parts += [self.source[1]["prior_transform"]] if self.source and self.prior_transform else []
         return [*parts, *self.priors.values(), *self.inputs.values()]
 
     def log_prior_of(self, values: Values, names: Iterable[str] | None = None) -> Array:
         """The sum of the parameters' own log priors over a batch, without `log_prior` or a Jeffreys factor."""
+        if self.prior_transform is not None:
+            return self.prior_transform.log_density_of(values)
         total = np.zeros(batch_size(values))
         with np.errstate(all="ignore"):
             for name, parameter in self.parameters.items():
@@ -133,8 +150,17 @@ class ModelParts:
             categories.refuse_missing_index(given, [], take(values, slice(8)), drawn)
             return distributions(values)
 
+    def require_density(self, purpose: str) -> None:
+        if not self.has_density:
+            raise ModelError(
+                f"{purpose} needs the prior's density, and this prior transform gives none: some of its values are "
+                "discrete, or tied together. Declare the priors instead, with Model(priors, log_likelihood=...)."
+            )
+
     def evidence_refusal(self) -> str | None:
         """Why the prior is not known to integrate to one, if it is not."""
+        if self.prior_transform is not None:
+            return None
         if self.initial is not None:
             return "a log density has no normalised prior. Write it as Model(priors, log_likelihood=...)."
         if self.log_prior is not None:

@@ -43,8 +43,10 @@ def _within_bounds(parameters: Sequence[Parameter], values: Array, rng: np.rando
     bounds = np.array([support[:2] for parameter in parameters for support in parameter.supports])
     if not np.isfinite(bounds).any():
         return values
-    named = zip(parameters, np.split(values, len(parameters), axis=1), strict=True)
-    free = np.column_stack([p.transform.inverse(p.prior_at({}), x.reshape(-1, *p.shape), None) for p, x in named])
+    named = from_columns(values, {p.name: p.shape for p in parameters})
+    free = np.hstack(
+        [p.transform.inverse(p.prior_at({}), named[p.name], None).reshape(len(values), -1) for p in parameters]
+    )
     spread = (rng.random((len(values), 1)) < 0.5) & np.isfinite(bounds).all(axis=1)
     return np.where(spread | ~np.isfinite(free), draw(parameters, None, len(values), {}, rng), free)
 
@@ -74,12 +76,7 @@ def place(
     parametrisation: Parametrisation,
 ) -> Array:
     """The user's start as a `(1, d)` point. What it leaves out, or puts on a bound, keeps its default coordinates."""
-    if not isinstance(initial, Mapping):
-        vector, size = np.ravel(as_floats(initial, "initial")), sum(int(np.prod(shape)) for shape in shapes.values())
-        if len(vector) != size:
-            raise ModelError(f"initial has {len(vector)} numbers, and the model {size}. Give a dict by name.")
-        initial = take(from_columns(vector[None], shapes), 0)
-    given = {find_name(name, shapes, "initial sets"): value for name, value in initial.items()}
+    given = by_name(initial, shapes)
     columns = []
     values: Values = {}
     for parameter, free in defaults.items():
@@ -92,6 +89,16 @@ def place(
         values[parameter.name] = parameter.transform.forward(prior, free, own).value
         columns.append(free.reshape(1, -1))
     return np.hstack(columns)
+
+
+def by_name(initial: Any, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    """A start that is a dict, or a vector of all the parameters, under the model's names."""
+    if not isinstance(initial, Mapping):
+        vector, size = np.ravel(as_floats(initial, "initial")), sum(int(np.prod(shape)) for shape in shapes.values())
+        if len(vector) != size:
+            raise ModelError(f"initial has {len(vector)} numbers, and the model {size}. Give a dict by name.")
+        initial = take(from_columns(vector[None], shapes), 0)
+    return {find_name(name, shapes, "initial sets"): value for name, value in initial.items()}
 
 
 def read_value(parameter: Parameter, value: Any, context: str) -> Array:

@@ -99,8 +99,11 @@ class Wrapped(Transform):
         """The middle of the window."""
         return np.asarray(self.lower + self.period / 2)
 
+    def wrap(self, free: Any) -> Any:
+        return self.lower + np.mod(free - self.lower, self.period)
+
     def forward(self, prior: Distribution, free: Any, parametrisation: Any) -> Mapped:
-        value = self.lower + np.mod(free - self.lower, self.period)
+        value = self.wrap(free)
         offset, half = (free - parametrisation) * (WINDOW_EDGES / self.period), WINDOW_EDGES / 2
         window = log_sigmoid(half + offset) + log_sigmoid(half - offset) + np.log1p(-np.exp(-2 * half))
         return Mapped(value, row_sums(prior.log_density_at(Variate(value), inside=True)), row_sums(window))

@@ -1,6 +1,6 @@
 """A model as a density on real coordinates: the one path by which it is evaluated, plainly or traced."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,8 @@ class ModelSpace:
     window whose copies sum to one. So every axis is a real line, and the density has the model's own integral.
     """
 
-    def __init__(self, model: ModelParts) -> None:
-        self.model, self.parameters, self.coords = model, list(model.parameters.values()), model.coords
+    def __init__(self, model: ModelParts, parameters: Mapping[str, Parameter] | None = None) -> None:
+        self.model, self.parameters, self.coords = model, list((parameters or model.parameters).values()), model.coords
         self.coordinates: Sequence[Coordinate] = [
             coordinate for parameter in self.parameters for coordinate in parameter.coordinates(model.coords)
         ]

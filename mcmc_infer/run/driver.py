@@ -13,10 +13,12 @@ from mcmc_infer.explore.propriety.probe import probe_draws
 from mcmc_infer.explore.search import Scope
 from mcmc_infer.explore.survey import survey
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.prior_transform import UNIT_CUBE
 from mcmc_infer.model.space import total
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
 from mcmc_infer.optimize.maximum import locate_maximum
 from mcmc_infer.optimize.mode import Mode
+from mcmc_infer.run.blobs import BLOBS, BlobCache
 from mcmc_infer.run.choice import Choice
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.loop import Loop
@@ -51,6 +53,8 @@ class Run:
         self, model: Model, settings: Settings, solver: SolverSettings, where: Local, file: Checkpoint
     ) -> None:
         self.model, self.settings, self.solver, self.file = model, settings, solver, file
+        self.where = where
+        where.blobs = model.blobs and BlobCache(model.shapes, 2 * settings.plan.ess)
         self.choice, self.progress = Choice(settings.sampler, model), Progress(settings.progress)
         self.gauge, self.references = Gauge(model.shapes, model.supports, model.coords), ReferencePoints()
         self.description, self.shortfall = describe_model(model), "the run had not finished"
@@ -72,7 +76,7 @@ class Run:
 
     @property
     def loop(self) -> Loop:
-        return Loop(self.state, self.choice, self.settings, self.gauge, self.progress, self.file)
+        return Loop(self.state, self.choice, self.settings, self.gauge, self.progress, self.file, self.where)
 
     def begin(self, contents: Contents) -> None:
         """Refuse a checkpoint of another run; otherwise go on from it."""
@@ -84,6 +88,8 @@ class Run:
                 traced = self.choice.restore(self.plain_target, contents.snapshot["choice"])
                 self.state = RunState(traced, self.state.rng).restored(contents)
                 require_same_draws(path, model, self.state)
+                if self.where.blobs and self.state.blobs:
+                    self.where.blobs.add(*self.state.blobs)
         self.file.journal.unwritten.clear()
         self.file.begin(contents, self._status)
 
@@ -150,6 +156,8 @@ class Run:
         """Check the model, choose how to evaluate it, find its modes and start the sampler."""
         model, state, plan = self.model, self.state, self.settings.plan
         target, rng = state.target, state.rng
+        if callable(getattr(self.choice.sampler, "proposal", None)):
+            model.require_density("A proposal of your own")
         starts = target.space.start_points(self.settings.initial, target.parametrisation, rng)
         target = target.within_priors(starts)
         usable = check_likelihood(target, starts, model.has_likelihood, rng)
@@ -171,7 +179,7 @@ class Run:
         state.target, state.search = target, search.description
         if self.choice.failed:
             state.search += f". This is a second attempt: the first, by {self.choice.failed}, did not converge"
-        state.map = locate_maximum(model, target, search.peaks)
+        state.map = locate_maximum(model, target, search.peaks) if model.has_density else None
         self.progress.stage = "warming up"
         state.target, start, state.bounds = self.choice.start(target, search, plan, rng)
         state.unexplored = not search.exhausted and (search.remainder is None or self.choice.sampler.needs_gradient)
@@ -186,7 +194,11 @@ class Run:
         SlipCheck(self.model, target).at_draws(points)
         if shortfall and self.settings.draws is None and self.settings.search != "local":
             probe_draws(target, points, state.rng)
+        if self.model.prior_transform is not None:
+            self.model.prior_transform.require_resolved(state.statistics.flattened(UNIT_CUBE))
         point, height = state.highest
+        if not self.model.has_density:
+            return
         if state.map is None or height > state.map.log_density + 1e-6 * (1 + abs(height) * 1e-3):
             spread = points.std(axis=0) + 1e-12 * np.abs(point) + 1e-300
             cov_factor = np.diag(spread) if len(point) <= MAX_DENSE_DIMENSION else spread
@@ -196,11 +208,12 @@ class Run:
         model, state = self.model, self.state
         draws, statistics = lay_out(state.values, state.statistics, model.shapes, state.chains, self.settings.draws)
         fit = Fit(draws, dict(model.supports), statistics, state.map, self._record(shortfall), model)
+        fit.take_blobs(statistics.pop(BLOBS, None))
         fit.sampler_state, fit.parametrisation = state.sampler_state, state.target.parametrisation
         fit.compile_seconds = self.choice.accelerator.compile_seconds
         try:
             with users_blas_threads():
-                fit.draws = with_derived(draws, model)
+                fit.draws = with_derived(fit.draws, model)
         except BaseException as error:
             error.fit = fit  # type: ignore[attr-defined]
             error.add_note("The parameters' draws are in this error's .fit.")
@@ -238,6 +251,7 @@ class Run:
             shortfall=shortfall,
             model=self.description,
             coords=self.model.coords.pack(),
+            blobs=self.model.definition["blobs"],
             labels=dict(self.model.labels),
             initial="" if start is None else describe_numbers(start),
             versions=describe_versions(choice.evaluation, choice.sampler.name),

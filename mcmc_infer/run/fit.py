@@ -9,6 +9,7 @@ from mcmc_infer.aliases import aliases
 from mcmc_infer.arrays import Array, flatten, layout, unflatten
 from mcmc_infer.coords import Coords
 from mcmc_infer.errors import ModelError
+from mcmc_infer.model.blobs import by_name
 from mcmc_infer.model.latents.reduction import without
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.space import Parametrisation
@@ -32,8 +33,9 @@ SUMMED = "log_summed_likelihood"  # the statistic of a run whose latents were su
 class Fit(Estimates):
     """Draws from a posterior, their summaries, and the record of the run.
 
-    `draws[name]` is `(chain, draw, *shape)`, for parameters and derived quantities, without warm-up. `statistics`
-    holds each draw's "log_prior" and "log_likelihood", and what the sampler reports. `map` is the `MapEstimate`.
+    `draws[name]` is `(chain, draw, *shape)`, for parameters, blobs and derived quantities, without warm-up.
+    `statistics` holds each draw's "log_prior" and "log_likelihood", and what the sampler reports. `map` is the
+    `MapEstimate`.
     """
 
     def __init__(
@@ -71,6 +73,23 @@ class Fit(Estimates):
         return self.record.seed
 
     @property
+    def element_names(self) -> list[str]:
+        """The name of every scalar that a summary shows by default. Of the blobs, those that are one real number."""
+        left_out = {name for name in self.record.blobs if name in self.draws and self.draws[name].ndim > 2}
+        return [element for name in self.real_draws if name not in left_out for element in self.elements(name)]
+
+    @property
+    def real_draws(self) -> dict[str, Array]:
+        """`draws`, without the blobs that are not real numbers."""
+        return {name: array for name, array in self.draws.items() if array.dtype.kind in "fiub"}
+
+    def take_blobs(self, blobs: Array | None) -> None:
+        """Add to `draws` the blobs in a `(chain, draw)` array of lists, if there is one."""
+        if blobs is not None:
+            found = by_name(blobs, self.record.blobs, [*self.draws, *(self.model.derived if self.model else ())])
+            self.draws, self.record = self.draws | found, dataclasses.replace(self.record, blobs=list(found))
+
+    @property
     def parameter_names(self) -> list[str]:
         return self.record.parameters
 
@@ -104,7 +123,9 @@ class Fit(Estimates):
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit in ArviZ's groups. Only `log_likelihood=True`, which adds the pointwise terms, calls the model."""
-        return to_inference_data(self.groups(log_likelihood), self.coords_by_group)
+        groups = self.groups(log_likelihood)
+        groups["sample_stats"] = {**groups["sample_stats"], **self._other_blobs}
+        return to_inference_data(groups, self.coords_by_group)
 
     def save(self, path: str | os.PathLike[str], log_likelihood: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. Only `log_likelihood=True` calls the model."""
@@ -114,6 +135,7 @@ class Fit(Estimates):
             "supports": pack_supports(self.supports),
             "densities": {name: array for name, array in self.statistics.items() if name.startswith("log_")},
             "sampler_state": self.sampler_state,
+            "objects": self._other_blobs,
             "tuning": self.parametrisation,
         }
         netcdf.write(as_path(path, "save"), self.groups(log_likelihood), self.coords_by_group, extras)
@@ -123,7 +145,7 @@ class Fit(Estimates):
         statistics = dict(self.statistics)
         if statistics:
             statistics["lp"] = statistics.pop("log_prior") + statistics.pop("log_likelihood")
-        groups: Groups = {"posterior": self.draws, "sample_stats": statistics}
+        groups: Groups = {"posterior": self.real_draws, "sample_stats": statistics}
         if log_likelihood:
             sampled = as_sampled(self, self.require_model("The pointwise log likelihood"))
             terms = sampled.pointwise_log_likelihood(self.flat_parameters())
@@ -150,6 +172,10 @@ class Fit(Estimates):
     def _labelled(self) -> dict[str, tuple[int, ...] | None]:
         others = [*self._labels, *self.observed_data, *(self.model.labels.shapes if self.model else ())]
         return dict.fromkeys([name for name in others if "[" not in name]) | super()._labelled()
+
+    @property
+    def _other_blobs(self) -> dict[str, Array]:
+        return {name: self.draws[name] for name in self.record.blobs if name in self.draws.keys() - self.real_draws}
 
     def __repr__(self) -> str:
         chains, draws = layout(self.draws)

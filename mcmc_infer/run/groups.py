@@ -24,7 +24,7 @@ def constant_data(model: Model, inputs: Mapping[str, Any]) -> dict[str, Array]:
 
 def log_prior_terms(model: Model | None, draws: Values, total: Array) -> dict[str, Array]:
     """Terms that sum to each draw's `total`: one for each top-level prior, and one for all the rest."""
-    if model is None or model.initial is not None:
+    if model is None or model.source is not None:
         return {"joint": total}
     terms, rest = {}, ["log_prior"] * (model.log_prior is not None)
     for name, parameter in model.parameters.items():

@@ -15,9 +15,11 @@ from mcmc_infer.model.model import Model
 from mcmc_infer.run.fit import SUMMED, Fit
 from mcmc_infer.run.matching import compare_with_draws
 from mcmc_infer.run.memory import require_room_for_latents, with_derived
+from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.provenance import describe_model
 from mcmc_infer.samplers import HMC, Emcee, Metropolis
 from mcmc_infer.samplers.base import Sampler
+from mcmc_infer.storage.journal import Journal
 from mcmc_infer.target.slips import SlipCheck
 from mcmc_infer.target.target import Target
 
@@ -79,4 +81,7 @@ def draw_latents(fit: Fit, model: Model) -> None:
     SlipCheck(model, target).at_draws(target.unconstrain(take(values | drawn, some)))
     fit.draws, fit.supports, fit.statistics, fit.record = whole.draws, whole.supports, statistics, record
     fit.model = fit.original_model = model
+    if model.blobs is not None:  # a sum over the latents has none
+        fit.take_blobs(Local(model.space, Journal()).call_for_blobs(fit.flat_parameters()).reshape(layout(fit.draws)))
+        fit.record = dataclasses.replace(fit.record, calls=fit.calls + terms[..., 0].size)
     fit.draws = with_derived(fit.draws, model)

@@ -10,6 +10,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.latents.reduction import sum_out
 from mcmc_infer.model.model import Model
 from mcmc_infer.optimize.maximum import MapEstimate
+from mcmc_infer.run.blobs import BLOBS
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.latents import draw_latents
 from mcmc_infer.run.matching import compare_with_draws, other_model, require_same_parameters
@@ -61,7 +62,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Fit:
 def _from_saved(path: Path) -> Fit:
     groups, extras = netcdf.read(path)
     statistics = {name: array for name, array in groups["sample_stats"].items() if name != "lp"} | extras["densities"]
-    fit = _assemble(dict(groups["posterior"]), statistics, extras, extras)
+    fit = _assemble({**groups["posterior"], **extras.get("objects", {})}, statistics, extras, extras)
     fit.observed_data = dict(groups["observed_data"])
     fit.stored_groups = {name: groups[name] for name in ("constant_data", "log_prior") if name in groups}
     return fit
@@ -77,7 +78,9 @@ def _from_checkpoint(path: Path) -> Fit:
         )
     chains = snapshot["chains"] if snapshot else 1
     draws, statistics = lay_out(contents.values, contents.statistics, status["shapes"], chains, status["draws"])
-    return _assemble(draws, statistics, status, snapshot)
+    fit = _assemble(draws, statistics, status, snapshot)
+    fit.take_blobs(statistics.pop(BLOBS, None))
+    return fit
 
 
 def _assemble(draws: dict[str, Any], statistics: dict[str, Any], status: dict[str, Any], last: dict[str, Any]) -> Fit:

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcmc_infer.explore.failures import judge_failures
+from mcmc_infer.model.cube_space import FromCube
+from mcmc_infer.model.prior_transform import UNIT_CUBE
 from mcmc_infer.model.space import JACOBIAN, LIKELIHOOD, PRIOR
+from mcmc_infer.run.blobs import BLOBS
 from mcmc_infer.run.choice import Choice
+from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.progress import Progress
 from mcmc_infer.run.settings import Settings
 from mcmc_infer.run.state import RunState
@@ -33,6 +37,7 @@ class Loop:
     gauge: Gauge
     progress: Progress
     file: Checkpoint
+    where: Local
 
     @property
     def ledger(self) -> Ledger:
@@ -41,6 +46,7 @@ class Loop:
     def begin(self, start: Start) -> None:
         state = self.state
         state.sampler_state, state.chains, state.walkers = start.state, start.chains, len(start.points)
+        state.blobs = () if self.where.blobs and self.where.blobs.entries else None
         self._discard_draws()
         self._mark()
 
@@ -96,9 +102,14 @@ class Loop:
         values = state.target.constrain(points)
         if state.target.confined:
             self.ledger.prior_box.include(points, state.target.parametrisation)
+        statistics = dict(block.statistics)
+        if isinstance(values, FromCube):
+            statistics[UNIT_CUBE] = values.cube.reshape(block.points.shape[:2] + values.cube.shape[1:])
+        if state.blobs is not None:
+            statistics[BLOBS] = self.where.blobs_at(values, terms[:, LIKELIHOOD], self.ledger).reshape(steps, walkers)
         state.values.append({name: value.reshape(steps, walkers, *value.shape[1:]) for name, value in values.items()})
         densities = {"log_prior": block.terms[..., PRIOR].copy(), "log_likelihood": block.terms[..., LIKELIHOOD].copy()}
-        state.statistics.append(block.statistics | densities)
+        state.statistics.append(statistics | densities)
         if len(points) >= len(state.recent[0]):
             state.recent = points, terms
         heights = terms[:, PRIOR] + terms[:, LIKELIHOOD]
@@ -115,6 +126,12 @@ class Loop:
 
     def _mark(self) -> None:
         """The run is between blocks, and could go on from here."""
+        state, cache = self.state, self.where.blobs
+        if cache and state.blobs is not None and {"points", "terms"} <= state.sampler_state.keys():
+            target = state.target if state.bounds is None else state.target.with_boundaries(state.bounds)
+            points, terms = state.sampler_state["points"], state.sampler_state["terms"]
+            keys = cache.keys(target.constrain(points), terms[:, LIKELIHOOD])
+            state.blobs = keys, cache.find(keys)
         self.file.mark(
             self.state.snapshot() | {"choice": self.choice.state()}, self.state.values, self.state.statistics
         )

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmc_infer.arrays import Array, farthest_points
+from mcmc_infer.arrays import Array, farthest_points, from_columns
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import take
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.noise import ROLES, ROUNDING
+from mcmc_infer.model.prior_transform import UNIT_CUBE
 from mcmc_infer.model.space import LIKELIHOOD, PRIOR, Values, describe_values
 from mcmc_infer.run.record import Record
 from mcmc_infer.summary.estimates import Estimates
@@ -70,6 +71,15 @@ def compare_with_draws(model: Model, posterior: Estimates, statistics: Values, r
     values = {name: draws[name] for name in record.parameters}
     kept = {name: function for name, function in model.derived.items() if name in draws}
     try:
+        if (transform := model.prior_transform) is not None and UNIT_CUBE in draws:
+            if difference := compare_derived(
+                lambda at: from_columns(transform(at[UNIT_CUBE]), model.shapes),
+                {UNIT_CUBE: draws[UNIT_CUBE]},
+                draws,
+                "parameter",
+            ):
+                return Match(difference, 0)
+            stored[:, PRIOR] = 0.0  # the same transform has the same density, and may have no inverse
         difference, calls = _compare_densities(model, values, stored, posterior, record.solver_error)
         difference = difference or compare_derived(
             lambda at: {name: function.arrays(at) for name, function in kept.items()}, values, draws
@@ -89,6 +99,8 @@ def spread_draws(posterior: Estimates, statistics: Values, parameters: list[str]
     chain, draw = np.unravel_index(np.linspace(0, count - 1, min(count, CANDIDATES)).astype(int), layout)
     columns, at_bound = [], np.zeros(len(chain), dtype=bool)
     for name, array in posterior.draws.items():
+        if array.dtype.kind not in "fiub":
+            continue
         table = array.reshape(*layout, -1)
         elements = np.arange(table.shape[2])[:: 1 + table.shape[2] // COLUMNS]
         columns.append(table[chain[:, None], draw[:, None], elements].astype(float))
@@ -100,15 +112,18 @@ def spread_draws(posterior: Estimates, statistics: Values, parameters: list[str]
     rows = farthest_points(points, DRAWS_COMPARED, np.where(at_bound & (not at_bound.all()), -1.0, np.inf))
     chosen = chain[rows], draw[rows]
     stored = np.stack([statistics[name][chosen] for name in ("log_prior", "log_likelihood")], axis=1)
-    return {name: array[chosen] for name, array in posterior.draws.items()}, stored
+    cube = {UNIT_CUBE: statistics[UNIT_CUBE]} if UNIT_CUBE in statistics else {}
+    return {name: array[chosen] for name, array in (posterior.draws | cube).items()}, stored
 
 
-def compare_derived(derive: Callable[[Values], Values], values: Values, stored: Values) -> str:
+def compare_derived(
+    derive: Callable[[Values], Values], values: Values, stored: Values, kind: str = "derived quantity"
+) -> str:
     """How `derive(values)` differs from `stored`, or "". A quantity that is random cannot be compared."""
     for name, now in derive(values).items():
         then = stored[name].astype(float)
         if now.shape != then.shape and not (np.isnan(now).all() and np.isnan(then).all()):
-            return f"the derived quantity {name!r} had the shape {then.shape[1:]}, and now has {now.shape[1:]}"
+            return f"the {kind} {name!r} had the shape {then.shape[1:]}, and now has {now.shape[1:]}"
         size = np.abs(then[np.isfinite(then)]).max(initial=0)
         # The floor is for a result that is all rounding, such as a residual.
         same = now.shape != then.shape or np.isclose(now, then, rtol=1e-6, atol=1e-9 * size, equal_nan=True)
@@ -119,7 +134,7 @@ def compare_derived(derive: Callable[[Values], Values], values: Values, stored: 
         # Alone and in a batch, or twice running: if these differ, the function is random or all rounding.
         again = (derive(point)[name][0] for _ in range(REPEATS))
         if all(np.allclose(one, now[where[0]], rtol=1e-6, atol=1e-9 * size, equal_nan=True) for one in again):
-            return _difference(take(point, 0), f"derived quantity {name!r}", then[where], now[where])
+            return _difference(take(point, 0), f"{kind} {name!r}", then[where], now[where])
     return ""
 
 
@@ -158,7 +173,7 @@ def _compare_densities(model: Model, values: Values, stored: Array, posterior: E
         terms, used = model.space.evaluate_values(at)
         calls.append(used)
         with np.errstate(invalid="ignore"):
-            terms[:, PRIOR] += model.log_prior_of(at)
+            terms[:, PRIOR] += 0.0 if model.prior_transform else model.log_prior_of(at)
         return terms[:, :2]
 
     def excuse(differs: Array) -> Array:

@@ -98,5 +98,5 @@ def with_derived(draws: dict[str, Array], model: Model) -> dict[str, Array]:
     """The draws together with the model's derived quantities, if those fit."""
     if not model.derived or not layout(draws)[1]:
         return draws
-    require_room_to_derive(model.derived, values := flatten(draws))
+    require_room_to_derive(model.derived, values := flatten({name: draws[name] for name in model.shapes}))
     return draws | unflatten(model.derive(values), draws)

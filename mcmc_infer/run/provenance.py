@@ -35,12 +35,14 @@ def describe_model(model: Model) -> dict[str, dict[str, str]]:
     for role in ("likelihood", "log_likelihood", "log_prior", "gradient", "derived"):
         part = definition[role]
         if isinstance(part, list):
-            functions["log density"], args, kwargs = part
+            functions["log density" if model.prior_transform is None else role], args, kwargs = part
             given |= {f"args[{key!r}]": value for key, value in [*enumerate(args or ()), *(kwargs or {}).items()]}
         elif isinstance(part, Mapping):
             functions |= {f"{role} {key}": function for key, function in part.items()}
         elif part is not None:
             functions[role] = part
+    if model.source and model.prior_transform:
+        functions["prior_transform"] = model.source[1]["prior_transform"]
     data = {label: fingerprint(value) for label, value in given.items()}
     priors = {}
     for name, prior in model.priors.items():
@@ -55,7 +57,7 @@ def describe_model(model: Model) -> dict[str, dict[str, str]]:
     data |= {f"labels {dim}": f"{len(axis.texts):,}: {axis.describe()}" for dim, axis in model.coords.axes.items()}
     for function in [*functions.values(), *model.priors.values()]:
         data |= {f"variable {name}": fingerprint(value) for name, value in _variables_read(function)}
-    quoted = {role: _quote(function, role == "log_prior") for role, function in functions.items()}
+    quoted = {role: _quote(function, role in ("log_prior", "prior_transform")) for role, function in functions.items()}
     return {"priors": priors, "functions": quoted, "data": data}
 
 

@@ -60,7 +60,7 @@ def add_derived(
     """Copies of the draws and of the MAP, with the values of `functions` added by name."""
     _require_draws(draws, record, "derive")
     own = [] if model is None else [*model.constants, *model.derived]
-    taken = {canonical(name) for name in (*record.parameters, *own, "chain", "draw")}
+    taken = {canonical(name) for name in (*record.parameters, *record.blobs, *own, "chain", "draw")}
     for name, function in functions.items():
         if not isinstance(name, str) or not name or canonical(name) in taken:
             raise ModelError(f"{name!r} cannot name a derived quantity: it is reserved, or the model's. Use another.")
@@ -78,7 +78,7 @@ def estimate_probability(statement: Any, posterior: Estimates, record: Record, m
     draws = posterior.draws
     _require_draws(draws, record, "probability")
     call = _by_name(model, statement, "the statement", list(draws))
-    if failed := [name for name in call.names if np.isnan(draws[name]).any()]:
+    if failed := [name for name in call.names if draws[name].dtype.kind == "f" and np.isnan(draws[name]).any()]:
         raise ModelError(f"Some draws of {failed[0]} are NaN, so the statement is neither true nor false there.")
     holds = call.arrays(flatten(draws))
     if holds.dtype != bool:
@@ -111,7 +111,9 @@ def _by_name(model: Model | None, function: Any, role: str, names: list[str]) ->
 
 
 def _least_ess(posterior: Estimates, record: Record, names: list[str]) -> float:
-    labels = [label for name in names for label in posterior.elements(name)]
+    labels = [
+        label for name in names if posterior.draws[name].dtype.kind in "fiub" for label in posterior.elements(name)
+    ]
     found = []
     for label in labels[:: 1 + len(labels) // MOST_DIAGNOSED]:
         chains = unwrap(np.ascontiguousarray(posterior.element(label), dtype=float), posterior.support(label))

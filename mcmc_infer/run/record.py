@@ -29,6 +29,7 @@ class Record:
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
     coords: dict[str, Any] = dataclasses.field(default_factory=dict)  # as `Coords.pack` gives them
     labels: dict[str, str] = dataclasses.field(default_factory=dict)  # for display
+    blobs: list[str] = dataclasses.field(default_factory=list)  # the names of those among the draws
 
     @property
     def warning(self) -> str | None:

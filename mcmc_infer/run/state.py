@@ -34,6 +34,7 @@ class RunState:
     bounds: Array | None = None  # hidden boundaries, which the sampler's coordinates move out to infinity
     watched: Array | None = None  # the elements whose precision was worst
 
+    blobs: Any = None  # the keys and blobs of the walkers' points, if the run keeps blobs
     recent: Any = ()  # the points and terms of the latest full block
     highest: Any = ()  # the densest draw, and its log density
     checks: Any = ()  # the length and ESS at each look

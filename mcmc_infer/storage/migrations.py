@@ -9,6 +9,8 @@ def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's record in today's format. A file that was resumed holds records of several."""
     record["status"].setdefault("earlier_calls", 0)
     snapshot = record.get("snapshot")
+    if snapshot:
+        snapshot.setdefault("blobs", None)  # formats 1 to 3 kept none
     if snapshot and "walkers" not in snapshot:  # format 1 kept the run's own fields in the sampler's state
         state = snapshot["sampler_state"]
         state.setdefault("unsettled", np.array(False))

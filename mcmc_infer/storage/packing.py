@@ -11,10 +11,12 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
+from mcmc_infer.storage import objects
 from mcmc_infer.support import Support
 from mcmc_infer.version import __version__
 
 ARRAY = "\0array"  # a key that no user's name can be
+OBJECTS = "\0objects"
 
 
 def split(tree: Any) -> tuple[str, list[Array]]:
@@ -24,8 +26,10 @@ def split(tree: Any) -> tuple[str, list[Array]]:
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        if not isinstance(value, np.ndarray):
             raise TypeError(f"A file cannot hold {type(value).__name__}.")
+        if value.dtype.hasobject:
+            return {OBJECTS: objects.to_data(value)}
         arrays.append(value)
         return {ARRAY: len(arrays) - 1}
 
@@ -34,7 +38,11 @@ def split(tree: Any) -> tuple[str, list[Array]]:
 
 def join(text: str | bytes, arrays: Sequence[Array]) -> Any:
     """The inverse of `split`, but that tuples come back as lists."""
-    return json.loads(text, object_hook=lambda node: arrays[node[ARRAY]] if ARRAY in node else node)
+
+    def decode(node: dict[str, Any]) -> Any:
+        return arrays[node[ARRAY]] if ARRAY in node else objects.from_data(node[OBJECTS]) if OBJECTS in node else node
+
+    return json.loads(text, object_hook=decode)
 
 
 def pack_supports(supports: Mapping[str, Sequence[Support]]) -> dict[str, Array]:

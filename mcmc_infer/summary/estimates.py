@@ -179,6 +179,8 @@ class Estimates:
         return tuple(array.reshape(-1, 2).T.reshape(2, *shape)) if statistic == "equal_tail" else array.reshape(shape)
 
     def _element(self, key: str, index: Index) -> Array:
+        if self.draws[key].dtype.kind not in "fiub":
+            raise ModelError(f"{key!r} is not real numbers, so it has no summary. Read it from draws[{key!r}].")
         where: Any = (slice(None), slice(None), *index)
         return self.draws[key][where]
 

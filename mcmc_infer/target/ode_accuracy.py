@@ -51,17 +51,15 @@ def with_solver_settings(model: Model, settings: SolverSettings) -> Model:
         return function and update_wrapper(partial(call_with, settings, function), function, updated=())
 
     given = model.definition
-    if model.initial is None:
+    if model.source is None:
         return Model(
             **given | {name: bind(given[name]) for name in ("likelihood", "log_likelihood", "log_prior", "derived")}
         )
-    log_density, args, kwargs = given["log_likelihood"]
-    names = None if model.shapes.get("theta") else list(model.shapes)
-    twin = Model.from_log_density(
-        bind(log_density), model.initial, names, args, kwargs, model.vectorized, bind(given["derived"])
+    constructor, given = model.source
+    functions = given.keys() & {"log_density", "log_likelihood", "derived"}
+    return getattr(Model, constructor)(
+        **given | {name: bind(given[name]) for name in functions} | {"labels": model.labels}
     )
-    twin.gradient, twin.labels = model.gradient, model.labels
-    return twin
 
 
 def require_accuracy(model: Model, target: Target, settings: SolverSettings, points: Array) -> None:

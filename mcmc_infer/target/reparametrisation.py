@@ -38,7 +38,7 @@ def _fit_parametrisation(target: Target, points: Array) -> Parametrisation:
         transform, name = parameter.transform, parameter.name
         probe = _Probe(target, point, here, space.spans[name])
         if isinstance(transform, Wrapped):
-            tuned[name] = transform.centre_on(space.constrain(points, parametrisation)[name])
+            tuned[name] = transform.centre_on(transform.wrap(space.free(parameter, points)))
         elif isinstance(transform, Centred) and name in tuned:
             tuned[name] = _scalar_sites(transform, prior, space.free(parameter, point), tuned[name], probe)
         elif isinstance(transform, CentredJointly):

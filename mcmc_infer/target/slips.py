@@ -5,8 +5,8 @@ import numpy as np
 from mcmc_infer.arrays import Array, farthest_points
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.functions import UserFunction, take
-from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.vector_form import LogDensity
 from mcmc_infer.model.watch.logs import describe_underflow
 from mcmc_infer.model.watch.skipped import failed_terms
 from mcmc_infer.model.watch.watching import Watch

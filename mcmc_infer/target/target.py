@@ -15,6 +15,7 @@ from mcmc_infer.distributions.arguments import ArgumentError
 from mcmc_infer.distributions.units import UnitError
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
+from mcmc_infer.model.cube_space import CubeSpace
 from mcmc_infer.model.solvers import SolverLimitError
 from mcmc_infer.model.space import (
     JACOBIAN,
@@ -142,8 +143,9 @@ class Target:
 
     def constrain(self, points: Array) -> Values:
         """The user's parameters, each `(n, *shape)`."""
+        by_trace = self.trace and not isinstance(self.space, CubeSpace)  # whose values must remember their points
         with self._threads():
-            return (self.trace or self.plain).constrain(self._outer(points), self.parametrisation)
+            return (self.trace if by_trace else self.plain).constrain(self._outer(points), self.parametrisation)
 
     def unconstrain(self, values: Values) -> Array:
         points = self.space.unconstrain(values, self.parametrisation)

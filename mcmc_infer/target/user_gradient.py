@@ -16,8 +16,8 @@ from mcmc_infer.distributions.numerics import row_sums
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
-from mcmc_infer.model.likelihood import LogDensity
 from mcmc_infer.model.space import Evaluation, Parametrisation, PlainCalls, Values
+from mcmc_infer.model.vector_form import LogDensity
 from mcmc_infer.target.traced import start_compiler
 from mcmc_infer.target.verification import TraceError, Verifier, spaced
 

@@ -10,7 +10,9 @@ import numpy as np
 from mcmc_infer.arrays import Array, flatten
 from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.centring import CentredBounded
+from mcmc_infer.model.cube_space import FromCube
 from mcmc_infer.model.model import Model
+from mcmc_infer.model.prior_transform import UNIT_CUBE
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.fit import SUMMED, Fit, as_sampled, require_unchanged
 from mcmc_infer.samplers.base import require_count
@@ -111,7 +113,10 @@ def _unconstrained_draws(fit: Fit, model: Model, target: Target, rng: np.random.
     """
     draws = thin(fit.draws, MOST_DRAWS, model.shapes)
     log_likelihood = thin(fit.statistics, MOST_DRAWS)[SUMMED if SUMMED in fit.statistics else "log_likelihood"]
-    space, points = model.space, target.unconstrain(flatten(draws))
+    space, values = model.space, flatten(draws)
+    if UNIT_CUBE in fit.statistics:
+        values = FromCube(values, flatten(thin(fit.statistics, MOST_DRAWS))[UNIT_CUBE])
+    points = target.unconstrain(values)
     points[:, target.integer] += rng.uniform(-0.5, 0.5, (len(points), target.integer.sum()))
     resolved = _is_resolved(target, points)
     points[~resolved] = np.median(points[resolved], axis=0) if resolved.any() else 0.0

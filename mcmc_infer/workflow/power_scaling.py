@@ -81,7 +81,7 @@ def scale_powers(fit: Fit, model: Model, rng: np.random.Generator) -> PowerScali
     if not np.isfinite(log_prior + rest).all():
         raise ModelError("Some draws lie too close to a bound for their prior to be scaled. Name others with priors=.")
     influences, factors = {}, Factors(log_prior, log_likelihood, rest)
-    for name in fit.draws:
+    for name in fit.real_draws:
         from_prior = _draw_own_prior(model, name, rng) if name in scaled else None
         level = None if from_prior is None else priors[name].is_level(from_prior, values[name])
         for index, label in enumerate(fit.elements(name)):

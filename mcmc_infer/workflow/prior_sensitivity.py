@@ -82,6 +82,10 @@ def sensitivity(
     rng = stream("sensitivity", seed, fit)
     if model.initial is not None:
         raise ModelError("A log density mixes prior and likelihood. Write it as Model(priors, log_likelihood=...).")
+    if model.prior_transform is not None:
+        raise ModelError(
+            "A prior transform cannot be scaled or changed in part. Fit again with another, or declare priors."
+        )
     if priors is None:
         return scale_powers(fit, model, rng)
     return Sensitivity(evaluate_alternatives(fit, model, _name_choices(priors), workers, rng), prob)

@@ -63,6 +63,9 @@ def test_a_newer_format_is_refused(log):
         list(log.read())
 
 
-def test_objects_are_never_stored(log):
+def test_objects_are_never_stored_as_code(tmp_path):
+    log = Log(tmp_path / "log")
     with pytest.raises(TypeError):
-        log.append(np.array([print]))
+        log.append({"a": print})
+    log.append({"a": np.array([print], dtype=object)})
+    assert next(log.read())["a"].tolist() == [repr(print)]

@@ -4,14 +4,17 @@ import math
 import time
 from collections.abc import Generator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.functions import batch_size, take
-from mcmc_infer.model.space import Evaluation, Parametrisation, Task, Values
+from mcmc_infer.model.space import LIKELIHOOD, Evaluation, Parametrisation, Task, Values
 from mcmc_infer.model.unconstrained import ModelSpace
+from mcmc_infer.run.blobs import BlobCache, evaluate_with_blobs
 from mcmc_infer.storage.journal import Entry, Journal, fingerprint
+from mcmc_infer.target.ledger import Ledger
 
 PIECE_SECONDS = 0.5
 
@@ -21,6 +24,7 @@ class Local:
 
     def __init__(self, space: ModelSpace, journal: Journal) -> None:
         self.space, self.journal, self.seconds_per_row = space, journal, math.inf
+        self.blobs: BlobCache | None = None  # set by a run that keeps them
 
     def evaluate(self, points: Array, parametrisation: Parametrisation) -> Evaluation:
         return self.space.evaluate(points, parametrisation, self._evaluate_values)
@@ -35,18 +39,49 @@ class Local:
     def _evaluate_values(self, values: Values) -> Evaluation:
         journal, key, row, entries = self.journal, fingerprint(values.values()), 0, []
         while entry := journal.recalled.get((key, row)):
+            self._keep_blobs(entry, values)
             entries.append(self._retry_failures(entry, values))
             row += len(entry.arrays[0])
         if row < batch_size(values):
-            with closing(self._pieces(ModelSpace.evaluate_values, values, row)) as pieces:
+            task: Any = ModelSpace.evaluate_values if self.blobs is None else evaluate_with_blobs
+            with closing(self._pieces(task, values, row)) as pieces:
                 began = time.perf_counter()
                 for piece in pieces:
-                    entries.append(Entry(key, row, piece.calls, [piece.terms]))
+                    blobs = getattr(piece, "blobs", None)
+                    entries.append(
+                        Entry(key, row, piece.calls, [piece.terms] if blobs is None else [piece.terms, blobs])
+                    )
+                    self._keep_blobs(entries[-1], values)
                     journal.unwritten.append(entries[-1])
                     row += len(piece.terms)
                     journal.on_result(time.perf_counter() - began)
                     began = time.perf_counter()
         return Evaluation(np.concatenate([entry.arrays[0] for entry in entries]), sum(entry.calls for entry in entries))
+
+    def _keep_blobs(self, entry: Entry, values: Values) -> None:
+        if self.blobs is not None and len(entry.arrays) > 1:
+            terms, blobs = entry.arrays
+            own = take(values, slice(entry.row, entry.row + len(terms)))
+            self.blobs.add(self.blobs.keys(own, terms[:, LIKELIHOOD]), blobs)
+
+    def blobs_at(self, values: Values, log_likelihood: Array, ledger: Ledger) -> Array:
+        """Each draw's blobs. The function is called where it has not been, as under a trace, once for each point."""
+        assert self.blobs is not None
+        found = self.blobs.find(keys := self.blobs.keys(values, log_likelihood))
+        if len(lacking := np.flatnonzero([blobs is None for blobs in found])):
+            _, first, copies = np.unique(keys[lacking], axis=0, return_index=True, return_inverse=True)
+            ledger.reserve(len(first))
+            new = self.call_for_blobs(take(values, lacking[first]))
+            ledger.calls += len(first)
+            found[lacking] = new[copies.ravel()]
+            self.blobs.add(keys[lacking[first]], new)
+        return found
+
+    def call_for_blobs(self, values: Values) -> Array:
+        """Each point's blobs, from a new call."""
+        task: Any = evaluate_with_blobs
+        pieces: list[Any] = list(self._pieces(task, values, 0))
+        return np.concatenate([np.empty(len(x.terms), object) if x.blobs is None else x.blobs for x in pieces])
 
     def _retry_failures(self, entry: Entry, values: Values) -> Entry:
         """What failed then may have been the machine's fault, such as a full disk."""
