@@ -17,12 +17,20 @@ MASK = (
     "elements that a parameter selects are used other than in arithmetic, a sum or an assignment",
     "keep every element, as in np.where(condition, values, 0.0)",
 )
-MOVING_KNOTS = ("a spline's knots or settings depend on a parameter", "fix the knots, and move the points instead")
-SPARSE_ENTRIES = ("a sparse matrix's entries depend on a parameter", "scale the product instead, as in rho * (W @ x)")
+MOVING_KNOTS = (
+    "a spline's settings depend on a parameter, or its knots do and it is no plain cubic",
+    "fix the knots, and move the points instead",
+)
+SPARSE_ENTRIES = (
+    "a sparse matrix's entries depend on a parameter, and it is used other than in sums and in products with arrays",
+    "make it dense, with .toarray()",
+)
 LARGE_MAP = (
     "a transform, filter or spline is given over 4,096 values, or would need a matrix of over 4 million elements",
     "apply it to shorter arrays, or use np.convolve or np.interp",
 )
+LEFT_BEHIND = ("the functions that a library calls leave a value behind them", "have them store nothing")
+RAISING = ("NumPy is told to raise floating-point errors", "test the result with np.isfinite instead")
 KEPT_VALUE = ("a value is kept from one call to the next", "compute it afresh in each call")
 IN_PLACE = (
     "a parameter is written into something other than a plain array of float64",

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from mcmc_infer.compiler.primitives import REDUCTIONS
 from mcmc_infer.compiler.traced import Traced, find_traced, implements, lifted
 
+FEW_EDGES = 48  # that move, or values, up to which a search compares each pair
 REDUCTION_NAMES = {ufunc: name for name, (ufunc, _) in REDUCTIONS.items()}
 
 
@@ -280,7 +281,15 @@ def searchsorted(edges: Any, values: Any, side: str = "left") -> Any:
     values.fall_back_if(~(edges[1:] >= edges[:-1]) if len(edges) > 1 else np.isnan(edges))
     if edges.node.constant:
         return values.apply("search", (edges.node.value[:, 0], side), values)
-    return np.sum(~(values[..., None] <= edges if side == "left" else values[..., None] < edges), -1)
+    is_before = np.less_equal if side == "left" else np.less
+    if min(len(edges), values.size) <= FEW_EDGES:
+        return np.sum(~is_before(values[..., None], edges), -1)
+    passed = values.lift(np.zeros(values.shape))  # by bisection, in floats, which need no check for overflow
+    for step in 2 ** np.arange(len(edges).bit_length())[::-1]:
+        tried = np.minimum(passed + step, len(edges))
+        edge = values.apply("lookup", (), edges, values.apply("cast", (np.int64,), tried - 1))
+        passed = np.where(is_before(values, edge), passed, tried)
+    return values.apply("cast", (np.int64,), passed)
 
 
 @implements(np.interp)

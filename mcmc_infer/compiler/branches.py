@@ -48,6 +48,7 @@ class Path:
         self.forks: dict[int, Path] = {}  # that take the other side of a decision
         self.results: list[Node] = []
         self.error: BaseException | None = None
+        self.outer: Path | None = None  # which made the call, if this is a path through a part of the function
         self.logged = self.loops = 0  # the tape's operations and loops when it began
 
     def reached(self, tape: Tape) -> Any:
@@ -59,7 +60,7 @@ class Path:
     def following(self, tape: Tape) -> Iterator[None]:
         """The block makes the call, and sets the results."""
         outer, tape.path, tape.fallbacks = (tape.path, tape.fallbacks), self, []
-        self.logged, self.loops = len(tape.log), len(tape.loops)
+        self.logged, self.loops, self.outer = len(tape.log), len(tape.loops), outer[0]
         try:
             yield
             flag = tape.constant(0.0)

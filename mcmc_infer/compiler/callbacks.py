@@ -32,7 +32,11 @@ def trace_inputs(function: Callable[..., list[Any]], *examples: Traced) -> tuple
     def call() -> list[Node]:
         return [examples[0].lift(result).node for result in function(*[Traced(tape, x) for x in inputs])]
 
-    return inputs, trace_paths(tape, call)
+    try:
+        return inputs, trace_paths(tape, call)
+    except Exception as error:  # the user's code may catch it, although at other arguments it need not arise
+        raised = f"a function that a library calls raises {type(error).__name__}", "return a number there"
+        raise tape.refusal or tape.refuse(*raised) from error
 
 
 def trace_callback(function: Callable[..., Any], *examples: Traced, shape: Any = -1) -> tuple[Node, ...]:

@@ -4,6 +4,7 @@ An implementation takes only the arguments that it follows, so any other raises 
 operands are plain float64, NumPy itself is called too, and the result must be of the type that it returns.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -54,7 +55,20 @@ def call_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         self.fall_back_if(inputs[1].unlabelled() == 0)
     if type(result) is Traced and result.ndim > 1 and not ufunc.signature and all(map(_is_row_major, inputs)):
         result.contents.row_major = True
+    if type(result) is Traced and all(x.is_pythons if type(x) is Traced else type(x) in SETTINGS for x in inputs):
+        _follow_python(ufunc, result, inputs)
     return result
+
+
+def _follow_python(ufunc: np.ufunc, result: Any, inputs: tuple[Any, ...]) -> None:
+    """Python's numbers raise where NumPy's are infinite, have complex roots, and count their booleans as integers."""
+    result.is_pythons = not hasattr(math, ufunc.__name__)  # which, as np.exp, would give one of NumPy's
+    if ufunc in (np.divide, np.remainder) and type(inputs[1]) is Traced:
+        result.fall_back_if(inputs[1] == 0)
+    elif ufunc is np.power and result.dtype.kind == "f":
+        result.fall_back_if(~np.isfinite(result))
+    elif ufunc is np.add and result.dtype.kind == "b":
+        result.fall_back_if(inputs[0] & inputs[1])
 
 
 def _composite(operands: tuple[Any, ...]) -> Any:

@@ -13,7 +13,7 @@ class Contents:
 
     def __init__(self, tape: Tape, node: Node) -> None:
         self.tape, self.turn = tape, tape.turn
-        self.writes = 0
+        self.writes = self.changes = 0  # times that its views had to read it again, and that its values changed
         # Whether NumPy's array is known to be in C order, on which it depends whether `reshape` gives a view.
         self.row_major = len(node.shape) < 2 or node.size in node.shape
         self._aliases: list[Contents] = []  # those that may share its memory in NumPy, itself among them
@@ -30,7 +30,7 @@ class Contents:
 
     def changed(self) -> None:
         """Have its views read it again."""
-        self.writes += 1
+        self.writes, self.changes = self.writes + 1, self.changes + 1
         if self._aliases:
             for other in self._aliases:
                 if other is not self:

@@ -13,7 +13,7 @@ from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.complex_numbers import Complex, parts_of
 from mcmc_infer.compiler.operands import is_complex, is_series
 from mcmc_infer.compiler.selections import Selection
-from mcmc_infer.compiler.traced import find_traced, implements, lifted
+from mcmc_infer.compiler.traced import Traced, find_traced, implements, lifted
 
 # Those that NumPy has under another name, or scipy.special has.
 RENAMED = {"pow": "power", "atan2": "arctan2", "lgamma": "gammaln"} | {
@@ -38,6 +38,7 @@ def _math(name: str, *args: Any) -> Any:
     result = function(*[float(x) if find_traced(x) is None else as_float(x) for x in args])
     if result.dtype.kind == "f":
         result.fall_back_if(~np.isfinite(result))
+    result.is_pythons = True
     return result
 
 
@@ -73,7 +74,10 @@ def _extreme(name: str, *args: Any, **options: Any) -> Any:
     items = list(args[0]) if len(args) == 1 else args
     if options or find_traced(items) is None or any(np.ndim(item) for item in items):
         return getattr(builtins, name)(items, **options)
-    return reduce(lambda a, b: np.where(b > a if name == "max" else b < a, b, a)[()], items)  # type: ignore[call-overload]
+    result: Any = reduce(lambda a, b: np.where(b > a if name == "max" else b < a, b, a)[()], items)  # type: ignore[call-overload]
+    if len(items) > 1 and type(result) is Traced:
+        result.is_pythons = all(x.is_pythons if type(x) is Traced else type(x) in (int, float) for x in items)
+    return result
 
 
 for _name in ("max", "min"):

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.advice import TOO_LONG, Obstacle, running_frames
+from mcmc_infer.compiler.advice import RAISING, TOO_LONG, Obstacle, running_frames
 from mcmc_infer.compiler.operands import objection
 from mcmc_infer.compiler.primitives import Primitives, Shape
 
@@ -74,6 +74,7 @@ class Tape:
         self.loops: list[tuple[Any, int]] = []  # the places and lengths of the others
         self.converging: Any = None  # that loop, if it goes on until something has converged
         self.counted: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()  # the running loops over ranges
+        self.may_restart = False  # whether the trace starts again after a new note in `unrolled`
         self.has_callbacks = False
         self.turn: Any = None  # of the loop whose body is being traced
         self.recording = True
@@ -142,6 +143,8 @@ class Tape:
         key = (operation, *[self._constant(x) if _is_large(x) else _key(x) for x in settings], *operands)
         if key in self._known:
             return self.count(self._known[key])
+        if self.recording and "raise" in np.geterr().values():  # the user's code may catch those, at some points
+            raise self.refuse(*RAISING)
         values = [operand.value for operand in operands]
         if all(operand.constant for operand in operands):
             node = Node("constant", (), (), getattr(Primitives(), operation)(*settings, *values))

@@ -116,7 +116,12 @@ def _keep(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     call = OpaqueCall(function, (args, kwargs))
     first = lifted(*call.inputs)[0]
     inputs, decisions = first.apply("join", (), *call.inputs), first.tape.path.decisions
-    if inputs.size > MOST_INPUTS or inputs.node.constant or any(decision.forced for decision in decisions):
+    if (
+        first.tape.path.outer
+        or inputs.size > MOST_INPUTS
+        or inputs.node.constant
+        or any(decision.forced for decision in decisions)
+    ):
         raise NotImplementedError
     found = call.results(inputs.node.value[:, 0])
     if not all(type(x) in (float, np.float64, np.ndarray) and np.asarray(x).dtype == float for x in leaves(found)):

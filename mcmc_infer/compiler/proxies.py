@@ -149,6 +149,10 @@ class Interceptor:
         """The plain result of the user's function when a library calls it, as for the rates of an ODE."""
         raise NotImplementedError
 
+    def run(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of the private copy of one of the user's functions."""
+        return copy(*args, **kwargs)
+
     def unwrap(self, value: Any) -> Any:
         """What a library is given for the value that is watched."""
         return value
@@ -198,7 +202,7 @@ class Interceptor:
         if self.enters(method := type(function).__call__):
             return self.call(method, self.wrap(function), *args, **kwargs)
         if self.enters(function):
-            return self._copy(function)(*args, **kwargs)
+            return self.run(self._copy(function), args, kwargs)
         return self.apply(function, args, kwargs)
 
     def _wrap_values(self, named: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.compiler import arithmetic, calls, complex_numbers, integers, linear_algebra, rearranging  # noqa: F401
+from mcmc_infer.compiler import advice, arithmetic, calls, complex_numbers, integers, linear_algebra, rearranging  # noqa: F401
 from mcmc_infer.compiler.branches import Call, trace_paths
 from mcmc_infer.compiler.graph import MAX_OPERATIONS, Node, Tape, ancestry
 from mcmc_infer.compiler.hooks import ADOPT_TRACER, STAND_IN, jax_is_loaded
@@ -37,7 +37,7 @@ def record(
     while True:
         tape, known = Tape(primitives or Primitives()), len(unrolled)
         tape.most_operations, tape.forks = most_operations, made
-        tape.unrolled = unrolled if loops else None
+        tape.unrolled, tape.may_restart = unrolled if loops else None, loops
         try:
             with np.errstate(all="ignore"):
                 program = _record(tape, function, point, arguments, stand_ins)
@@ -61,7 +61,7 @@ def _record(tape: Tape, function: Function, point: Any, arguments: Any, stand_in
         start,
         *inputs.values(),
     }:
-        raise tape.refuse("the functions that a library calls leave a value behind them", "have them store nothing")
+        raise tape.refuse(*advice.LEFT_BEHIND)
     program = Program(tape, start, inputs, results)
     return stack_solves(program) if tape.kernels and any(map(is_stack, program.steps)) else program
 

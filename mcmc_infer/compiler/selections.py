@@ -29,6 +29,10 @@ class Selection(Composite):
     def size(self) -> Any:
         return np.count_nonzero(self.mask)
 
+    @property
+    def shape(self) -> tuple[Any]:
+        return (self.size,)
+
     def copy(self) -> "Selection":
         return Selection(self.values.copy(), self.mask)
 
@@ -51,6 +55,9 @@ class Selection(Composite):
     def call(traced: Traced, function: Any, *args: Any, out: Any = None, **options: Any) -> Any:
         function = ALIASES.get(function, function)
         first = next((x for x in (*args, *(out or ())) if type(x) is Selection), None)
+        if function in (np.var, np.std) and len(args) == 1 and out is None and set(options) <= {"ddof"}:
+            variance = np.sum((args[0] - np.mean(args[0])) ** 2) / np.maximum(args[0].size - options.get("ddof", 0), 0)
+            return variance if function is np.var else np.sqrt(variance)
         if first is None or options:
             raise NotImplementedError
         if (type(function) is np.ufunc and not function.signature) or function in (np.where, np.clip):

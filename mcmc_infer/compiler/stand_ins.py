@@ -18,13 +18,16 @@ from mcmc_infer.compiler.buffers import Buffers
 from mcmc_infer.compiler.callbacks import CALLING_BACK
 from mcmc_infer.compiler.composite import Composite
 from mcmc_infer.compiler.graph import UntraceableError
+from mcmc_infer.compiler.helpers import Helpers
 from mcmc_infer.compiler.hooks import KEEP_OPAQUE
-from mcmc_infer.compiler.libraries import interpolation, linalg, quadrature, roots  # noqa: F401  (they register)
+from mcmc_infer.compiler.libraries import interpolation, linalg, quadrature, roots, sparse, statistics  # noqa: F401  (they register)
 from mcmc_infer.compiler.loops import convergence, statements  # noqa: F401
 from mcmc_infer.compiler.loops.sequences import Combined, is_table
+from mcmc_infer.compiler.loops.variables import Variables
 from mcmc_infer.compiler.ode import SOLVERS
 from mcmc_infer.compiler.opaque import follow_or_keep
 from mcmc_infer.compiler.proxies import Interceptor, Watched, held, plain
+from mcmc_infer.compiler.selections import Selection
 from mcmc_infer.compiler.traced import IMPLEMENTATIONS, Traced, find_traced
 
 # Their lists are of arrays. Any other list that NumPy is given stands for one array.
@@ -44,7 +47,8 @@ class Tracing(Interceptor):
         super().__init__()
         self.traced, self.buffers = traced, Buffers(traced.tape)
         self.builtins["super"] = self._super
-        self._depth = 0
+        self.builtins["len"] = lambda sized: sized.size if type(sized) is Selection else len(sized)
+        self._depth, self._helpers = 0, Helpers(self)
 
     def __call__(self, function: Any) -> Callable[..., Any]:
         return partial(self.call_back, function)
@@ -60,6 +64,9 @@ class Tracing(Interceptor):
             self._depth -= 1
             if not self._depth:
                 self.buffers.release()
+
+    def run(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return copy(*args, **kwargs) if KEEP_OPAQUE.get() else self._helpers.call(copy, args, kwargs)
 
     def wrap(self, value: Any) -> Any:
         if type(value) is Traced or issubclass(type(value), Composite):
@@ -141,10 +148,15 @@ class Tracing(Interceptor):
 
     def _calling_back(self, stand_in: Any, *args: Any, **kwargs: Any) -> Any:
         """With the functions that it is given, a library's too, made to run on proxies."""
-        if stand_in not in CALLING_BACK:  # a method, with its object
-            return stand_in.func(self.traced.lift(0.0), *stand_in.args, *args, **kwargs)
-        first = [self(function) for function in args[:1]]
-        return stand_in(self.traced.lift(0.0), *first, *args[1:], **kwargs)
+        if stand_in in CALLING_BACK:
+            args = (*map(self, args[:1]), *args[1:])
+        else:  # a method, with its object
+            stand_in, args = stand_in.func, (*stand_in.args, *args)
+        before = Variables(self, hidden=(args, kwargs))
+        result = stand_in(self.traced.lift(0.0), *args, **kwargs)
+        if before.have_changed:
+            raise self.traced.tape.refuse(*advice.LEFT_BEHIND)
+        return result
 
     def _take_over(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The arguments, with a traced array in place of a plain one into which a parameter is to be written."""

@@ -38,6 +38,7 @@ class Traced(NDArrayOperatorsMixin):
 
     __pandas_priority__ = 10_000  # so that a Series on the left leaves the operation to us
     labels: Any = None  # the index, where a plain call would hold a pandas Series
+    is_pythons = False  # whether a plain call may hold one of Python's numbers, which have rules of their own
 
     def __init__(
         self, tape: Tape, node: Node, view: tuple[Contents, Array] | None = None, unread: bool = False
@@ -245,7 +246,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def _like(self, node: Node, row_major: bool = False) -> "Traced":
         new = self.new_array(node, row_major)
-        new.is_scalar, new.labels = self.is_scalar, self.labels
+        new.is_scalar, new.labels, new.is_pythons = self.is_scalar, self.labels, self.is_pythons
         return new
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
@@ -267,7 +268,9 @@ class Traced(NDArrayOperatorsMixin):
     def item(self) -> Any:
         if self.dtype.kind == "b":  # whose sums, in Python, are not those of NumPy
             raise self.tape.refuse(*advice.CONVERSIONS["__int__"])
-        return Traced(self.tape, self.tape.reshape(self.node, ()))
+        number = Traced(self.tape, self.tape.reshape(self.node, ()))
+        number.is_pythons = True
+        return number
 
     def tolist(self) -> Any:
         return [item.tolist() for item in self] if self.ndim else self.item()

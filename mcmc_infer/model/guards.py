@@ -12,8 +12,8 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.advice import is_library
 from mcmc_infer.compiler.guards import REJECTION, guarded_bounds
 from mcmc_infer.distributions.improper import Flat
-from mcmc_infer.introspection import code_objects, referents
-from mcmc_infer.model.side_effects import ITEMS, leaving_no_trace
+from mcmc_infer.introspection import code_objects
+from mcmc_infer.model.side_effects import leaving_no_trace, reached_from
 from mcmc_infer.model.vector_form import LogDensity, named
 
 FARTHEST = 1e6  # times the start. A transform from a farther bound would round the parameter's digits away
@@ -43,15 +43,7 @@ def guarded_priors(density: LogDensity, start: Array) -> dict[str, Flat]:
 
 def _may_guard_and_keeps_nothing(function: Any) -> bool:
     """Whether its code names an infinity, and keeps no count, cache or list, on which tracing would leave a mark."""
-    reached, seen = [function], {id(function)}
-    for item in reached:
-        kind = type(item)
-        own = hasattr(item, "__dict__") and kind.__module__ != "builtins" and not is_library(str(kind.__module__))
-        members = [x for owner in (item, *kind.__mro__[:-1]) for x in vars(owner).values()] if own else ()
-        for other in (*referents(item), *members, *(item[:ITEMS] if kind in (tuple, list) else ())):
-            if id(other) not in seen and not (type(other) is FunctionType and is_library(str(other.__module__))):
-                reached.append(other)
-                seen.add(id(other))
+    reached = [x for x in reached_from([function]) if not (type(x) is FunctionType and is_library(str(x.__module__)))]
     holds = any(isinstance(item, CONTAINERS) or (type(item) is np.ndarray and item.size == 1) for item in reached)
     codes = [item.__code__ for item in reached if type(item) is FunctionType and item.__name__ != "__init__"]
     steps = [

@@ -164,11 +164,11 @@ class ModelSpace:
 
     def trace_terms(self, point: Any, parametrisation: Parametrisation) -> tuple[Any, Any, Any]:
         model = self.model
-        values, prior, jacobian = self.trace_prior(point, parametrisation)
-        batch = {name: np.reshape(value, (1, *np.shape(value))) for name, value in values.items()}
-        if model.jeffreys is not None:
-            prior = prior + model.jeffreys.trace(batch)
         with leaving_no_trace(model.functions()):
+            values, prior, jacobian = self.trace_prior(point, parametrisation)
+            batch = {name: np.reshape(value, (1, *np.shape(value))) for name, value in values.items()}
+            if model.jeffreys is not None:
+                prior = prior + model.jeffreys.trace(batch)
             return prior, 0.0 if model.likelihood is None else np.sum(model.likelihood.total(batch)), jacobian
 
     def check(self, points: Array, parametrisation: Parametrisation, plain: PlainCalls | None = None) -> int:

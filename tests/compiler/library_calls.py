@@ -64,6 +64,15 @@ CALLS = {
         linalg.solve_discrete_lyapunov(np.tanh(k + x[:3]) / 4, k + x[3:]); linalg.solve_sylvester(X[:2, :2], 9 * k, m)
         linalg.solve_continuous_lyapunov(np.tanh(k + x[:3]) - 4 * np.eye(3), X[:3, :3])
         linalg.solve_sylvester(4 * np.eye(2) + np.tanh(m[:, :2]), np.tanh(k + x[:3]) / 2, m)
+        (x[0] * SPARSE - SPARSE / p[1]) @ p; x @ (sparse.eye(6) + -(SPARSE[:6] * x[1])).T.tocsc() @ GRID
+        (sparse.diags([p, x[1:]], [0, 1]) * 2).toarray(); sparse.csr_matrix((x, (COUNTS, COUNTS // 2))) * Y[:4]
+        sparse.linalg.spsolve(sparse.diags([x[0], 4 + p[0], -1], [-1, 0, 1], shape=(6, 6), format="csc"), p)
+        sparse.csc_array(sparse.diags_array(p) + SPARSE[:6]).dot(X[:6])
+        np.linalg.lstsq(X[:9, :3] * p[:3], Y[:9])[0]; np.hstack(linalg.lstsq(X[:6, :2], x))
+        np.hstack(np.linalg.lstsq(X[:6, :3] + x[:3], X[6:12, 0], rcond=None)); np.linalg.pinv(m); linalg.pinv(k)
+        np.linalg.svd(m, compute_uv=False); linalg.svdvals(k); np.polyfit(KNOTS + x[0], p, 2, w=np.arange(1, 7))
+        np.polyfit(KNOTS, X[:6, :2] * x[:2], 1); np.cov(m); np.cov(x, GRID, ddof=0); np.cov(X[:9] * x, rowvar=False)
+        np.corrcoef(x, GRID); np.cov(x); np.percentile(x, [16, 50, 100]); np.quantile(m, 0.3, axis=1)
         x @ SPARSE.T; sparse.csc_matrix(SPARSE) * p; m @ SPARSE[:3]
     """,
     "interpolation": """
@@ -82,6 +91,10 @@ CALLS = {
         ip.RegularGridInterpolator((3 * KNOTS, 3 * GRID), X[:6])(m.T)
         ip.RegularGridInterpolator((KNOTS, GRID), X[:12].reshape(6, 6, 2), "linear", False, None)((2 * x, p[0]))
         ip.interp1d(KNOTS, X[:4], bounds_error=False, fill_value=0)(2 * m); ip.interp1d(3 * KNOTS, X[:2] * p, 3)(x)
+        ip.CubicSpline(np.cumsum(p), x)(2 * GRID); ip.CubicSpline(KNOTS[:4] + x[0], p[:4], bc_type="natural")(m)
+        ip.interp1d(KNOTS * p[0], VALUES, "cubic", bounds_error=False, fill_value=0)(GRID)
+        ip.InterpolatedUnivariateSpline(KNOTS[:4] + x[0], p[:4])(x[1])
+        np.interp(Y, np.linspace(-2, 2, 70) * p[0], np.cos(np.arange(70))); np.searchsorted(np.sort(Y) + x[0], Y) * x[1]
         ip.RectBivariateSpline(KNOTS, GRID, X[:6]).ev(x, p[0]); ip.RectBivariateSpline(KNOTS, GRID, X[:6])(x[0], x[1])
     """,
     "signals": """
@@ -140,7 +153,8 @@ CALLS = {
     "selections": """
         np.sum(np.log(x[x > 0])); (GRID[x > 0] * p[x > 0]).sum(); p[np.where(GRID < x[0])].mean()
         np.max(x[x > x.min()]); m[m < 0.2].prod(); x[x > 0].size * x[0]; x[x > 0] @ p[x > 0]
-        stats.norm.logpdf(GRID[x > 0], p[x > 0]).sum()
+        stats.norm.logpdf(GRID[x > 0], p[x > 0]).sum(); len(GRID[x > 0]) * x[0] + p[x < 0].shape[0]
+        p[x >= np.median(x)].std(ddof=1) + np.var(GRID[x >= x.min()])
         v = GRID.copy(), v[x > 0] = np.sqrt(x[x > 0]), v[~(x > 0)] *= p[0], v; v = m * 1, v[v < 0] = 0, v
         v = int(2 * x[0]), stats.poisson.logpmf(COUNTS[:v], p[1]).sum() + np.sum(x[v:] ** 2)
         v = x * 1, w = v[: np.argmax(x)], w += p[0], v; v = np.ones(6), v[np.argmin(x) :] = p[1], v

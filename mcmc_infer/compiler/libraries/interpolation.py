@@ -17,6 +17,7 @@ from mcmc_infer.compiler.traced import find_traced, implements, lifted
 
 # These are linear in their values, if the knots are data.
 CONSTRUCTORS = ("CubicSpline", "InterpolatedUnivariateSpline", "make_interp_spline", "BSpline")
+PLAIN_CUBIC = [("k", 3), ("bc_type", "natural"), ("bc_type", "not-a-knot"), ("extrapolate", True)]
 
 
 def _scipy(name: str) -> Any:
@@ -106,8 +107,49 @@ class Spline:
         raise values.tape.refuse(*advice.unsupported(f".{name} of a spline through parameters"))
 
 
-def _construct(name: str, knots: Any, values: Any, *args: Any, **options: Any) -> Spline:
+def _tridiagonal(below: Any, middle: Any, above: Any, right: Any) -> Any:
+    """The solution of a diagonally dominant system, by parallel cyclic reduction (Hockney and Jesshope 1981)."""
+    rows = np.stack([below, above, right]) / middle
+    for lag in 2 ** np.arange((len(middle) - 1).bit_length()):
+        padded, (below, above, right) = np.pad(rows, [(0, 0), (lag, lag)]), rows
+        before, after = padded[:, : len(middle)], padded[:, 2 * lag :]
+        reduced = [-below * before[0], -above * after[1], right - below * before[2] - above * after[2]]
+        rows = np.stack(reduced) / (1 - below * before[1] - above * after[0])
+    return rows[2]
+
+
+def _moving_cubic(knots: Any, values: Any, natural: bool = False) -> Callable[..., Any]:
+    """The cubic spline through knots that depend on parameters, with not-a-knot ends unless they are `natural`."""
+    knots, values = (part.copy() for part in reals(knots, values))
+    if values.ndim != 1 or len(knots) < 4:
+        raise knots.tape.refuse(*advice.MOVING_KNOTS)
+    widths = np.diff(knots)
+    knots.fall_back_if(~(widths > 0) | ~np.isfinite(np.sum(knots + values)))
+    slopes, below, above = np.diff(values) / widths, widths[:-1].copy(), widths[1:].copy()
+    middle, first, last = 2 * (below + above), widths[0] / widths[1], widths[-1] / widths[-2]
+    if not natural:  # the second derivative at each end goes on in a straight line
+        middle[0] += widths[0] * (1 + first)
+        middle[-1] += widths[-1] * (1 + last)
+        above[0] -= widths[0] * first
+        below[-1] -= widths[-1] * last
+    below[0] = above[-1] = 0
+    bends = np.pad(_tridiagonal(below, middle, above, 6 * np.diff(slopes)), 1)
+    if not natural:
+        bends[0], bends[-1] = bends[1] + first * (bends[1] - bends[2]), bends[-2] + last * (bends[-2] - bends[-3])
+    cubics = [np.diff(bends) / widths / 6, bends[:-1] / 2, slopes - widths * (2 * bends[:-1] + bends[1:]) / 6, values]
+
+    def spline(x: Any) -> Any:
+        piece = np.searchsorted(knots[1:-1], x := reals(x, knots)[0], side="right")
+        x.fall_back_if(~np.isfinite(x))
+        return np.polyval([_rows(row, piece) for row in cubics], x - _rows(knots, piece))[...]
+
+    return spline
+
+
+def _construct(name: str, knots: Any, values: Any, *args: Any, **options: Any) -> Any:
     if (moving := find_traced((knots, args, tuple(options.values())))) is not None:
+        if name != "BSpline" and not args and all(x in PLAIN_CUBIC for x in options.items()):
+            return _moving_cubic(knots, values, options.get("bc_type") == "natural")
         raise moving.tape.refuse(*advice.MOVING_KNOTS)
     knots = np.array(knots)
     return Spline(lambda y: _scipy(name)(knots, y, *args, **options), values)
@@ -123,7 +165,9 @@ def call_table(table: Any, x: Any, knots: Any = None, values: Any = None) -> Any
     x, knots, values = reals(x, table.x if knots is None else knots, table.y if values is None else values)
     values, widen = np.moveaxis(values, table.axis, 0), (..., *[None] * (values.ndim - 1))
     outside, extrapolates = (x < knots[0], x > knots[-1]), isinstance(table.fill_value, str)
-    if table._kind == "spline":
+    if table._kind == "spline" and not knots.node.constant:
+        result = _moving_cubic(knots, values)(x)
+    elif table._kind == "spline":
         build = partial(_scipy("make_interp_spline"), table.x, k=table._spline.k)
         result = _spline_at(build, *[y.node.value[..., 0] if y.node.constant else y for y in (values, x)])
     elif table._kind == "linear":
@@ -153,7 +197,7 @@ def make_table(x: Any, y: Any, *args: Any, **options: Any) -> Callable[[Any], An
     table = _scipy("interp1d")(at, np.zeros(values.shape), *args, **options)
     if table._kind in ("previous", "next") and any(str(x) == "extrapolate" for x in (*args, *options.values())):
         raise NotImplementedError  # SciPy keeps an end's value as its fill
-    if table._kind == "spline" and not knots.node.constant:
+    if table._kind == "spline" and not knots.node.constant and table._spline.k != 3:
         raise knots.tape.refuse(*advice.MOVING_KNOTS)
     order = np.argsort(at, kind="stable")  # another order, at another point, is left to a plain call
     knots, values = knots[order], np.take(values, order, table.axis)

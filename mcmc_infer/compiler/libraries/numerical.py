@@ -1,4 +1,4 @@
-"""`scipy.special`'s reductions, and SciPy's integrals, convolutions, filters and sparse products."""
+"""`scipy.special`'s reductions, and SciPy's integrals, convolutions and filters."""
 
 from functools import partial
 from typing import Any
@@ -9,8 +9,7 @@ from mcmc_infer import special
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.elementwise import call_elementwise
 from mcmc_infer.compiler.libraries.linear_maps import call_linear
-from mcmc_infer.compiler.operands import library_of
-from mcmc_infer.compiler.traced import find_traced, implements, lifted
+from mcmc_infer.compiler.traced import implements, lifted
 
 # Those of scipy.special that broadcast, but are no ufuncs.
 ELEMENTWISE = "comb factorial perm polygamma spherical_in spherical_jn spherical_kn spherical_yn zeta"
@@ -122,31 +121,3 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Any:
         y, a = _moving_sum(y, mirrored, 2**doubling), np.convolve(a, mirrored)[::2]
     y.fall_back_if(~np.isfinite(np.sum(y)))
     return np.moveaxis(y, -1, axis)
-
-
-def sparse_product(left: Any, right: Any) -> Any:
-    if library_of(left) != "scipy":
-        return sparse_product(right.T, reals(left)[0].T).T
-    if find_traced(right) is None or left.ndim != 2 or left.dtype.kind == "c":
-        raise NotImplementedError
-    entries, (x,) = left.tocoo(), reals(right)
-    if x.ndim not in (1, 2) or len(x) != left.shape[1]:
-        raise NotImplementedError
-    rows = x.reshape(len(x), -1)
-    width = rows.shape[1]
-    places = entries.row[:, None].astype(np.int64) * width + np.arange(width)
-    terms = entries.data[:, None].astype(float) * rows[entries.col]
-    return np.bincount(places.ravel(), terms.ravel(), left.shape[0] * width).reshape(-1, *x.shape[1:])
-
-
-def _sparse_times(left: Any, right: Any) -> Any:
-    """`*` is a matrix product only for the older classes, and not with a number."""
-    matrix, other = (left, right) if library_of(left) == "scipy" else (right, left)
-    if type(matrix).__name__.endswith("matrix") and np.ndim(other):
-        return sparse_product(left, right)
-    raise lifted(other)[0].tape.refuse(*advice.SPARSE_ENTRIES)
-
-
-for _class in ("sparray", "spmatrix"):
-    implements(f"scipy.sparse.{_class}.__matmul__", f"scipy.sparse.{_class}.dot")(sparse_product)
-    implements(f"scipy.sparse.{_class}.__mul__")(_sparse_times)

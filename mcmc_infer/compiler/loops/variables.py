@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_infer.compiler import proxies
 from mcmc_infer.compiler.advice import is_library
+from mcmc_infer.compiler.composite import Composite
 from mcmc_infer.compiler.proxies import MOST_ITEMS, Scope, held
+from mcmc_infer.compiler.traced import Traced
 from mcmc_infer.introspection import cell_contents, names_in, referents
 
 Route = tuple[Any, ...]  # the names and indices that lead to a value
@@ -34,27 +37,29 @@ UNKNOWN = Unknown()
 class Variables:
     """The `leaves` that a frame reaches, by their routes. Lists whose identities are in `closed` count as leaves.
 
-    `hidden` holds any variables that a loop has besides.
+    `hidden` holds any other variables. In place of the frame, the `source` may be the trace's interceptor.
     """
 
-    def __init__(self, frame: FrameType, closed: Collection[int] = (), hidden: Any = None) -> None:
-        self.hidden = hidden
-        self.frame, self.closed, self.tracing = frame, closed, frame.f_globals.watcher  # type: ignore[attr-defined]
+    def __init__(self, source: Any, closed: Collection[int] = (), hidden: Any = None) -> None:
+        self.frame: Any = source if type(source) is FrameType else None
+        self.closed, self.hidden, self.tracing = closed, hidden, source.f_globals.watcher if self.frame else source
         self.leaves: dict[Route, Any] = {}
         self.forms: dict[Route, Any] = {}  # of containers: their type and keys, or the route that found them first
         self.lists: dict[int, tuple[list[Any], int]] = {}  # with their lengths
         self._containers: list[tuple[Route, Any, dict[Any, Any]]] = []
         self._routes: dict[int, Route] = {}
-        code, scope = frame.f_code, frame.f_globals
-        self._locals = dict.fromkeys((*code.co_varnames, *code.co_cellvars), UNKNOWN) | dict(frame.f_locals)
-        for name, value in self._locals.items():
-            self._walk((name,), value)
-        for name in names_in(code):
-            self._walk(("global", name), dict.get(scope, name, scope.real.get(name)))  # type: ignore[attr-defined]
+        if frame := self.frame:
+            code, scope = frame.f_code, frame.f_globals
+            self._locals = dict.fromkeys((*code.co_varnames, *code.co_cellvars), UNKNOWN) | dict(frame.f_locals)
+            for name, value in self._locals.items():
+                self._walk((name,), value)
+            for name in names_in(code):
+                self._walk(("global", name), dict.get(scope, name, scope.real.get(name)))
         self._walk(("hidden state",), hidden)
         for key, holder in self.tracing.assignable().items():
             self._walk((key,), holder)
         self._marks = list(map(self._mark, self.leaves.values()))
+        self._writes = 0 if frame else self._count_writes()
 
     def _walk(self, route: Route, value: Any) -> None:
         real = held(value)
@@ -79,6 +84,8 @@ class Variables:
             return {"contents": cell_contents(real)}
         if kind in (MethodType, partial):
             return dict(enumerate(referents(real)))
+        if kind is np.vectorize or (kind is FunctionType and real.__globals__ is vars(proxies)):
+            return {"function": real.pyfunc if kind is np.vectorize else getattr(real, "__wrapped__", None)}
         if kind is FunctionType:
             cells = real.__closure__ or () if type(real.__globals__) is Scope else ()
             scope = getattr(real.__globals__, "real", real.__globals__)
@@ -95,11 +102,29 @@ class Variables:
             return self.tracing.buffers.current(real, reading=False) is real and zlib.crc32(real.tobytes())
         if issubclass(type(real), list | set | deque | dict):
             return list(map(id, real.values() if issubclass(type(real), dict) else real))
-        return object() if issubclass(type(real), Iterator | np.random.Generator) else None
+        if issubclass(type(real), np.random.Generator):
+            return repr(real.bit_generator.state)
+        return object() if issubclass(type(real), Iterator) else None
 
     @property
     def were_changed_in_place(self) -> bool:
         return self._marks != list(map(self._mark, self.leaves.values()))
+
+    def _count_writes(self) -> int:
+        current = (
+            self.tracing.buffers.current(x, False) if type(x) is np.ndarray else x
+            for x in map(held, self.leaves.values())
+        )
+        arrays = (y for x in current for y in (x.parts if issubclass(type(x), Composite) else [x]) if type(y) is Traced)
+        return sum(x.contents.changes for x in arrays)
+
+    @property
+    def have_changed(self) -> bool:
+        """Whether anything has, in any way. Only for those without a frame."""
+        now = Variables(self.tracing, self.closed, self.hidden)
+        same = all(now.forms.get(route) == form for route, form in self.forms.items())
+        same &= all(held(now.leaves.get(route)) is held(x) for route, x in self.leaves.items())
+        return not same or self.were_changed_in_place or self._count_writes() != self._writes
 
     def restore(self, replacements: dict[Route, Any]) -> None:
         """Put everything back as it was, but for the leaves that are replaced."""
