@@ -22,6 +22,7 @@ from mcmc_infer.target.ledger import Ledger
 from mcmc_infer.target.target import Target
 from mcmc_infer.threads import one_blas_thread
 
+BLOCK_VALUES = 2**20  # a block is copied several times on its way to being kept
 FIRST_CHECK = 1.25  # draws per effective draw wanted
 ENOUGH_FOR_FIXED_LENGTH = 400  # effective draws under which a run of fixed length is called unconverged
 JUDGED_DRAWS, JUDGED_STEPS = 2**16, 256  # of such a run, at least
@@ -57,7 +58,7 @@ class Loop:
             steps = -(-(state.length if settings.draws is None else settings.draws * state.chains) // state.walkers)
             if state.values.steps < steps:
                 target = state.target if state.bounds is None else state.target.with_boundaries(state.bounds)
-                steps -= state.values.steps
+                steps = min(steps - state.values.steps, -(-BLOCK_VALUES // (state.walkers * target.dimension)))
                 self._keep(advance(self.choice.sampler, target, state.sampler_state, steps, settings.plan, state.rng))
                 self.progress.done = max(self.progress.done, state.values.steps * state.walkers / state.foreseen_length)
                 self._mark()

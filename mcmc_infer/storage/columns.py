@@ -1,10 +1,22 @@
 """The draws of a run, gathered block by block."""
 
+import mmap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
+
+OWN_PAGES = 2**20  # bytes of a block, from which it has memory of its own
+
+
+def _releasable(array: Array) -> Array:
+    """The array, in memory that the system gets back as soon as it is let go. The C library would keep it."""
+    if array.nbytes < OWN_PAGES or array.dtype.hasobject:
+        return array
+    copy: Array = np.ndarray(array.shape, array.dtype, mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY))
+    copy[...] = array
+    return copy
 
 
 class Columns:
@@ -16,6 +28,9 @@ class Columns:
         self.count = 0  # of blocks
 
     def append(self, block: dict[str, Array]) -> None:
+        self._add({name: _releasable(array) for name, array in block.items()})
+
+    def _add(self, block: dict[str, Array]) -> None:
         for name, array in block.items():
             self.blocks.setdefault(name, []).append(array)
         self.steps += len(array)
@@ -30,7 +45,7 @@ class Columns:
             blocks = self.span(0, first) + blocks
             self.blocks, self.steps, self.count = {}, 0, 0
         for block in blocks:
-            self.append(block)
+            self._add(block)
 
     def thinned(self, stride: int) -> "Columns":
         """A view of every `stride`-th step."""
@@ -38,7 +53,7 @@ class Columns:
         for block in self.span(0, self.count):
             first, steps = -passed % stride, len(next(iter(block.values())))
             if first < steps:
-                thin.append({name: array[first::stride] for name, array in block.items()})
+                thin._add({name: array[first::stride] for name, array in block.items()})
             passed += steps
         return thin
 
@@ -66,11 +81,16 @@ class Columns:
         return result.reshape(len(elements), chains, -1)
 
     def drain(self, chains: int, draws: int | None) -> dict[str, Array]:
-        """Everything by chain. Each quantity's blocks are let go as soon as they are copied."""
+        """Everything by chain. Each block is let go as soon as it is copied, so that no draw is held twice."""
         result = {}
         for name in list(self.blocks):
-            result[name] = self.by_chain(name, chains)[:, :draws]
-            del self.blocks[name]
+            blocks, stop = self.blocks.pop(name), self.steps
+            _, walkers, *shape = blocks[0].shape
+            whole = np.empty((walkers, stop, *shape), dtype=blocks[0].dtype)
+            while blocks:
+                whole[:, stop - len(blocks[-1]) : stop] = blocks[-1].swapaxes(0, 1)
+                stop -= len(blocks.pop())
+            result[name] = whole.reshape(chains, -1, *shape)[:, :draws]
         return result
 
 

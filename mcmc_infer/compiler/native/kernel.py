@@ -48,9 +48,9 @@ class Kernel:
                     code.share(mover, layout, slot, size, block, stop, kind="void")
 
             with code.count(stop, start=start, step=code.lanes) as (block, _):
-                copy(_copy_in, inputs, 0)
+                copy(copy_in, inputs, 0)
                 code.call("void", f"{self.name}_body", memory)
-                copy(_copy_out, outputs, len(inputs))
+                copy(copy_out, outputs, len(inputs))
 
         code.define(f"{self.name}_body", lambda memory: write(code, memory), "ptr")
         code.define(self.name, blocks, "ptr", "ptr", "i64", "i64")
@@ -142,7 +142,7 @@ def _lanes(layout: Value, block: Value, stop: Value) -> tuple[list[Value], Value
     return [address + point * point_stride for point in points], element_stride
 
 
-def _copy_in(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
+def copy_in(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
     code, (starts, element_stride) = layout.code, _lanes(layout, block, stop)
     with code.count(size) as (index, _):
         vector = Value(code, REAL, "poison")
@@ -152,7 +152,7 @@ def _copy_in(layout: Value, slot: Value, size: Value, block: Value, stop: Value)
         code.store(vector, slot, index)
 
 
-def _copy_out(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
+def copy_out(layout: Value, slot: Value, size: Value, block: Value, stop: Value) -> None:
     code, (starts, element_stride) = layout.code, _lanes(layout, block, stop)
     with code.count(size) as (index, _):
         for lane, start in enumerate(starts):

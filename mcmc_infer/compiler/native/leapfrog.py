@@ -14,7 +14,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.autodiff import WEIGHT
 from mcmc_infer.compiler.native.code import LANES, Code, Value
-from mcmc_infer.compiler.native.kernel import Kernel, aligned, link
+from mcmc_infer.compiler.native.kernel import Kernel, aligned, copy_in, copy_out, link
 from mcmc_infer.compiler.native.matrices import Matrix, multiply
 from mcmc_infer.compiler.orbits import Orbits, Whitening
 from mcmc_infer.compiler.program import Arguments, Program
@@ -26,7 +26,7 @@ KICK, DRIFT, STEPS, TAKEN, SPEED, LIMIT, FIRST_TERM = range(7)
 POINT = FIRST_TERM + TERMS
 BOUT_WORK = 2**28  # elements, after which Python gets a turn, to notice an interrupt
 PYTHON_WORK = 2**18  # elements that a block could touch while Python took one step
-POINTERS, SIZES = 7, 8  # that the machine code takes
+POINTERS, SIZES = 8, 10  # that the machine code takes
 
 
 class Leapfrog:
@@ -59,35 +59,41 @@ class Leapfrog:
         Each of the `groups` is a whitening and the walkers that it applies to.
         """
         d, count, longest = self.dimension, len(steps), int(steps.max())
-        whitenings, lanes, places = _arrange(groups, steps)
         energies = POINT + 4 * d
         path = energies + longest + 1
         end = path + 2 * d * len(keep)
-        given = np.concatenate([np.array([kick, drift, steps, *np.full((3, count), [[0], [0], [limit]])]).T, *start], 1)
-        if given.shape[1] != POINT + 3 * d or any(x.dimension != d for x in whitenings):
-            raise ValueError(f"A trajectory was given operands that are not of {d} dimensions.")
-        room = end + 2 * d + max(len(x.first) for x in whitenings)
-        blocks = aligned(len(lanes) * room, LANES).reshape(len(lanes), room, LANES)
-        blocks[:, : POINT + 3 * d] = given[lanes].mT
+        if any(whitening.dimension != d for whitening, _ in groups):
+            raise ValueError(f"A trajectory in {d} dimensions was given a metric in others.")
+        # A block's walkers are consecutive rows. Long trajectories go first, and together.
+        order = np.concatenate([rows[np.argsort(-steps[rows], kind="stable")] for _, rows in groups])
+        rows = slice(None) if (order == np.arange(count)).all() else order
+        table, settings = np.empty((count, end)), np.zeros((count, FIRST_TERM))
+        settings[:, KICK], settings[:, DRIFT], settings[:, STEPS], settings[:, LIMIT] = kick, drift, steps, limit
+        np.concatenate([part[rows] for part in (settings, *start)], axis=1, out=table[:, : POINT + 3 * d])
+        layout, blocks, last = np.array([table.ctypes.data, 8, 8 * end], np.int64), [], 0
+        for whitening, members in groups:
+            first, last = last, last + len(members)
+            blocks += [(whitening, row, last) for row in range(first, last, LANES)]
         kept = np.full(longest + 1, -1, np.int64)
         kept[keep] = np.arange(path, end, 2 * d)
         arguments = arguments | {WEIGHT: np.array(1.0)}
         values = [(slot, arguments[name].reshape(self._sizes[name], 1)) for name, slot in self._arguments.items()]
 
-        def run(first: int, stop: int, index: int) -> None:
-            (scratch, address), whitening = self.kernel.scratch(), whitenings[index]
+        def run(first: int, stop: int, index: int, table: Array = table) -> None:  # which must outlive an interrupt
+            (scratch, address), (whitening, *walkers) = self.kernel.scratch(), blocks[index]
             for slot, value in values:
                 scratch[slot : slot + len(value)] = value
-            pointers = (self.kernel.body, address, blocks[index].ctypes.data, kept.ctypes.data, *whitening.addresses)
-            sizes = (*self._slots, d, len(whitening.first), whitening.dense, end, first, stop)
-            _compiled().function(*pointers, *sizes)
+            rank = len(whitening.first)
+            memory = aligned(end + 2 * d + rank, LANES)
+            pointers = self.kernel.body, address, *[x.ctypes.data for x in (memory, layout, kept)], *whitening.addresses
+            _compiled().function(*pointers, *self._slots, d, rank, whitening.dense, end, *walkers, first, stop)
 
-        work = self.kernel.work + 8 * d + whitenings[0].first.size // 2
+        work = self.kernel.work + 8 * d + groups[0][0].first.size // 2
         bout = max(BOUT_WORK // work, 1)
         for first in range(1, longest + 1, bout):
             stop = min(first + bout, longest + 1)
-            self.kernel.share(partial(run, first, stop), len(lanes), LANES * work * (stop - first))
-        found = blocks[:, :end].mT[places // LANES, places % LANES]
+            self.kernel.share(partial(run, first, stop), len(blocks), LANES * work * (stop - first))
+        found = table[np.argsort(order)] if rows is order else table
         points, gradient, momentum, before = found[:, POINT:energies].reshape(count, 4, d).swapaxes(0, 1)
         paths = found[:, path:].reshape(count, len(keep), 2, d).transpose(2, 1, 0, 3)
         ends = found[:, FIRST_TERM:POINT], points, gradient, momentum
@@ -96,18 +102,6 @@ class Leapfrog:
 
 def _blocks(walkers: int) -> int:
     return -(-walkers // LANES)
-
-
-def _arrange(groups: Sequence[tuple[Whitening, Array]], steps: Array) -> tuple[list[Whitening], Array, Array]:
-    """Each block's whitening, its walkers, and the lane of each walker. Long trajectories go first, and together."""
-    whitenings, lanes = [], []
-    for whitening, rows in groups:
-        whitenings += [whitening] * _blocks(len(rows))
-        ordered = rows[np.argsort(-steps[rows])].tolist()
-        lanes += ordered + ordered[-1:] * (-len(rows) % LANES)
-    places = np.empty(len(steps), int)
-    places[lanes] = np.arange(len(lanes))
-    return whitenings, np.array(lanes).reshape(-1, LANES), places
 
 
 class _Integrator:
@@ -128,17 +122,15 @@ _compiled = cache(_Integrator)
 
 def _write(*operands: Value) -> None:
     """Steps `first` to `stop` of one block. A lane that has ended or been stopped keeps its point."""
-    body, scratch, block, kept, scales, inward, outward, input_slot, output_slot, d, rank, dense, end, first, stop = (
-        operands
-    )
+    body, scratch, block, layout, kept, scales, inward, outward = operands[:POINTERS]
+    input_slot, output_slot, d, rank, dense, end, walker, walkers, first, stop = operands[POINTERS:]
     code, own, model = body.code, Matrix(block, 1), Matrix(scratch, 1)
+    is_first = first.binary("icmp eq", 1, "i1")
+    copy_in(layout, block, code.write("i64", f"select {is_first}, {d * 3 + POINT}, {end}"), walker, walkers)
     point, gradient, momentum, before, energies = (own.at(d * index + POINT) for index in range(5))
     force, extra, projection = (own.at(d * index + end) for index in range(3))
-    scale, (kick, drift, limit), zero = (
-        Matrix(scales, 1, 0, "double"),
-        map(own.load, (KICK, DRIFT, LIMIT)),
-        code.literal(0.0),
-    )
+    kick, drift, limit = map(own.load, (KICK, DRIFT, LIMIT))
+    scale, zero = Matrix(scales, 1, 0, "double"), code.literal(0.0)
     is_dense, is_low_rank = dense.binary("icmp ne", 0, "i1"), dense.binary("icmp eq", 0, "i1")
 
     def stretch(x: Matrix, matrix: Value) -> None:
@@ -173,7 +165,7 @@ def _write(*operands: Value) -> None:
         return squared_momentum * 0.5 - (prior + jacobian + likelihood)
 
     whiten(gradient)
-    with code.when(first.binary("icmp eq", 1, "i1")):
+    with code.when(is_first):
         energies.store(energy(half_kick(zero.mask())))
     with code.count(stop, start=first) as (step, _):
         going = own.load(TAKEN).compare("olt", own.load(STEPS))
@@ -199,3 +191,4 @@ def _write(*operands: Value) -> None:
         place = code.load("i64", kept, step)
         with code.when(place.binary("icmp sge", 0, "i1")), code.count(d * 2) as (index, _):
             own.store(point.load(index), place + index)
+    copy_out(layout, block, end, walker, walkers)

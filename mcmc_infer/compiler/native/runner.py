@@ -53,8 +53,10 @@ class Runner:
         if not len(points):
             return np.empty((0, self.program.output.size))
         if len(points) > self.chunk:
-            parts = np.split(points, range(self.chunk, len(points), self.chunk))
-            return np.concatenate([self(part, arguments) for part in parts])
+            results = np.empty((len(points), self.program.output.size))
+            for start in range(0, len(points), self.chunk):
+                results[start : start + self.chunk] = self(points[start : start + self.chunk], arguments)
+            return results
         values = self.constants | self.program.argument_values(arguments) | {self.program.point: points.T}
         block = np.empty(len(points) * self.size)
         for stage in self.stages:
