@@ -20,7 +20,7 @@ Extent = Literal["auto", "thorough", "local"]
 
 FIRST_POINTS = (32, 512, 8192)  # from the prior, until one has a finite density
 FEWEST_POINTS, DENSE_POINTS, MOST_POINTS = 128, 2048, 100_000  # of a scatter
-FREE_SECONDS, COORDINATE_SECONDS = 0.05, 4e-8  # that nobody notices, and that we spend on each number of a point
+FREE_SECONDS, COORDINATE_SECONDS = 0.025, 2e-8  # that nobody notices, and that we spend on each number of a point
 CLIMBS, MOST_CLIMBS = 4, 128  # from the prior, in a round
 LIMIT_SHARE = 1 / 16  # of max_calls, that a scatter of cheap points may take
 MOST_CALLS = 600_000
