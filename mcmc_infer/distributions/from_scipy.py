@@ -1,4 +1,4 @@
-"""Frozen `scipy.stats` distributions, recognised without importing that slow module."""
+"""The distributions of `scipy.stats`, frozen or of its newer kind, recognised without importing that slow module."""
 
 import math
 from collections.abc import Callable
@@ -72,6 +72,13 @@ UNSHIFTED: dict[str, Callable[..., Distribution]] = {
     "poisson": lambda mu: Poisson(mu),
     "nbinom": lambda n, p: NegativeBinomial(mu=n * (1 - p) / p, alpha=n),
 }
+VARIABLES: dict[str, Callable[[Any], Distribution]] = {
+    "Normal": lambda x: Normal(x.mu, x.sigma),
+    "StandardNormal": lambda x: Normal(0, 1),
+    "Uniform": lambda x: Uniform(x.a, x.b),
+    "Logistic": lambda x: Logistic(0, 1),
+    "Binomial": lambda x: Binomial(x.n, x.p),
+}
 TABULATED = ("rv_histogram", "rv_sample")
 
 
@@ -80,6 +87,9 @@ def as_distribution(candidate: Any) -> Distribution | None:
     if isinstance(candidate, Distribution):
         return candidate
     kind = type(candidate).__name__
+    if any(base.__name__ == "_ProbabilityDistribution" for base in type(candidate).__mro__):
+        ours = type(candidate).__module__ == "scipy.stats._new_distributions" and VARIABLES.get(kind)
+        return ours(candidate) if ours else SciPyVariable(candidate)
     if kind == "multivariate_normal_frozen":
         return MultivariateNormal(candidate.mean, cov=candidate.cov)
     if kind == "multivariate_t_frozen" and candidate.df < math.inf:
@@ -216,3 +226,39 @@ class SciPyFamily(Distribution):
         if hasattr(self.generator, "xk"):  # its own would truncate the values to integers before shifting them
             return np.rint(rng.choice(self.generator.xk, shape, p=self.generator.pk) + arguments["loc"]).astype(int)
         return self.generator.rvs(**arguments, size=shape, random_state=rng)
+
+
+class SciPyVariable(Distribution):
+    """Any other of SciPy's newer objects, as from `make_distribution`, `truncate`, `Mixture` or arithmetic."""
+
+    exact_at_edges = False
+    bounds_truncate = False
+
+    def __init__(self, variable: Any) -> None:
+        self.discrete = self.form = any(base.__name__ == "DiscreteDistribution" for base in type(variable).__mro__)
+        self._bind(dict(zip(("lower", "upper"), variable.support(), strict=True)), {})
+        # As for Density, a batch holds each point's function.
+        self.arguments = {"log_pdf": variable.logpmf if self.discrete else variable.logpdf, **self.arguments}
+
+    def __repr__(self) -> str:
+        return "scipy.stats: " + " ".join(str(np.ravel(self.arguments["log_pdf"])[0].__self__).split())
+
+    def _log_density(self, x: Variate) -> Any:
+        return self._call("logpmf" if self.discrete else "logpdf", x.value)
+
+    def _log_cdf(self, x: Any) -> Any:
+        return self._call("logcdf", x)
+
+    def _log_sf(self, x: Any) -> Any:
+        return self._call("logccdf", x)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        values = self._call("icdf", rng.random(shape))
+        return values.astype(int) if self.discrete else values
+
+    def _call(self, method: str, x: Any) -> Array:
+        functions = np.asarray(self.arguments["log_pdf"], dtype=object)
+        x = np.broadcast_to(np.asarray(x, dtype=float), np.broadcast_shapes(np.shape(x), functions.shape))
+        rows = zip(functions.flat, x if functions.size > 1 else [x], strict=True)
+        found = [getattr(own.__self__, method)(row) if callable(own) else row * np.nan for own, row in rows]
+        return np.array(found if functions.size > 1 else found[0])

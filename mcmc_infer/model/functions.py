@@ -201,6 +201,8 @@ def _match_arguments(
     function: Callable[..., Any], role: str, parameters: Collection[str], inputs: Collection[str]
 ) -> tuple[dict[str, str], list[str]]:
     """The model's name for each keyword to pass, and the keywords that can go by position."""
+    if asked := getattr(function, "asks_for", None):  # one of ours, whose names need not be Python's
+        return {name: find_name(name, [*parameters, *inputs], f"{role} asks for") for name in asked}, asked
     try:
         arguments = list(inspect.signature(function).parameters.values())
     except ValueError:

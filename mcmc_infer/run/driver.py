@@ -23,6 +23,7 @@ from mcmc_infer.run.choice import Choice
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.loop import Loop
 from mcmc_infer.run.memory import with_derived
+from mcmc_infer.run.next_fit import require_within_earlier_draws
 from mcmc_infer.run.parallel.local import Local
 from mcmc_infer.run.progress import Progress
 from mcmc_infer.run.provenance import describe_model, describe_numbers, describe_versions
@@ -194,6 +195,7 @@ class Run:
         SlipCheck(self.model, target).at_draws(points)
         if shortfall and self.settings.draws is None and self.settings.search != "local":
             probe_draws(target, points, state.rng)
+        require_within_earlier_draws(self.model, partial(target.constrain, points))
         if self.model.prior_transform is not None:
             self.model.prior_transform.require_resolved(state.statistics.flattened(UNIT_CUBE))
         point, height = state.highest

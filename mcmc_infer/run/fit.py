@@ -8,7 +8,7 @@ from typing import Any
 from mcmc_infer.aliases import aliases
 from mcmc_infer.arrays import Array, flatten, layout, unflatten
 from mcmc_infer.coords import Coords
-from mcmc_infer.errors import ModelError
+from mcmc_infer.errors import ConvergenceError, ModelError
 from mcmc_infer.model.blobs import by_name
 from mcmc_infer.model.latents.reduction import without
 from mcmc_infer.model.model import Model
@@ -16,6 +16,7 @@ from mcmc_infer.model.space import Parametrisation
 from mcmc_infer.optimize.maximum import MapEstimate
 from mcmc_infer.run.groups import constant_data, log_prior_terms
 from mcmc_infer.run.matching import changed, compare_with_draws
+from mcmc_infer.run.next_fit import as_priors
 from mcmc_infer.run.quantities import Probability, add_derived, estimate_probability
 from mcmc_infer.run.record import Record
 from mcmc_infer.run.report import Report, write_report
@@ -120,6 +121,17 @@ class Fit(Estimates):
     def probability(self, statement: Callable[..., Any]) -> Probability:
         """The probability of a statement such as `lambda a, b: a > b`, with its Monte Carlo error."""
         return estimate_probability(statement, self, self.record, self.model)
+
+    def as_prior(self, names: str | Sequence[str] | None = None) -> dict[str, Any]:
+        """The posterior of the parameters, or of `names`, as `priors` for the next model.
+
+        It keeps their bounds and correlations, but is approximate: a mixture of normals, fitted to the draws.
+        """
+        if not self.converged:
+            raise ConvergenceError(f"as_prior needs a fit that converged: {self.record.shortfall}.", self)
+        return as_priors(
+            self, self.record.parameters if names is None else [names] if isinstance(names, str) else names
+        )
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit in ArviZ's groups. Only `log_likelihood=True`, which adds the pointwise terms, calls the model."""

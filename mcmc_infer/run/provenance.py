@@ -47,7 +47,9 @@ def describe_model(model: Model) -> dict[str, dict[str, str]]:
     priors = {}
     for name, prior in model.priors.items():
         parameter = model.parameters[name]
-        priors[name] = model.describe_prior(name) + (f": {_quote(prior, True)}" if parameter.function else "")
+        priors[name] = model.describe_prior(name) + (
+            f": {_quote(prior, True)}" if parameter.function and not hasattr(prior, "asks_for") else ""
+        )
         if not parameter.function and (log_pdf := parameter.example.arguments.get("log_pdf")):
             priors[name] = priors[name].replace(repr(log_pdf), _quote(log_pdf, True))
         elif not parameter.function and "..." in priors[name]:

@@ -16,6 +16,7 @@ from mcmc_infer.run.driver import Run
 from mcmc_infer.run.fit import Fit
 from mcmc_infer.run.latents import reduced_for, with_latents
 from mcmc_infer.run.memory import require_room
+from mcmc_infer.run.next_fit import start_from
 from mcmc_infer.run.parallel import place_calls
 from mcmc_infer.run.record import Record
 from mcmc_infer.run.settings import Settings, resolve_seed
@@ -44,7 +45,8 @@ def sample(
 
     `sampler` is "auto", "metropolis", "emcee", "hmc", "gibbs", or a configured `Metropolis`, `Emcee` or `HMC`. `draws`
     fixes the length of each chain instead. `initial` adds a start to the search for modes: a dict of some or all
-    parameters. `max_calls` limits the evaluations of the likelihood. `progress` forces the bar on or off.
+    parameters, or an earlier fit. `max_calls` limits the evaluations of the likelihood. `progress` forces the bar on
+    or off.
 
     `search` is how hard to look for modes. "auto" spends more the cheaper a call is, "thorough" makes 50,000 calls or
     more, and "local" stays in the basin of `initial` and does not check that the posterior is proper.
@@ -64,6 +66,8 @@ def sample(
         raise ModelError(
             "Every parameter is fixed, so there is nothing to sample. To simulate data, use predict(model)."
         )
+    if isinstance(initial, Fit):
+        initial = start_from(initial, initial.statistics, model)
     resolve_sampler(sampler)  # refused before any file is touched
     file = Checkpoint(None if checkpoint is None else as_path(checkpoint, "checkpoint"))
     with file.open() as contents:

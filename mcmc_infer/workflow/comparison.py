@@ -20,6 +20,7 @@ from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular, list_some
 from mcmc_infer.workflow.common import model_of, require_converged, thin
 from mcmc_infer.workflow.marginal_likelihood import Evidence, evidence
+from mcmc_infer.workflow.prior_constant import NoEvidenceError
 
 GOOD_K = 0.7
 MOST_TERMS = 2**26  # draws times observations: 512 MiB
@@ -113,10 +114,9 @@ def compare(fits: Mapping[str, Fit], *, seed: Any = None) -> Comparison:
     evidences, scores = {}, {}
     for name, fit in fits.items():
         try:
-            if reason := models[name].evidence_refusal():
-                notes.append(f"{name}: no evidence, because {reason}")
-            else:
-                evidences[name] = evidence(fit, seed=seed)
+            evidences[name] = evidence(fit, seed=seed)
+        except NoEvidenceError as error:
+            notes.append(f"{name}: no evidence, because {error.reason}")
         except ConvergenceError as error:
             notes.append(f"{name}: {error}")
         if counts[name] == 1:

@@ -1,6 +1,7 @@
-"""The evidence, by bridge sampling (Meng and Wong 1996) between a fit's draws and its learned proposal."""
+"""The evidence, from the sampler's own importance weights or by bridge sampling (Meng and Wong 1996)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -13,19 +14,25 @@ from mcmc_infer.model.centring import CentredBounded
 from mcmc_infer.model.cube_space import FromCube
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.prior_transform import UNIT_CUBE
+from mcmc_infer.model.space import JACOBIAN
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.run.fit import SUMMED, Fit, as_sampled, require_unchanged
-from mcmc_infer.samplers.base import require_count
+from mcmc_infer.samplers.base import State, require_count
+from mcmc_infer.samplers.independence import draw_log_weights, log_normaliser
 from mcmc_infer.samplers.learning.fitting import WeightedSample, refit, renyi_divergence
 from mcmc_infer.samplers.learning.proposal import Proposal
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.summary.digits import rounding, significant
+from mcmc_infer.summary.figure import Figure
 from mcmc_infer.summary.render import Table, Tabular
 from mcmc_infer.target.target import Target
 from mcmc_infer.workflow.bridge import bridge
 from mcmc_infer.workflow.common import open_target, require_converged, require_fit, stream, thin
+from mcmc_infer.workflow.prior_constant import fit_prior
 
 FIRST_PROPOSALS = 500
+FEWEST_WEIGHTS = 300
+PRIOR_SHARE = 0.4  # of the error, that a constant which costs no likelihood call may take
 MOST_PROPOSALS = 100_000  # by default
 VALUES_AT_ONCE = 2**20
 MOST_DRAWS = 40_000
@@ -50,42 +57,95 @@ class Evidence(Tabular):
 
 
 def evidence(
-    fit: Fit, *, error: float = 0.01, max_calls: int | None = None, workers: Any = None, seed: Any = None
+    fit: Fit,
+    *,
+    error: float = 0.01,
+    max_calls: int | None = None,
+    workers: Any = None,
+    seed: Any = None,
+    log_prior: Callable[..., Any] | None = None,
 ) -> Evidence:
-    """The evidence, ∫ prior × likelihood, by bridge sampling from the fit's draws.
+    """The evidence, ∫ prior × likelihood, from the fit's proposals or else by bridge sampling from its draws.
 
     It adds likelihood calls until the standard error of the logarithm is down to `error`, or it has made `max_calls`:
     by default as many as the fit did, up to 100,000. Read the error reached from the result. `workers` is as in
     `sample`.
 
-    Raises `ModelError` unless every prior is normalised, and `ConvergenceError` for a fit that did not converge or a
-    posterior that no proposal overlaps.
+    A prior that is proper but not normalised is normalised here, and the error counts that. For a fit of a log density,
+    `log_prior` is the function of the same vector that the density adds to its log likelihood.
+
+    Raises `ModelError` for an improper prior, and `ConvergenceError` for a fit that did not converge or a posterior
+    that no proposal overlaps.
     """
     require_fit(fit, "evidence")
-    model, checks = require_unchanged(fit, "evidence")
-    if reason := model.evidence_refusal():
-        raise ModelError(f"This model has no evidence, because {reason}")
+    model, calls = require_unchanged(fit, "evidence")
+    most, rng = _check_request(fit, as_sampled(fit, model), error, max_calls) - calls, stream("evidence", seed, fit)
+    prior = fit_prior(fit, model, log_prior, rng)
     require_converged(fit, "evidence")
+    constant = Evidence(0.0, 0.0, 0)
+    if prior is not None and prior.model is not None:
+        constant = _integrate(prior, prior.model, PRIOR_SHARE * error, MOST_PROPOSALS, None, rng)
+        calls += (prior.calls + constant.calls) * bool(model.jeffreys)  # no other prior calls the likelihood
+    wanted = math.sqrt(max(error**2 - constant.error**2, error**2 / 2))
+    found = _integrate(fit, model, wanted, most, workers, rng)
+    return Evidence(found.log_value - constant.log_value, math.hypot(found.error, constant.error), calls + found.calls)
+
+
+def _integrate(fit: Fit, model: Model, error: float, most: int, workers: Any, rng: np.random.Generator) -> Evidence:
+    """The integral of the density that the fit sampled, in at most `most` new calls."""
     model = as_sampled(fit, model)
-    most, rng = _check_request(fit, model, error, max_calls) - checks, stream("evidence", seed, fit)
     with open_target(model, workers) as target, np.errstate(all="ignore"):
         target = target.reparametrised(fit.parametrisation or target.parametrisation)
-        proposal, at_draws = _choose_proposal(fit, *_unconstrained_draws(fit, model, target, rng), rng)
-        fresh, wanted = np.empty(0), min(FIRST_PROPOSALS, most)
-        while True:
-            fresh = np.concatenate([fresh, _fresh_ratios(target, proposal, wanted - len(fresh), rng)])
-            found = bridge(at_draws, fresh)
-            if found.error <= error or len(fresh) >= most:
-                break
-            wanted = int(min(len(fresh) * min(1.2 * (found.error / error) ** 2, 4), most))
+        found = _from_weights(fit.sampler_state, target, error, most, rng)
+        if found is None:
+            found = _by_bridge(fit, model, target, error, max(most - target.ledger.calls, FEWEST_WEIGHTS // 4), rng)
     if not found.error <= max(LARGEST_ERROR, min(error, 0.5)):
         raise ConvergenceError(
-            f"The evidence cannot be trusted: after {len(fresh):,} points the proposal still barely overlaps the "
-            f"posterior (the error of the logarithm is {found.error:.2g} or more). Sample again with a larger ess=, so "
-            "that a better proposal can be fitted, or raise max_calls=.",
+            f"The evidence cannot be trusted: after {target.ledger.calls:,} calls the proposal still barely overlaps "
+            f"the posterior (the error of the logarithm is {found.error:.2g} or more). Sample again with a larger "
+            "ess=, so that a better proposal can be fitted, or raise max_calls=.",
             fit,
         )
-    return Evidence(found.value, found.error, checks + target.ledger.calls)
+    return Evidence(found.value, found.error, target.ledger.calls)
+
+
+def _from_weights(state: State, target: Target, error: float, most: int, rng: np.random.Generator) -> Figure | None:
+    """Importance sampling, from the independence proposals that the run paid for and any more that `error` needs.
+
+    None where the weights vary so much that their variance is itself unsure. The bridge's terms are bounded.
+    """
+    log_weights = np.nan_to_num(state.get("log_weights", np.empty(0)), nan=-np.inf, neginf=-np.inf)
+    if len(log_weights) < FEWEST_WEIGHTS:
+        return None
+    paid_for, constants = len(log_weights), [log_normaliser(state, rng)]
+    while (doubt := constants[0][1] / math.sqrt(len(constants))) > PRIOR_SHARE * error and len(constants) < 16:
+        constants.append(log_normaliser(state, rng))
+    # Beside a pole, the run's coordinates were others than the target's.
+    jacobian = target.space.priors(state["points"], target.parametrisation)[2]
+    can_add = np.allclose(jacobian, state["terms"][:, JACOBIAN])
+    while True:
+        weights = np.exp(log_weights - log_weights.max())
+        variance = weights.var() / weights.mean() ** 2
+        if not variance < GOOD_SPREAD**2:
+            return None
+        reached = math.sqrt(variance / len(weights) + doubt**2)
+        needed = 1.1 * variance / max(error**2 - doubt**2, error**2 / 2) - len(weights)
+        count = int(min(max(needed, 16), paid_for + most - len(weights), VALUES_AT_ONCE // target.dimension))
+        if reached <= error or count <= 0 or not can_add:
+            value = log_weights.max() + math.log(weights.mean()) + np.mean(constants, axis=0)[0]
+            return Figure(float(value), reached)
+        log_weights = np.concatenate([log_weights, draw_log_weights(target, state, count, rng)])
+
+
+def _by_bridge(fit: Fit, model: Model, target: Target, error: float, most: int, rng: np.random.Generator) -> Figure:
+    proposal, at_draws = _choose_proposal(fit, *_unconstrained_draws(fit, model, target, rng), rng)
+    fresh, wanted = np.empty(0), min(FIRST_PROPOSALS, most)
+    while True:
+        fresh = np.concatenate([fresh, _fresh_ratios(target, proposal, wanted - len(fresh), rng)])
+        found = bridge(at_draws, fresh)
+        if found.error <= error or len(fresh) >= most:
+            return found
+        wanted = int(min(len(fresh) * min(1.2 * (found.error / error) ** 2, 4), most))
 
 
 def _check_request(fit: Fit, model: Model, error: Any, max_calls: Any) -> int:

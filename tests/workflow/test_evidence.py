@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import mcmc_infer as mi
+from mcmc_infer.run.matching import DRAWS_COMPARED
 from mcmc_infer.workflow.bridge import bridge
 from tests.workflow import problems
 
@@ -105,7 +106,7 @@ def test_counts_its_calls_and_spends_them_as_asked():
 
 
 def test_the_seed_is_the_fits_unless_given(fit):
-    assert mi.evidence(fit) == mi.evidence(fit) != mi.evidence(fit, seed=5)
+    assert mi.evidence(fit, error=1e-3) == mi.evidence(fit, error=1e-3) != mi.evidence(fit, error=1e-3, seed=5)
     assert "log evidence  -6.8" in str(mi.evidence(fit))
 
 
@@ -113,17 +114,77 @@ def test_the_seed_is_the_fits_unless_given(fit):
     ("model", "reason"),
     [
         (problems.normal_mean(mi.Flat()), "Flat prior of mu"),
-        (problems.normal_mean(mi.Flat(0, 10)), "Flat prior of mu"),
         (problems.counts(mi.LogFlat()), "LogFlat prior of rate"),
-        (problems.coin(mi.Jeffreys()), "Jeffreys prior of p"),
-        (problems.normal_mean(mi.Density(lambda x: -(x**2))), "Density prior of mu"),
-        (mi.Model({"x": mi.Normal(0, 1)}, log_prior=lambda x: -(x**2)), "log_prior"),
-        (mi.Model.from_log_density(lambda x: -x @ x, [0.0]), "log density"),
+        (problems.counts(mi.Jeffreys()), "cannot be normalised"),
+        (problems.counts(mi.Density(lambda x: -np.log1p(x), lower=0)), "cannot be normalised"),
+        (
+            mi.Model({"x": mi.Flat(0)}, lambda x: mi.Normal(x, 1), 1.0, log_prior=lambda x: x / 9),
+            "cannot be normalised",
+        ),
+        (mi.Model.from_log_density(lambda x: -x @ x, [0.0]), "log_prior="),
     ],
 )
-def test_refuses_a_prior_that_is_not_normalised(model, reason):
+def test_refuses_a_prior_that_is_improper_or_unknown(model, reason):
     with pytest.raises(mi.ModelError, match=reason):
         mi.evidence(mi.sample(model, seed=1, draws=20))
+
+
+def inclination(prior):
+    return mi.Model({"i": prior, "other": mi.Normal(0, 1)}, lambda i: mi.Normal(np.cos(i), 0.2), data=0.3)
+
+
+UNNORMALISED = {
+    "sine": (
+        inclination(mi.Density(lambda i: np.log(np.sin(i)), 0, np.pi)),
+        math.log(np.diff(stats.norm(0.3, 0.2).cdf([-1, 1]))[0] / 2),
+    ),
+    "bounded flat": (mi.Model({"x": mi.Flat(0, 10)}, lambda x: mi.Normal(x, 0.5), data=5.0), -math.log(10)),
+    "Jeffreys": (
+        mi.Model({"p": mi.Jeffreys()}, lambda p: mi.Binomial(10, p), data=3),
+        stats.betabinom.logpmf(3, 10, 0.5, 0.5),
+    ),
+    "constraint": (
+        mi.Model(
+            {"a": mi.Uniform(0, 1), "b": mi.Uniform(0, 1)},
+            log_likelihood=lambda a, b: np.log(b),
+            log_prior=lambda a, b: 0.0 if a < b else -np.inf,
+        ),
+        math.log(2 / 3),
+    ),
+    "hierarchy": (
+        mi.Model(
+            {"m": mi.Normal(0, 1), "x": lambda m: mi.Density(lambda x: 7 - (x - m) ** 2 / 2)},
+            lambda x: mi.Normal(x, 1),
+            data=1.0,
+        ),
+        stats.norm(0, 3**0.5).logpdf(1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNNORMALISED)
+def test_normalises_a_proper_prior(name):
+    model, exact = UNNORMALISED[name]
+    found = mi.evidence(mi.sample(model, seed=1, ess=1000))
+    assert abs(found.log_value - exact) < 4 * found.error < 0.06
+
+
+def test_normalises_the_prior_inside_a_log_density():
+    def log_prior(theta):
+        return 0.0 if -5 < theta[0] < 5 and 0 < theta[1] < 2 else -np.inf
+
+    model = mi.Model.from_log_density(lambda t: log_prior(t) - 2 * t[0] ** 2, [0.0, 1.0], ["a", "b"])
+    fit = mi.sample(model, seed=1, ess=1000)
+    found = mi.evidence(fit, log_prior=log_prior)
+    assert abs(found.log_value - math.log(math.sqrt(math.pi / 2) / 10)) < 4 * found.error < 0.05
+    with pytest.raises(mi.ModelError, match="not the prior in this fit"):
+        mi.evidence(fit, log_prior=lambda theta: log_prior(theta + 1))
+    with pytest.raises(mi.ModelError, match="no evidence"):
+        mi.evidence(fit, log_prior=lambda theta: 0.0 if 0 < theta[1] < 2 else -np.inf)
+
+
+def test_the_runs_own_proposals_are_enough(fit):
+    assert mi.evidence(fit).calls == DRAWS_COMPARED
 
 
 def test_refuses_an_unconverged_fit():
@@ -134,6 +195,7 @@ def test_refuses_an_unconverged_fit():
 def test_refuses_a_proposal_that_misses_the_posterior(monkeypatch):
     fit = mi.sample(problems.normal_mean(mi.Normal(0, 10)), seed=1)
     monkeypatch.setattr("mcmc_infer.workflow.marginal_likelihood.GOOD_SPREAD", math.inf)
+    del fit.sampler_state["log_weights"]
     for key in ("body_means", "guard_means"):
         fit.sampler_state[key] = fit.sampler_state[key] + 300
     with pytest.raises(mi.ConvergenceError, match="barely overlaps"):
