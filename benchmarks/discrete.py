@@ -189,7 +189,7 @@ def measure(case, contender, data, file, options):
         record = in_fresh_process(options.cap, case, contender, file, seed, DRAWS)
         if record and contender == "ours":
             pairs = zip(record["means"], exact_means(case.partition("-")[0], *data, record["means"]), strict=True)
-            record["errors"] = max(abs(mean - exact) / error for (mean, _, error), exact in pairs)
+            record["errors"] = float(max(abs(mean - exact) / error for (mean, _, error), exact in pairs))
         print(case, contender, seed, record and {k: v for k, v in record.items() if k != "means"}, flush=True)
         times.append(record["seconds"] if record and record.get("errors", 0) < 4.5 else float("inf"))
         if not record and contender != "ours":

@@ -23,6 +23,7 @@ import corner
 import emcee
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from scipy import optimize, stats
 
 import mcmc_infer as mi
@@ -185,6 +186,70 @@ def loading(case):
     return [bind(mi.load, ours), peer]
 
 
+def by_group(case):
+    """The groups of the observations, as text: five for each parameter, and at least three."""
+    return np.char.add("group ", (np.arange(case.observations) % max(5 * case.parameters - 5, 3)).astype(str))
+
+
+def labelled(case):
+    priors = {"mu": mi.Normal(0, 3), "tau": mi.HalfNormal(1), "sigma": mi.HalfNormal(3)}
+    priors["a"] = lambda mu, tau: mi.Normal(mu, tau, dims="group")
+    frame = pd.DataFrame({"group": by_group(case), "y": case.data[1]})
+    return mi.Model(priors, lambda a, sigma, group: mi.Normal(a[group], sigma), frame["y"], frame)
+
+
+def new_groups(case):
+    return [
+        bind(mi.predict, mi.sample(labelled(case), seed=1, ess=case.ess), {"group": [f"new {i}" for i in range(20)]})
+    ]
+
+
+def varying_slopes(case):
+    priors = {"mu": mi.Normal(0, 3, shape=2), "sd": mi.HalfNormal(1, shape=2), "R": mi.LKJ(2, 2), "s": mi.HalfNormal(3)}
+    priors["b"] = lambda mu, sd, R: mi.MultivariateNormal(mu, cov=np.outer(sd, sd) * R, dims=("group", "effect"))
+    inputs = {"group": by_group(case), "x": case.data[0][:, 0]}
+    return mi.Model(priors, lambda b, s, group, x: mi.Normal(b[group, 0] + b[group, 1] * x, s), case.data[1], inputs)
+
+
+def covariance(case):
+    """Of about as many free elements as the case has parameters."""
+    size = round(np.sqrt(2 * case.parameters))
+    y = np.random.default_rng(0).multivariate_normal(np.zeros(size), np.eye(size) + 0.5, case.observations)
+    priors = {"sd": mi.HalfNormal(2, shape=size), "R": mi.LKJ(size, 2)}
+    return mi.Model(priors, lambda sd, R: mi.MultivariateNormal(0, cov=np.outer(sd, sd) * R), y)
+
+
+def latent_labels(case):
+    y = np.random.default_rng(0).normal(3.0 * (np.arange(case.observations) // 10 % 2))
+    priors = {"p": mi.Beta(1, 1), "m": mi.Normal(3, 1), "z": lambda p: mi.Bernoulli(p, shape=len(y))}
+    return mi.Model(priors, lambda z, m: mi.Normal(z * m, 1), y)
+
+
+def latent_chain(case):
+    def transitions(z, stay):
+        return np.log(np.where(z[1:] == z[:-1], stay, 1 - stay))
+
+    priors = {"stay": mi.Beta(2, 1), "m": mi.Normal(3, 1), "z": mi.Bernoulli(0.5, shape=case.observations)}
+    return mi.Model(priors, lambda z, m: mi.Normal(z * m, 1), latent_labels(case).data["y"], log_prior=transitions)
+
+
+def latent_parents(case):
+    y = latent_labels(case).data["y"]
+    priors = latent_labels(case).priors | {"effect": lambda z, m: mi.Normal(z * m, 1)}
+    return mi.Model(priors, lambda effect: mi.StudentT(5, effect, 0.5), y)
+
+
+def selection(case):
+    (x, y), size = case.data, case.parameters + 3
+    x = np.hstack([x, np.random.default_rng(1).normal(size=(len(y), 4))])
+    priors = {"g": mi.Bernoulli(0.5, shape=size), "b": mi.Normal(0, 1, shape=size)}
+    return mi.Model(priors, lambda g, b: mi.Normal(x @ (g * b), 1), y)
+
+
+def fitting(build, case):
+    return [bind(mi.sample, build(case), seed=1, ess=case.ess)]
+
+
 def calibration(case):
     return mi.calibrate(case.model(), simulations=10, seed=1)
 
@@ -203,6 +268,12 @@ ROWS: dict[str, Callable[[Case], list[Job]]] = {
     **{f"emcee, {form}": bind(ensemble, form) for form in FORMS},
     **{f"auto, {form}": bind(sampling, "auto", form) for form in ("likelihood", "untraceable")},
     "auto, Jeffreys": jeffreys,
+    "Model, labelled": lambda case: [bind(labelled, case)],
+    **{
+        f"auto, {build.__name__.replace('_', ' ')}": bind(fitting, build)
+        for build in (labelled, varying_slopes, covariance, latent_labels, latent_chain, latent_parents, selection)
+    },
+    "predict, new labels": new_groups,
     "find_map (SciPy's BFGS)": maximum,
     "find_map (SciPy's differential evolution)": global_maximum,
     "mean (NumPy)": bind(estimate, "mean", lambda b: b.mean(axis=(0, 1))),

@@ -72,7 +72,7 @@ def main() -> None:
             [name, *source, f"{difference(name):.1f}", f"{len(ours)} ({len(theirs)})", "{} ({})".format(*tokens)]
         )
     if not options.record:
-        records.print_table(__doc__, rows)
+        records.print_table(__doc__.strip(), rows)
 
 
 if __name__ == "__main__":

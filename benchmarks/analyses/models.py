@@ -1,7 +1,7 @@
 """Each analysis twice, with the same priors. A PyMC version is handed `pm` and `pt`, so that this imports neither.
 
-Our docstring gives the source of the model, and after a colon what it needs. The priors of the Stan User's Guide are
-mostly flat, so weak ones stand in for them.
+Our docstring gives the source of the model, and after a colon what it needs. The models after the Stan User's Guide
+have data and weak priors of our choosing.
 """
 
 import numpy as np
@@ -127,7 +127,7 @@ def coal_in_pymc(d, pm, pt):
 
 
 def geyser(d):
-    """Stan User's Guide, finite mixtures: a latent label for each point, which the PyMC version sums out."""
+    """Stan User's Guide, finite mixtures: a latent for each point."""
     priors = {"w": mi.Dirichlet([1, 1]), "mu": mi.Normal(70, 20, shape=2, ordered=True)}
     priors |= {"sigma": mi.LogNormal(2, 0.5, shape=2), "z": lambda w: mi.Categorical(w, shape=len(d))}
     return mi.Model(priors, lambda mu, sigma, z: mi.Normal(mu[z], sigma[z]), d.waiting)
