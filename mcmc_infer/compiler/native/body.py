@@ -9,7 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node, source
 from mcmc_infer.compiler.native.code import REAL, Code, Value
-from mcmc_infer.compiler.native.elementary import apply
+from mcmc_infer.compiler.native.elementary import LOGIC, apply
 from mcmc_infer.compiler.native.loops import Read, Statement, fuse, stride
 from mcmc_infer.compiler.native.matrices import write_operation
 
@@ -93,7 +93,7 @@ class _Loop:
             if reduction.node.size > 1 and not reduction.running:
                 for index in code.each(reduction.node.size, written_out):
                     code.store(code.literal(reduction.start), self.memory, index + self.slots[reduction.node])
-        running = [code.literal(total.start) for total in totals]
+        running = [code.literal(x.start).mask() if x.function in LOGIC else code.literal(x.start) for x in totals]
         if length <= written_out:
             for self.index in range(length):
                 self.values = self.scalars if length == 1 else {}
@@ -105,7 +105,7 @@ class _Loop:
             if total.node.size == 1:
                 self.scalars[total.node] = value
                 if total.node in self.slots:
-                    code.store(value, self.memory, self.slots[total.node])
+                    code.store(value.real(), self.memory, self.slots[total.node])
 
     def _iteration(self, statements: list[Statement], totals: list[Statement], running: list[Value]) -> None:
         code, places = self.code, {total: place for place, total in enumerate(totals)}
@@ -120,7 +120,7 @@ class _Loop:
                 if node in self.slots:
                     code.store(value.real(), self.memory, self._place(node, node.positions.ravel()))
             elif statement in places:
-                total = apply(function, [running[places[statement]], *operands], True).real()
+                total = apply(function, [running[places[statement]], *operands], True)
                 running[places[statement]] = total
                 if statement.running and node.size > 1:
                     code.store(total, self.memory, self._place(node, statement.targets))

@@ -104,6 +104,10 @@ class Code:
     def store(self, value: Value, pointer: Value, index: Value | int) -> None:
         self.write("void", f"store {value}, {self.offset(value.kind, pointer, index)}")
 
+    def prefetch(self, pointer: Value) -> None:
+        """Ask for memory that will soon be read. Any address is safe."""
+        self.call("void", "llvm.prefetch.p0", pointer, *[Value(self, "i32", flag) for flag in ("0", "3", "1")])
+
     def splat(self, number: Value) -> Value:
         """One number in every lane."""
         first = self.write(REAL, f"insertelement {REAL} poison, {number}, i64 0")

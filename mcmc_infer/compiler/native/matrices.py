@@ -14,6 +14,7 @@ from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.native.code import REAL, Code, Value
 
 TILE = 8  # sums that grow side by side, so that none waits for its last addition
+AHEAD = 64  # columns of a tile of data, by which memory is asked for before it is needed
 MOST_ORDER = 64  # beyond it, matrices for every lane outgrow the cache
 MOST_DATA = 2**22  # elements of a matrix of data. A larger one is better read once for all points, by BLAS
 
@@ -44,8 +45,11 @@ class Matrix(NamedTuple):
         value.code.store(value, self.at(row, column).start, 0)
 
 
-def multiply(out: Matrix, a: Matrix, x: Matrix, rows: Any, columns: Any) -> None:
-    """Write `a` times the first column of `x` to the first column of `out`. Either size may be 0."""
+def multiply(out: Matrix, a: Matrix, x: Matrix, rows: Any, columns: Any, tiled: bool = False) -> None:
+    """Write `a` times the first column of `x` to the first column of `out`. Either size may be 0.
+
+    If it is `tiled`, `a` lies as `_tile` lays it out.
+    """
     code, kind = a.start.code, a.kind
 
     def product(*operands: Value) -> None:
@@ -54,6 +58,8 @@ def multiply(out: Matrix, a: Matrix, x: Matrix, rows: Any, columns: Any) -> None
             # Past the end, a tile repeats the last row.
             tile = [code.call("i64", "llvm.smin.i64", first + row, rows - 1) for row in range(TILE)]
             lines, places = [Matrix(*a, kind).at(row).T for row in tile], [out.at(row) for row in tile]  # type: ignore[call-arg]
+            if tiled:
+                lines = [Matrix(code.offset(kind, lines[0].start, row), TILE, 0, kind) for row in range(TILE)]
             zero = code.literal(0.0)
             with code.when(columns.binary("icmp eq", 0, "i1")):
                 for place in places:
@@ -61,14 +67,22 @@ def multiply(out: Matrix, a: Matrix, x: Matrix, rows: Any, columns: Any) -> None
             with code.when(columns.binary("icmp sgt", 0, "i1")):
                 with code.count(columns, [zero] * TILE) as (column, sums):
                     factor = x.load(column)
+                    if tiled:
+                        code.prefetch(lines[0].at(column + AHEAD).start)
                     sums[:] = [
                         line.load(column).intrinsic("fmuladd", factor, y) for line, y in zip(lines, sums, strict=True)
                     ]
                 for place, total in zip(places, sums, strict=True):
                     place.store(total)
 
-    product.__name__ = "product" if kind == REAL else "data_product"
+    product.__name__ = "product" if kind == REAL else "tiled_product" if tiled else "data_product"
     code.share(product, *_values(code, *out[:2], *a[:3], *x[:2], rows, columns), kind="void")
+
+
+def _tile(data: Array) -> Array:
+    """A matrix in the order in which `multiply` reads it, so that it streams from memory."""
+    rows = np.minimum(np.arange(-(-len(data) // TILE) * TILE), len(data) - 1)
+    return np.ascontiguousarray(data[rows].reshape(-1, TILE, data.shape[1]).mT, float)
 
 
 def _values(code: Code, *numbers: Any) -> list[Value]:
@@ -145,8 +159,8 @@ def write_operation(memory: Value, node: Node, places: Sequence[Array]) -> None:
             )
         else:
             if node.operation == "project":
-                operands.insert(
-                    0, Matrix(code.address(np.ascontiguousarray(node.settings[0], float)), inner, 1, "double")
-                )
+                operands.insert(0, Matrix(code.address(_tile(node.settings[0])), inner, 1, "double"))
             with code.count(columns) as (column, _):
-                multiply(out.at(0, column), operands[0], operands[1].at(0, column), rows, inner)
+                multiply(
+                    out.at(0, column), operands[0], operands[1].at(0, column), rows, inner, node.operation == "project"
+                )

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.graph import Node, source
+from mcmc_infer.compiler.graph import VIEWS, Node, source
 from mcmc_infer.compiler.native.body import Body, Scratch
 from mcmc_infer.compiler.native.code import LANES, Code
-from mcmc_infer.compiler.native.kernel import Kernel, as_rows, as_value, layout_of, link
+from mcmc_infer.compiler.native.kernel import SHARED_WORK, Kernel, as_rows, as_value, layout_of, link
 from mcmc_infer.compiler.native.loops import is_native
 from mcmc_infer.compiler.primitives import keep_freed_memory
 from mcmc_infer.compiler.program import Arguments, Program, work
+from mcmc_infer.threads import share
 
 LOOPED = 20  # elements for each operation, from which the time lies in loops
 MOST_OPTIMISED = 3_000  # operations. The time to optimise grows faster than their number
+SERIAL_ORDER = 100  # of a matrix, up to which LAPACK uses no threads of its own
+LAPACK_WORK = 30  # how much slower it is there than a kernel, for the same count of elements
 HELD_ELEMENTS, MOST_ELEMENTS = 2**18, 2**24  # of the arrays that pass between kernels and NumPy
 
 
@@ -48,14 +51,32 @@ class Runner:
         # Few enough to stay in the cache; or else enough that BLAS does not read a large matrix for every few.
         blocks = max(HELD_ELEMENTS // (LANES * max(held, 1)), min(8, MOST_ELEMENTS // (LANES * max(held, 1))), 2)
         self.chunk = LANES * blocks
+        # LAPACK takes small matrices one at a time, on one core, so that the chunks themselves are worth sharing.
+        between = [x for stage in self.stages if isinstance(stage, list) for x in stage if x.operation not in VIEWS]
+        self._sharer = None
+        if (
+            kernels
+            and between
+            and all(x.operation == "linalg" and x.operands[0].shape[-1] <= SERIAL_ORDER for x in between)
+        ):
+            self._sharer, self._work = kernels[0], LANES * LAPACK_WORK * sum(map(work, between))
+            self.chunk = LANES * min(-(-SHARED_WORK // self._work), blocks)
 
     def __call__(self, points: Array, arguments: Arguments) -> Array:
         if not len(points):
             return np.empty((0, self.program.output.size))
         if len(points) > self.chunk:
             results = np.empty((len(points), self.program.output.size))
-            for start in range(0, len(points), self.chunk):
-                results[start : start + self.chunk] = self(points[start : start + self.chunk], arguments)
+
+            def fill(part: int) -> None:
+                rows = np.s_[part * self.chunk : (part + 1) * self.chunk]
+                results[rows] = self(points[rows], arguments)
+
+            parts = -(-len(points) // self.chunk)
+            if self._sharer:
+                self._sharer.share(fill, parts, self._work * self.chunk // LANES)
+            else:
+                share(fill, parts, 1)
             return results
         values = self.constants | self.program.argument_values(arguments) | {self.program.point: points.T}
         block = np.empty(len(points) * self.size)

@@ -101,3 +101,17 @@ def test_a_loop_of_small_matrix_products_is_one_kernel():
     native = NativeCompilation(record(terms, at[0], {}))
     np.testing.assert_allclose(native.gradient(at, {}, 1.0)[1, :3], terms(at[1], {}))
     assert len(native._runner(True).stages) == 1
+
+
+def test_small_factorisations_are_shared_among_threads_with_the_same_bits(monkeypatch):
+    def terms(x, _):
+        values, vectors = np.linalg.eigh(np.exp(x.reshape(30, 30) / 9))
+        return [np.sum(np.sin(values) * vectors[0] ** 2)]
+
+    at, shared = points(20, 900), []
+    native = NativeCompilation(record(terms, at[0], {}))
+    alone = np.concatenate([native.gradient(point[None], {}, 1.0) for point in at])
+    monkeypatch.setattr(kernel, "allowed_threads", lambda: 3)
+    monkeypatch.setattr(kernel, "share", lambda *args, share=kernel.share: (shared.append(args[2]), share(*args)))
+    np.testing.assert_array_equal(native.gradient(at, {}, 1.0), alone)
+    assert max(shared) > 1
