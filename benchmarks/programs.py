@@ -73,6 +73,12 @@ ANSWERS = {
         "is bold with chance #": [chance(0.1259)],
     },
     "ordinal_regression.py": {"to the right adds #": [mean(0.9732, 0.0514)]},  # by importance sampling
+    "expensive_likelihood.py": {  # by a sum over a grid, with errors at 400 effective draws
+        r"^H₀ \[km s⁻¹ Mpc⁻¹\] +#": [(69.241, 0.927 / 20)],
+        r"^Ω_m +#": [(0.3613, 0.0588 / 20)],
+        r"^t₀ \[Gyr\] +#": [(12.969, 0.521 / 20)],
+        "Evaluation: plain calls": [],
+    },
     "README.md": {r"^a\[F\] +#": [mean(-2.7172, 0.157)], r"^b +#": [mean(0.0951, 0.080)]},  # by importance sampling
     "control-flow.md": {  # by a sum over a grid
         "gradient compiled by LLVM": [],
@@ -83,6 +89,11 @@ ANSWERS = {
     "compilation.md": {r"'rate': \D*#": [(2.2, 1e-4)]},
     "errors.md": {"(?i)not converge": []},
     "exact.md": {"Check passed": []},
+    "from-dynesty-or-lmfit.md": {  # by a sum over a grid
+        r"^τ \[s\] +#": [mean(2.4033, 0.152)],
+        r"^log evidence +#": [(-3.435, 0.01)],
+        r"^half_life +#": [mean(1.6659, 0.105)],
+    },
     "from-emcee.md": {r"^m +#": [mean(1.9943, 0.0717)], r"^b +#": [mean(1.0143, 0.217)]},  # by least squares
     "from-pymc-or-stan.md": {r"^mu +#": [mean(4.4, 3.3)], "treated rate is #": [mean(1.755, 0.536)]},  # by quadrature
     "getting-started.md": {"does not fall off as b goes to inf": []},

@@ -16,6 +16,7 @@ FILES = {
     "varying_slopes": ["varying_slopes.png"],
     "capture_recapture": ["capture_recapture.png"],
     "ordinal_regression": ["party_by_leaning.png"],
+    "expensive_likelihood": ["supernovae_corner.png", "supernovae_distances.png"],
     "rival_models": ["stopping_distance.png", "stopping_distance.html"],
 }
 SLOW = {"epidemic_ode", "varying_slopes", "capture_recapture", "ordinal_regression"}

@@ -116,7 +116,7 @@ def from_function(source: Any, function: Any, x: Any, y: Any, yerr: Any, name: s
     require(source, (Fit, Model), "a fit or a model when it is given a function")
     model, prior = (source, True) if isinstance(source, Model) else (source.model, False)
     inputs = {} if model is None else _inputs(model, model.constants_for(function), x, y, yerr)
-    if y is None and (observed := source.data if prior else source.observed_data):
+    if observed := y is None and (source.data if prior else source.observed_data):
         ykey = _data_set(name, observed)
         y, unit = observed[ykey], None if model is None else model.units.get(ykey)
     else:
@@ -130,9 +130,10 @@ def from_function(source: Any, function: Any, x: Any, y: Any, yerr: Any, name: s
     if x is None:
         x = _only_input({key: inputs[key] for key in call.inputs or inputs}, call(count=1).shape[1:], model, y, yerr)
     xkey, given = _read(x, inputs, "x")
-    call.along(xkey or "x")
+    call.along(xkey or "x", given)
     first, xunit = call(given, TRIED), units.split(given)[1]
     at = places = _places(given, first.shape[1:])
+    y = None if observed and np.shape(y) != first.shape[1:] else y  # the model's data do not lie at this x
     data, errors = _observations(y, yerr, inputs, first.shape[1:], call.unit)
     groups = _groups(model, xkey)
     if call.free and not groups and first.ndim == 2 and (grid := _grid(places)) is not None:

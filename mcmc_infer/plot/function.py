@@ -49,9 +49,17 @@ class CurveFunction:
             raise ModelError(f"The function uses no parameter. Name them as its arguments: {', '.join(parameters)}.")
         self.inputs = bound.input_names
 
-    def along(self, name: str) -> None:
-        """Let x replace the input of this name, if the function reads it and has no other place for x."""
-        self.free = self.free or name * (name in self.inputs)
+    def along(self, name: str, x: Any) -> None:
+        """If no argument is free, x replaces the input of its `name`, or else the function's only array input.
+
+        Other values in that input's own shape only place the points, as its logarithm would.
+        """
+        arrays = {key: units.split(self.constants[key])[0] for key in self.inputs if np.ndim(self.constants[key])}
+        if name not in self.inputs and len(arrays) == 1 and x is not None:
+            ((key, values),) = arrays.items()
+            same = np.array_equal(values, units.split(x)[0])
+            name = key if same or np.ndim(values) == 1 and np.shape(values) != np.shape(x) else name
+        self.free = self.free or name * (name in self.inputs and x is not None)
 
     def __call__(self, x: Any = None, count: int | None = None) -> Array:
         """`(draw, *shape)`, at the first `count` draws."""

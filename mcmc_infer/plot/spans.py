@@ -66,7 +66,7 @@ class Span:
         """Scale and ticks on an axis `side` inches long. Only an `outer` one is labelled."""
         which, scale = axis.axis_name, self.scale
         axis.axes.set(**({f"{which}scale": "log"} if scale.log else {}), **{f"{which}lim": self.limits})
-        number_axis(axis, 4, self.integer)
+        number_axis(axis, 4 + (side > 2), self.integer)
         # A label at the very end of a panel would run into the first one of the next.
         start, stop = scale.forward(self.limits)
         ticks = [at for at in axis.get_majorticklocs() if start <= scale.forward(at) <= stop - 0.06 * (stop - start)]

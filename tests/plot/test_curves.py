@@ -60,8 +60,12 @@ def test_any_function_matches_the_closed_form(fit, function, smooth):
 def test_likelihood_with_an_error_for_each_point_has_a_smooth_curve():
     inputs, labels = {"t": X, "dy": ERRORS}, {"t": "$t$ [s]", "y": "$v$"}
     model = mi.Model({"b": mi.Flat()}, lambda b, t, dy: mi.Normal(b * t, dy), Y, inputs, labels=labels)
-    figure = mi.plot.curve(mi.sample(model, seed=1), yerr="dy", residuals=True)
-    require_the_line(figure, True)
+    fit = mi.sample(model, seed=1)
+    require_the_line(figure := mi.plot.curve(fit, yerr="dy", residuals=True), True)
+    require_the_line(mi.plot.curve(fit, X, yerr="dy", function=lambda b, t: b * t, residuals=True), True)
+    for x, last in (([0, 10], 10), (np.log(X), 6)):  # another range, and other places for the same points
+        (ax,) = mi.plot.curve(fit, x, function=lambda b, t: b * t).axes
+        assert line(ax, "median")[1][-1] == pytest.approx(last * SLOPE, abs=2 * CLOSE)
     assert (figure.axes[1].get_xlabel(), figure.axes[0].get_ylabel()) == ("$t$ [s]", "$v$")
 
 
