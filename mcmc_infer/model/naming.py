@@ -113,6 +113,9 @@ class Labels(MutableMapping[str, str]):
         """A dict or a list of the user's, with one item for each name. Arrays are spread over their elements."""
         found = {}
         for name, value in self.paired(given, argument, shown).items():
+            if hasattr(value, "keys"):  # a dict or a Series, by level
+                found |= self.by_name({f"{name}[{level}]": item for level, item in value.items()}, argument)
+                continue
             items = np.array(value, dtype=object)
             elements, shape = self._elements(name, items.shape)
             if not items.ndim and not shape:

@@ -58,6 +58,8 @@ class PriorAndLikelihood:
         model, (key, index), x = self.model, self.fit.locate(name), _nodes(scalar)
         if model is None or model.initial is not None or key not in model.shapes or scalar.marginal.constant:
             return Factors(x)
+        if model.prior_transform is not None:
+            return self._from_draws(name, scalar, x)
         parameter, (points, jacobian) = model.parameters[key], scalar.to_parameter(x)
         example = parameter.example
         proper = example.normalised and model.log_prior is None
@@ -70,18 +72,23 @@ class PriorAndLikelihood:
         if model.log_prior is not None or example.family == "Jeffreys":
             return Factors(x)
         if parameter.parents or entangled or math.prod(parameter.shape) * len(x) > PRIOR_VALUES:
-            if self._prior_draws is None:
-                return Factors(x)
-            return Factors(x, _knn_density(self._prior_draws.element(name).ravel(), scalar, x), None, True)
+            return self._from_draws(name, scalar, x)
         filled = np.multiply.outer(points, np.ones(parameter.shape))
         prior = _exponential(example.log_density(filled)[(slice(None), *index)], proper) * jacobian
         return Factors(x, prior, _over_prior(x, posterior, prior, scalar) if model.has_likelihood else None, proper)
+
+    def _from_draws(self, name: str, scalar: Scalar, x: Array) -> Factors:
+        if self._prior_draws is None:
+            return Factors(x)
+        return Factors(x, _knn_density(self._prior_draws.element(name).ravel(), scalar, x), None, True)
 
     @cached_property
     def _prior_draws(self) -> Estimates | None:
         model = self.model
         assert model is not None
         count = min(PRIOR_DRAWS, PRIOR_VALUES // len(model.space.coordinates))
+        if model.prior_transform is not None and model.prior_transform.batch_axis is None:  # a call for each draw
+            count = min(count, PRIOR_DRAWS // 5)
         try:
             with np.errstate(all="ignore"):
                 draws = model.draw_prior(count, np.random.default_rng(0))

@@ -47,7 +47,7 @@ class CurveFunction:
         self.free = free[0] if free else ""
         if not (bound := self._bound(0.0)).names:
             raise ModelError(f"The function uses no parameter. Name them as its arguments: {', '.join(parameters)}.")
-        self.inputs = bound.input_names
+        self.inputs = [name for name in bound.input_names if name != self.free]
 
     def along(self, name: str, x: Any) -> None:
         """If no argument is free, x replaces the input of its `name`, or else the function's only array input.

@@ -175,3 +175,9 @@ def test_exact_curve_of_two_parameters_is_by_default_a_closed_form():
         return bool(labelled(mi.plot.posterior(mi.sample(model, seed=1, ess=400), "mu", **options).axes[0], "exact"))
 
     assert drawn(mi.LogFlat()) and drawn(mi.HalfNormal(1), exact=True)
+
+
+def test_prior_of_a_transform_is_the_transforms():
+    model = mi.Model.from_prior_transform(lambda theta: -0.5 * theta[0] ** 2, lambda u: stats.norm.ppf(u, 1), 1)
+    (ax,) = mi.plot.posterior(mi.sample(model, seed=1, ess=400)).axes
+    assert_curve(ax, "prior", stats.norm(1).pdf, SMOOTHING)

@@ -105,6 +105,12 @@ def test_labels_reach_a_checkpoint_and_summed_latents(tmp_path):
     assert fit.labels == mi.load(tmp_path / "run").labels == labels
 
 
+def test_items_by_level_are_not_paired_by_position():
+    import pandas as pd
+
+    assert make({"a": pd.Series(["second", "first"], LEVELS[::-1])}).labels["a[0]"] == "first"
+
+
 def test_labels_outlive_changes_of_the_model():
     changed = make({"a[0]": "first", "m": "$m$"}).with_data(inputs={"site": list("uvuv")}).with_priors({"m": 0})
     assert changed.labels["m"] == "$m$" and changed.labels.show("a[u]") == "a[u]"
