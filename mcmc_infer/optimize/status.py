@@ -16,7 +16,7 @@ FINE = Effort(tolerance=1e-11, step=1e-3, iterations=10)
 TIE = 1e-7  # log densities closer than this count as equal
 EDGE_STOPS = np.array([0.5, 0.7, 0.9])  # of the way to where floats run out
 FARTHEST_EDGE = 150.0
-EDGES_AT_ONCE = 256
+FIRST_EDGES, EDGES_AT_ONCE = 16, 256
 RESHAPED = 4.0  # the ratio of widths at which a maximum is no longer shaped like the posterior's peak
 RESTART = 0.3  # standard deviations along a ridge
 
@@ -35,6 +35,9 @@ class Edges(NamedTuple):
         """The `chosen` edges around the maximum `top`. Distances are measured from `peak`, the posterior's mode."""
         limits = np.array([coordinate.resolved for coordinate in objective.target.space.coordinates])
         axes, sides = np.argwhere(np.isfinite(limits) & ~objective.target.integer[:, None])[chosen].T
+        # Where one edge rises, the rest need no calls. Group scales come early, before what depends on them.
+        if len(axes) > EDGES_AT_ONCE and (few := cls.around(objective, peak, top, slice(FIRST_EDGES))).rising.any():
+            return few
         distances = np.clip(limits[axes, sides] - peak.point[axes], -FARTHEST_EDGE, FARTHEST_EDGE)
         stops = peak.point[axes] + EDGE_STOPS[:, None] * distances
         found = _along_axes(objective, top.point, np.r_[0, np.tile(axes, len(stops))], np.append(top.point[0], stops))
