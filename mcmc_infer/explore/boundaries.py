@@ -135,9 +135,8 @@ def _search_far(peak: Mode, axis: int, side: int, near: _Boundary) -> Task[_Boun
     """If the density is zero very far out, where it ends: at the `near` boundary, unless that is only a thin gap."""
     centre, width, gap = peak.point[axis], peak.widths[axis], abs(near.position - peak.point[axis])
     inside, outside = gap + INSET * (gap + width) if gap < np.inf else NEAR * width, FAR * width
-    farthest, *beyond = yield from _along(
-        peak, axis, *centre + side * np.array([outside, inside][: 1 + np.isfinite(gap)])
-    )
+    distances = np.array([outside, inside] if gap < np.inf else [outside])
+    farthest, *beyond = yield from _along(peak, axis, *centre + side * distances)
     if farthest > -np.inf:
         return _Boundary(side * np.inf)
     if beyond == [-np.inf]:
@@ -169,9 +168,8 @@ def _bisect(peak: Mode, axis: int, outside: float) -> Task[_Boundary]:
             inside, value, rise = middle, found, found - value
         else:
             outside = middle
-        if (
-            step >= BISECTIONS and rise < 0.05 and inside != peak.point[axis]
-        ) or value < peak.log_density - OVERFLOWING:
+        level = step >= BISECTIONS and rise < 0.05 and inside != peak.point[axis]
+        if level or value < peak.log_density - OVERFLOWING:
             break
     return _Boundary(inside)
 

@@ -69,18 +69,16 @@ def _smooth_maximum(objective: Objective, peaks: list[Mode], edges: Edges) -> Mo
     if len(tops) < len(peaks):
         return None
     best = int(np.argmax([top.log_density for top in tops]))
-    # So short a move cannot raise an edge that lay far below.
-    edges = Edges.around(
-        objective, peaks[best], tops[best], (edges.heights > edges.centre - FARTHEST_EDGE) | (best > 0)
-    )
-    highest = max(edges.heights.max(initial=-np.inf) + TIE, tops[best].log_density - TIE - rounding(edges.centre))
-    return tops[best]._replace(log_density=edges.centre) if edges.centre > highest and not edges.rising.any() else None
+    close = edges.heights > edges.centre - FARTHEST_EDGE  # so short a move cannot raise an edge that lay far below
+    edges = Edges.around(objective, peaks[best], tops[best], close | (best > 0))
+    least = max(edges.heights.max(initial=-np.inf) + TIE, tops[best].log_density - TIE - rounding(edges.centre))
+    return tops[best]._replace(log_density=edges.centre) if edges.centre > least and not edges.rising.any() else None
 
 
 def _newton(peak: Mode) -> Task[Mode | None]:
     """Whole Newton steps from a peak, one batch each, or None once they meet a wall, a kink, a ridge or jitter.
 
-    The log density returned is that before the last step.
+    The log density returned is most of what the last step promises, for the caller to check.
     """
     point, value, cov_factor = peak
     size, rank = max(FINE.step, clear_of(rounding(value))), len(point)
@@ -101,7 +99,7 @@ def _newton(peak: Mode) -> Task[Mode | None]:
         move = np.linalg.solve(curvature, (up - down) / (2 * size))
         point, length = point + cov_factor @ move, np.linalg.norm(move)
         if length**2 < ACCURACY * previous:  # the next step would shrink by as much again
-            return Mode(point, value, cov_factor)
+            return Mode(point, value + 0.4 * move @ curvature @ move, cov_factor)
         previous, stale = length, length > least / RESHAPED
     return None
 
