@@ -97,7 +97,7 @@ def _newton(peak: Mode) -> Task[Mode | None]:
         if not 1 / RESHAPED**2 < least <= most < RESHAPED**2:
             break
         move = np.linalg.solve(curvature, (up - down) / (2 * size))
-        point, length = point + cov_factor @ move, np.linalg.norm(move)
+        point, length = point + cov_factor @ move, float(np.linalg.norm(move))
         if length**2 < ACCURACY * previous:  # the next step would shrink by as much again
             return Mode(point, value + 0.4 * move @ curvature @ move, cov_factor)
         previous, stale = length, length > least / RESHAPED

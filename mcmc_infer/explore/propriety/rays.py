@@ -177,7 +177,7 @@ def _cast(density: ProbeDensity, peak: Mode, width: float, ray: Suspect) -> Task
             return None
         sign = Sign.STEEP
     else:  # the user's guard closes this end, unless the density has only overflowed
-        thirds = (np.linspace if logarithmic else np.geomspace)(*lengths[1:3], 4)[1:3]
+        thirds = (np.linspace if logarithmic else np.geomspace)(lengths[1], lengths[2], 4)[1:3]
         between = yield from falls_at(thirds)
         if between[between < np.inf].max(initial=falls[1]) < BLOWN_UP:
             return None
