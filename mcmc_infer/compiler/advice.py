@@ -31,6 +31,7 @@ LARGE_MAP = (
 )
 LEFT_BEHIND = ("the functions that a library calls leave a value behind them", "have them store nothing")
 RAISING = ("NumPy is told to raise floating-point errors", "test the result with np.isfinite instead")
+LIBRARY_BRANCH = ("the function that is called here branches on a parameter", "write it out with np.where")
 KEPT_VALUE = ("a value is kept from one call to the next", "compute it afresh in each call")
 IN_PLACE = (
     "a parameter is written into something other than a plain array of float64",
@@ -150,7 +151,7 @@ def user_asks_type() -> bool:
     caller = sys._getframe(2)
     while caller.f_code.co_name == "__instancecheck__" and caller.f_back:
         caller = caller.f_back
-    return caller.f_code.co_name == "isscalar" or is_users(caller)
+    return caller.f_code.co_name == "isscalar" or is_users(caller) or type(caller.f_globals) is not dict  # a copy
 
 
 def running_frames() -> list[tuple[FrameType, int]]:

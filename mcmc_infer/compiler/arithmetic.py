@@ -40,7 +40,7 @@ for _name in ("cumsum", "cumprod", "argmax", "argmin"):
     implements(getattr(np, _name))(partial(_along_one, _name))
 implements(np.amax)(partial(_reduce, "max"))
 implements(np.amin)(partial(_reduce, "min"))
-implements(np.sort)(lambda x, axis=-1: _along_one("sort", x, axis))
+implements(np.sort)(lambda x, axis=-1, kind=None: _along_one("sort", x, axis))
 implements(np.ptp)(lambda x, axis=None: np.max(x, axis) - np.min(x, axis))
 implements(np.count_nonzero)(lambda x, axis=None: np.sum(x != 0, axis))
 implements(np.nansum)(lambda x, axis=None: np.sum(np.where(np.isnan(x), 0, x), axis))
@@ -318,3 +318,9 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     ends = {"full": (len(short) - 1,) * 2, "same": (len(short) // 2, (len(short) - 1) // 2), "valid": (0, 0)}[mode]
     short.fall_back_if(~np.isfinite(short))  # which would meet the padding
     return np.lib.stride_tricks.sliding_window_view(np.pad(long, ends), len(short)) @ short[::-1]
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = lifted(a, v)
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]

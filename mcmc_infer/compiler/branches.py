@@ -80,6 +80,10 @@ def decide(value: Traced) -> bool:
     if value.size != 1 or value.labels is not None:
         raise tape.refuse("the truth of an array is asked for", "use np.all, np.any or np.where")
     condition = tape.reshape(value.astype(bool, copy=False).node, ())
+    if tape.in_source and not condition.constant:
+        value.fall_back_if(Traced(tape, condition) != (real := bool(condition.value[0])))
+        tape.gaps.append(advice.locate(advice.running_frames(), *advice.LIBRARY_BRANCH))
+        return real
     frame = sys._getframe()
     while frame.f_back and not advice.is_users(frame):
         frame = frame.f_back

@@ -28,7 +28,15 @@ KEEPING_LABELS = frozenset({"accumulate", "cumsum", "cumprod", "clip", "round", 
 def call_function(self: Traced, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if kind := _composite((args, tuple(options.values()))):
         return _call_composite(self, kind, function, args, options)
+    options = {name: value for name, value in options.items() if not _is_idle(name, value, args)}
     return _call(self, function, IMPLEMENTATIONS.get(function), args, options)
+
+
+def _is_idle(name: str, value: Any, args: tuple[Any, ...]) -> bool:
+    """Whether an option asks for what would happen anyway."""
+    if name == "dtype" and value is not None:
+        return np.dtype(value) == float and bool(args) and type(args[0]) is Traced and args[0].dtype == float
+    return value is np._NoValue or (value is None and name in ("out", "dtype", "order"))  # type: ignore[attr-defined]
 
 
 @implements("ufunc")
@@ -124,7 +132,8 @@ def _call(self: Traced, function: Any, implementation: Any, args: tuple[Any, ...
     try:
         if checked:
             for value in leaves(given):
-                if type(value) is not Traced and hasattr(value, "ndim") and (why := operands.objection(value)):
+                is_array = hasattr(value, "ndim") and not issubclass(type(value), Traced | np.dtype | type)
+                if is_array and (why := operands.objection(value)):
                     raise tape.refuse(*why)
         result = _with(_unlabelled, implementation, args, options) if checked else implementation(*args, **options)
         if type(result) is Traced and function not in ALIASING:

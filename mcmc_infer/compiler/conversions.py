@@ -11,6 +11,7 @@ import numpy as np
 from mcmc_infer import special
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.complex_numbers import Complex, parts_of
+from mcmc_infer.compiler.hooks import STAND_IN
 from mcmc_infer.compiler.operands import is_complex, is_series
 from mcmc_infer.compiler.selections import Selection
 from mcmc_infer.compiler.traced import Traced, find_traced, implements, lifted
@@ -32,6 +33,13 @@ def as_float(x: Any) -> Any:
     return x.astype(float).item()
 
 
+@implements("builtins.type")
+def type_of(x: Any) -> Any:
+    if type(x) is not Traced or x.labels is not None:
+        return getattr(x, "plain_type", type(x))
+    return type(x.dtype.type().item()) if x.is_pythons else x.dtype.type if x.is_scalar else np.ndarray
+
+
 def _math(name: str, *args: Any) -> Any:
     """`math` raises where NumPy gives NaN or infinity."""
     function = getattr(np, name, None) or getattr(special, name)
@@ -47,6 +55,7 @@ for _name in (*SAME.split(), *RENAMED):
 implements("math.log")(lambda x, base=None: _log(x) if base is None else _math("divide", _log(x), _log(base)))
 implements("math.hypot")(lambda *sides: reduce(np.hypot, map(as_float, lifted(*sides)), 0.0))
 implements("math.fsum")(lambda terms: _math("positive", np.sum(as_array(list(terms), float))))
+implements("math.dist")(lambda p, q: _math("sqrt", np.sum(np.subtract(*lifted(p, q)) ** 2)))
 implements("math.prod")(lambda factors, *, start=1: reduce(operator.mul, factors, start))
 implements("builtins.int", "math.trunc")(lambda x: as_float(x).astype(int))
 implements("math.floor")(lambda x: np.floor(as_float(x)).astype(int))
@@ -134,6 +143,20 @@ def _read_only(positions: Any) -> Any:
 
 
 implements("numpy.poly1d.__call__")(lambda polynomial, val: np.polyval(polynomial.coeffs, as_array(val)))
+
+
+def _polynomial(name: str, coefficients: Any, domain: Any = (-1, 1)) -> Any:
+    """Of the classes' methods, only the call is followed."""
+    coefficients, (low, high) = as_array(coefficients, float), domain
+    if name == "poly1d":
+        return lambda x: np.polyval(coefficients, x)
+    evaluate = STAND_IN.get()(getattr(np.polynomial, name)._val)
+    return lambda x: evaluate(-(high + low) / (high - low) + 2 / (high - low) * x, coefficients)
+
+
+implements("numpy.poly1d")(lambda coefficients: _polynomial("poly1d", coefficients))
+for _name in ("Polynomial", "Chebyshev", "Legendre"):
+    implements(f"numpy.polynomial.{_name}")(partial(_polynomial, _name))
 
 
 def _side_by_side(join: Any, _: Any, parts: Any) -> Any:

@@ -75,6 +75,7 @@ class Tape:
         self.converging: Any = None  # that loop, if it goes on until something has converged
         self.counted: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()  # the running loops over ranges
         self.may_restart = False  # whether the trace starts again after a new note in `unrolled`
+        self.in_source = False  # whether a library's function is being traced through its source
         self.has_callbacks = False
         self.turn: Any = None  # of the loop whose body is being traced
         self.recording = True

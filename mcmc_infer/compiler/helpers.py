@@ -30,7 +30,7 @@ class Helpers:
 
     def call(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         tape, code, call = self.tape, function.__code__, partial(function, *args, **kwargs)
-        if not tape.may_restart or code in tape.unrolled or not tape.may_branch or tape.turn:
+        if not tape.may_restart or code in tape.unrolled or not tape.may_branch or tape.turn or tape.in_source:
             return call()
         if (code, "merged") in tape.unrolled:
             try:

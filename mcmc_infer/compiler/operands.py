@@ -14,7 +14,7 @@ PLAIN = (np.ndarray, np.memmap, float, int, bool, list, tuple, range)
 RELAYS = (
     "numpy",
     "pandas",
-    *(f"{__package__}.{name}" for name in ("traced", "composite", "calls", "operands", "stand_ins", "proxies")),
+    *(f"{__package__}.{x}" for x in ["traced", "composite", "calls", "operands", "stand_ins", "proxies", "by_source"]),
 )
 
 

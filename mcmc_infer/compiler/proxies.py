@@ -57,6 +57,9 @@ class Watched:
     def __instancecheck__(self, instance: Any) -> bool:
         return isinstance(instance, _pair(self)[1])
 
+    def __subclasscheck__(self, kind: Any) -> bool:
+        return issubclass(held(kind), _pair(self)[1])
+
     def __enter__(self) -> Any:
         return _pair(self)[1].__enter__()
 

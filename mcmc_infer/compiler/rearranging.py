@@ -190,10 +190,10 @@ def fill_diagonal(x: Any, val: Any) -> None:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any) -> None:
+def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     if type(dst) is not Traced or dst.dtype != float:
         raise NotImplementedError
-    dst[...] = src
+    dst[...] = src if where is True else np.where(where, src, dst)
 
 
 @implements("at")

@@ -4,6 +4,7 @@ The user's functions run on proxies, so every call comes here, however its funct
 given a parameter goes to the stand-in registered under its public name, such as "scipy.linalg.cholesky".
 """
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ import numpy as np
 
 from mcmc_infer.compiler import advice, conversions
 from mcmc_infer.compiler.buffers import Buffers
+from mcmc_infer.compiler.by_source import follow_or_enter
 from mcmc_infer.compiler.callbacks import CALLING_BACK
 from mcmc_infer.compiler.composite import Composite
 from mcmc_infer.compiler.graph import UntraceableError
@@ -104,6 +106,8 @@ class Tracing(Interceptor):
             return self.apply(partial(_method, function.__name__), (self.wrap(owner), *args), kwargs)
         if function is operator.getitem and type(args[1]) is Traced and self.traced.tape.turn and is_table(args[0]):
             return self.traced.lift(held(args[0]))[args[1]]
+        if function is functools.reduce:  # which only calls back
+            return function(*args)
         if owner is operator.add.__self__ and type(held(args[0])) in (list, tuple, dict):  # type: ignore[attr-defined]
             return self.wrap(function(*plain(args)))  # without a search through the container
         if function is operator.getitem and type(array := held(args[0])) is np.ndarray and _is_view(array, args[1]):
@@ -119,7 +123,8 @@ class Tracing(Interceptor):
         if stand_in and len(args) == 1 and isinstance(args[0], Iterator):  # as in max(x * t for t in times)
             args = (self._current(list(args[0])),)
         calls_back = getattr(stand_in, "func", None) in CALLING_BACK or stand_in in CALLING_BACK
-        if find_traced((args, tuple(kwargs.values()))) is None and not (stand_in and _holds_parameter(holder)):
+        holds_parameter = stand_in and (_holds_parameter(holder) or any(map(interpolation.is_traced_spline, args)))
+        if find_traced((args, tuple(kwargs.values()))) is None and not holds_parameter:
             if not calls_back:
                 return self.wrap(function(*args, **kwargs))
             if found := self.traced.tape.attempt(lambda: [_of_data(function, args, kwargs)]):
@@ -127,6 +132,7 @@ class Tracing(Interceptor):
         if calls_back:
             stand_in = partial(self._calling_back, stand_in)
         follow = partial(self._follow, function, owner, stand_in, args, kwargs)
+        follow = partial(follow_or_enter, self, follow, function, args, kwargs)
         if KEEP_OPAQUE.get() and (_is_foreign(function) or name.startswith("numpy.linalg.")):
             return self.wrap(follow_or_keep(follow, function, args, kwargs))
         return self.wrap(follow())
@@ -145,6 +151,10 @@ class Tracing(Interceptor):
             raise tape.refusal or tape.refuse(
                 *advice.unsupported(name + " with these arguments" * bool(stand_in))
             ) from error
+
+    def enter(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of a private copy of a library's function."""
+        return self._current(self._copy(function)(*map(self.wrap, args), **self._wrap_values(kwargs)))
 
     def _calling_back(self, stand_in: Any, *args: Any, **kwargs: Any) -> Any:
         """With the functions that it is given, a library's too, made to run on proxies."""

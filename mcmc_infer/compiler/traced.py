@@ -211,6 +211,8 @@ class Traced(NDArrayOperatorsMixin):
                 return lambda *args, ddof=1, **options: getattr(np, name)(self, *args, ddof=ddof, **options)
             if name in ("dot", "values"):
                 return self.__matmul__ if name == "dot" else self.possible_view(self.node)
+            if name in ("abs", "pow"):
+                return self.__abs__ if name == "abs" else self.__pow__
             if name == "to_numpy":
                 return lambda: self.values
             if name not in METHODS and hasattr(sys.modules["pandas"].Series, name):

@@ -1,11 +1,12 @@
 """Calls that a trace follows through stand-ins. Each is a function's body: `x` has 6 elements, and `p` is positive."""
 
 import cmath
+import functools
 import math
 import re
 
 import numpy as np
-from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, spatial, stats
 
 import mcmc_infer as mi
 from mcmc_infer.compiler.hooks import STAND_IN
@@ -19,6 +20,8 @@ SCOPE |= {"linalg": linalg, "ndimage": ndimage, "signal": signal, "sparse": spar
 SCOPE |= {
     "ip": interpolate,
     "op": optimize,
+    "distance": spatial.distance,
+    "functools": functools,
     "quad": integrate.quad,
     "KNOTS": KNOTS,
     "VALUES": Y[:6],
@@ -107,6 +110,24 @@ CALLS = {
         ndimage.convolve1d(x, [1, 2, 3], mode="constant", cval=2); np.fft.irfft(np.fft.rfft(x) * np.exp(1j * p[:4]))
         abs(fft.fft(m, axis=0)); np.polynomial.legendre.legval(GRID, x); np.polynomial.polynomial.polyval(p, x[:3])
         np.poly1d([1, 2, 3])(x); np.vectorize(lambda t, a: math.exp(t * a))(GRID, x[0]); np.logspace(x[0], 1, 4)
+    """,
+    "by their own source": """
+        integrate.simpson(x, x=np.cumsum(p)); np.gradient(x, np.cumsum(p)); np.i0(x); np.rot90(m); np.polyder(x)
+        np.polynomial.chebyshev.chebval(p, x); sp.multigammaln(3 + p[0], 2); np.unwrap(3 * x)
+        np.geomspace(p[0], p[0] + 1, 5); np.histogram(KNOTS, 3, weights=x)[0]
+    """,
+    "others": """
+        np.correlate(x, GRID[:3], "same"); np.correlate(x[:2], p, "same"); np.correlate(GRID[:4], x, "full")
+        np.cumsum(x, dtype=float) + np.mean(x, out=None); math.dist(x[:2], p[:2]); functools.reduce(np.hypot, x)
+        np.poly1d(x)(GRID); np.polynomial.Polynomial(x)(p); np.polynomial.Chebyshev(x, domain=[-3, 4])(GRID)
+        sp.lambertw(p).real; sp.lambertw(-p / 99, -1); sp.sici(p)[1] + sp.fresnel(x)[0] + sp.ellipj(x, 0.5)[2]
+        ndimage.gaussian_filter1d(Y * x[0], 0.6 + p[1]); ndimage.gaussian_filter(Y, p[0], mode="nearest", truncate=3)
+        ndimage.convolve1d(Y, x); ndimage.shift(x, 0.3); signal.filtfilt([1, 1], [2], Y * x[0])
+        distance.cdist(m.T, m.T); distance.squareform(distance.pdist(X[:5, :3] / p[:3], "sqeuclidean"))
+        stats.gaussian_kde(Y).logpdf(x); stats.gaussian_kde(X[:, :2].T)(x[:2]); stats.gaussian_kde(X[:, :2].T).pdf(m)
+        linalg.solve_banded((1, 2), np.array([x, np.cos(x), 9 + p, GRID]), x)
+        ip.splev(GRID, ip.splrep(KNOTS, x)); ip.splev(GRID, ip.splrep(KNOTS + x[0], VALUES))
+        ip.UnivariateSpline(KNOTS, x, s=0, k=2)(GRID); ip.interpn((3 * KNOTS, 3 * GRID), X[:6], x[:2])
     """,
     "callbacks": """
         quad(lambda t: math.exp(np.sin(t * x[0])), 0, 1)[0]; quad(np.cos, x[0], x[1])[0]

@@ -277,6 +277,15 @@ def sums_of_comparisons():
 
 
 @case
+def questions_of_type():
+    def score(x):
+        exact = type(math.exp(x[0])) is float and issubclass(x.dtype.type, np.floating) and type(x) is np.ndarray
+        return x[1] if exact else x[2]
+
+    return score
+
+
+@case
 def copies():
     template, Pair = {"v": np.zeros(3)}, namedtuple("Pair", "a b")
 

@@ -76,6 +76,8 @@ def call_spline(spline: Any, x: Any, nu: int = 0) -> Any:
 
 @implements("scipy.interpolate.splev")
 def splev(x: Any, tck: Any, der: int = 0) -> Any:
+    if callable(tck):  # from `splrep`
+        return tck(x, der) if der else tck(x)
     return _spline_at(lambda coefficients: _scipy("BSpline")(tck[0], coefficients, tck[2]), tck[1], x, der)
 
 
@@ -105,6 +107,10 @@ class Spline:
         if name.startswith("_"):
             raise AttributeError(name)
         raise values.tape.refuse(*advice.unsupported(f".{name} of a spline through parameters"))
+
+
+def is_traced_spline(value: Any) -> bool:
+    return callable(value) and getattr(value, "__module__", None) == __name__
 
 
 def _tridiagonal(below: Any, middle: Any, above: Any, right: Any) -> Any:
@@ -157,6 +163,16 @@ def _construct(name: str, knots: Any, values: Any, *args: Any, **options: Any) -
 
 for _name in CONSTRUCTORS:
     implements(f"scipy.interpolate.{_name}")(partial(_construct, _name))
+
+
+@implements("scipy.interpolate.UnivariateSpline")
+def interpolating(x: Any, y: Any, *, s: Any = None, **options: Any) -> Any:
+    if s != 0:  # SciPy would place the knots by the values
+        raise NotImplementedError
+    return _construct("InterpolatedUnivariateSpline", x, y, **options)
+
+
+implements("scipy.interpolate.splrep")(lambda x, y, *, s=0, k=3: interpolating(x, y, s=s, k=k))
 
 
 @implements("scipy.interpolate.interp1d.__call__")
@@ -243,3 +259,8 @@ def call_grid(table: Any, xi: Any) -> Any:
     elif table.fill_value is not None:
         result = np.where(outside[widen], table.fill_value, result)  # type: ignore[index]
     return result
+
+
+@implements("scipy.interpolate.interpn")
+def interpn(points: Any, values: Any, xi: Any, *args: Any, **options: Any) -> Any:
+    return call_grid(_scipy("RegularGridInterpolator")(points, values, *args, **options), xi)

@@ -13,7 +13,7 @@ from mcmc_infer.compiler.rearranging import select_elements
 from mcmc_infer.compiler.traced import implements, lifted
 
 MOST_SQUARINGS, TAYLOR_TERMS = 14, 12  # of the matrix exponential, whose series gets a norm of at most 1/4
-MOST_UNKNOWNS = 256  # of a matrix equation, which is solved as one linear system in all of them
+MOST_UNKNOWNS = 256  # of a banded system or a matrix equation, which is solved as one dense system
 
 
 def _read(*values: Any, check_finite: bool = True, **overwrite: bool) -> list[Any]:
@@ -68,6 +68,16 @@ def eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, **options: A
     """The signs of the eigenvectors may differ from SciPy's, as they do between its own drivers."""
     (a,) = _read(a, **options)
     return np.linalg.eigvalsh(a if lower else a.T) if eigvals_only else tuple(np.linalg.eigh(a if lower else a.T))
+
+
+@implements("scipy.linalg.solve_banded")
+def solve_banded(l_and_u: Any, ab: Any, b: Any, **options: Any) -> Any:
+    (below, above), (ab, b) = l_and_u, _read(ab, b, **options)
+    if len(b) > MOST_UNKNOWNS or ab.shape != (below + above + 1, len(b)):
+        raise NotImplementedError
+    rows, columns = np.indices((len(b), len(b)))
+    band = above + rows - columns
+    return np.linalg.solve(np.where((band >= 0) & (band < len(ab)), ab[band % len(ab), columns], 0.0), b)
 
 
 implements("scipy.linalg.eigvalsh")(partial(eigh, eigvals_only=True))

@@ -25,9 +25,10 @@ LINEAR = [
     ("numpy.polynomial", "chebval legval hermval hermeval lagval", {1}),
     ("scipy.fft", f"{TRANSFORMS} dct idct dst idst", {0}),
     ("scipy.integrate", "simpson cumulative_simpson romb", {0}),
-    ("scipy.ndimage", "gaussian_filter gaussian_filter1d uniform_filter uniform_filter1d", {0}),
-    ("scipy.ndimage", "convolve convolve1d correlate correlate1d", {0}),
+    ("scipy.ndimage", "shift zoom uniform_filter uniform_filter1d", {0}),
+    ("scipy.ndimage", "convolve convolve1d correlate correlate1d", {0, 1}),
     ("scipy.signal", "savgol_filter detrend", {0}),
+    ("scipy.signal", "filtfilt", {2}),
     ("scipy.signal", "convolve2d correlate", {0, 1}),
 ]
 

@@ -232,10 +232,20 @@ def newton(
 
 
 @calling_back("scipy.optimize.fsolve")
-def fsolve(traced: Traced, func: Any, x0: Any, args: Any = (), fprime: Any = None, *, xtol: float = 1.49012e-8) -> Any:
+def fsolve(
+    traced: Traced,
+    func: Any,
+    x0: Any,
+    args: Any = (),
+    fprime: Any = None,
+    full_output: Any = False,
+    *,
+    xtol: float = 1.49012e-8,
+) -> Any:
     if (x0 := reals(x0, traced)[0].ravel()).size > MOST_UNKNOWNS:
         raise NotImplementedError
-    return _find(System, [func], args, [x0], 0.0, float(xtol), MOST_NEWTON_STEPS)
+    found = _find(System, [func], args, [x0], 0.0, float(xtol), MOST_NEWTON_STEPS)
+    return (found, {}, 1, "The solution converged.") if full_output else found
 
 
 def _result(**members: Any) -> Any:

@@ -24,7 +24,7 @@ FEWEST_TURNS, FEWEST_OPERATIONS = 16, 1_500  # of the trace with the loop unroll
 @implements("for")
 def iterate(tape: Tape, sequence: Any, items: Iterator[Any]) -> Iterator[Any]:
     """The `items` of a sequence, or the same effect in fewer turns if a `for` statement of the user's is asking."""
-    if tape.unrolled is None or tape.turn or (count := length_of(sequence)) < FEWEST_TURNS:
+    if tape.unrolled is None or tape.turn or tape.in_source or (count := length_of(sequence)) < FEWEST_TURNS:
         return items
     frame = sys._getframe()
     while frame.f_back and advice.module_of(frame).startswith("mcmc_infer.compiler."):
