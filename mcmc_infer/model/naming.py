@@ -111,7 +111,7 @@ class Labels(MutableMapping[str, str]):
 
     def by_name(self, given: Any, argument: str, shown: Sequence[str] = ()) -> dict[str, Any]:
         """A dict or a list of the user's, with one item for each name. Arrays are spread over their elements."""
-        found = {}
+        found: dict[str, Any] = {}
         for name, value in self.paired(given, argument, shown).items():
             if hasattr(value, "keys"):  # a dict or a Series, by level
                 found |= self.by_name({f"{name}[{level}]": item for level, item in value.items()}, argument)
