@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks import densities, records, timing
 from benchmarks.peers.with_emcee import seeded_state, walker_count
-from benchmarks.posteriordb import AGREEMENT, NAMES, effective_draws, moments
+from benchmarks.posteriordb import AGREEMENT, NAMES, effective_draws, moments, worst_discrepancy
 
 MODELS = NAMES[: NAMES.index("diamonds") + 1]
 PEERS = ["emcee-default", "emcee-DEMove", "zeus"]
@@ -96,15 +96,12 @@ def print_table(recorded: list[dict], models: list[str]) -> None:
     gains: dict[str, list[float]] = {peer: [] for peer in PEERS}
     for model in models:
         runs = records.select(recorded, model=model)
-        # Without a reference, the longest run of DEMove stands in.
-        longest = max(records.select(runs, contender="emcee-DEMove"), key=lambda run: run["ess"], default={})
-        expected = timing.expected_moments(model, []) or longest.get("moments")
         costs, cells, errors = {}, [], []
         for name in ["ours", *PEERS]:
             own = records.select(runs, contender=name)
             values = [run["cost"] for run in own]
             if name == "ours":
-                errors = [timing.worst_discrepancy(run, expected) or 0 for run in own]
+                errors = [worst_discrepancy(model, run["moments"]) if "moments" in run else 0 for run in own]
                 values = [np.inf if error > AGREEMENT else v for v, error in zip(values, errors, strict=True)]
             if own:
                 costs[name] = statistics.median(values)

@@ -1,46 +1,43 @@
 """How near "auto" comes to our own best sampler, on the measures of `benchmarks.speed`.
 
-A sampler that refuses a model, fails to converge or disagrees with the reference shows as "failed". One that takes
-much longer than "auto" did is stopped, and keeps what it had measured.
-`benchmarks.scaling` measures the largest model.
+A sampler that takes much longer than "auto" did is stopped. `benchmarks.scaling` measures the largest model.
 """
 
-import copy
-
-from benchmarks import further, records, timing
+from benchmarks import further, records, speed, standings, timing
 from benchmarks.posteriordb import NAMES
-from benchmarks.speed import MEASURES, speed
 
 CONTENDERS = {"ours": "auto", "ours-metropolis": "metropolis", "ours-hmc": "hmc"}
 PATIENCE = 1.5  # times what "auto" took
 COMPILING = 3  # seconds more, since throughput leaves compilation out
 
 
+def print_tables(recorded: list[dict], models: list[str]) -> None:
+    for measure, title in standings.TITLES.items():
+        rows = [["model", *CONTENDERS.values(), "best / auto"]]
+        for model in models:
+            runs = [records.select(recorded, model=model, contender=name, measure=measure) for name in CONTENDERS]
+            auto, *others = (standings.median_time(own, measure) for own in runs)
+            best = min((time.seconds for time in others if time and not time.doubt), default=None)
+            ratio = f"{auto.seconds / best:.2f}" if auto and best else ""
+            rows.append([model, *(standings.cell(own, measure) for own in runs), ratio])
+        records.print_table(title, rows)
+
+
 def main() -> None:
-    parser = timing.parser(__doc__, [*NAMES, *further.DEFINITIONS], "speed.jsonl")
-    timing.add_limits(parser)
-    parser.set_defaults(seeds=[1], cap=2, timeout=25)
+    parser = timing.parser(__doc__, [*NAMES, *further.DEFINITIONS], "choice.jsonl")
+    speed.add_limits(parser)
+    parser.set_defaults(seeds=[1])
     options = parser.parse_args()
     timing.compile_bytecode()
+    races = [speed.Race(options, measure) for measure in standings.TARGETS]
     for seed in options.seeds:
         for model in options.models:
             for contender in CONTENDERS:
-                if timing.is_due(model, contender, seed, options):
-                    limits = copy.copy(options)
-                    auto = records.select(records.load(options.results), model=model, contender="ours", seed=seed)
-                    if contender != "ours" and auto:
-                        limits.timeout = min(options.timeout, round(COMPILING + PATIENCE * auto[0]["elapsed"], 1))
-                    timing.run(model, contender, seed, limits)
-
-    for measure, title in MEASURES.items():
-        rows = [["model", *CONTENDERS.values(), "best / auto"]]
-        for model in options.models:
-            runs = records.select(records.load(options.results), model=model)
-            runs = timing.void_disagreements(runs, timing.expected_moments(model, runs))
-            auto, *others = (speed(runs, contender, measure) or 0 for contender in CONTENDERS)
-            cells = [timing.cell(records.select(runs, contender=contender), measure) for contender in CONTENDERS]
-            rows.append([model, *cells, f"{max(others) / auto:.2f}" if auto and any(others) else ""])
-        records.print_table(title, rows)
+                auto = races[0].runs(model, contender="ours", seed=seed, outcome="finished")
+                limit = COMPILING + PATIENCE * auto[0]["wall"] if auto and contender != "ours" else options.cap
+                for race in races:
+                    race.run_ours(model, contender, seed, limit)
+    print_tables(records.load(options.results), options.models)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ SOURCES = {
     "irt": ("irt_2pl", PEER),
 }
 NAMES = list(SOURCES)
+REGRESSIONS = ["kidiq", "wells", "ark", "diamonds"]
 PEER_MOMENTS = Path(__file__).parent / "peers" / "moments.json"
 
 # Among up to 432 correlated comparisons, chance passes this about once in 350 runs.
@@ -41,16 +42,22 @@ def database() -> Path:
     return Path(os.environ["POSTERIORDB"], "posterior_database")
 
 
+def read_data_set(data_set: str) -> bytes:
+    with zipfile.ZipFile(database() / "data/data" / f"{data_set}.json.zip") as archive:
+        return archive.read(f"{data_set}.json")
+
+
+def as_arrays(text: bytes) -> SimpleNamespace:
+    """A JSON data set, with its lists as arrays."""
+    return SimpleNamespace(**{key: np.array(v) if isinstance(v, list) else v for key, v in json.loads(text).items()})
+
+
 def load_data(name: str) -> SimpleNamespace:
-    """The model's data set, with its lists as arrays."""
-    file = SOURCES[name][0] + ".json"
-    with zipfile.ZipFile(database() / "data/data" / f"{file}.zip") as archive:
-        fields = json.loads(archive.read(file))
-    return SimpleNamespace(**{key: np.array(v) if isinstance(v, list) else v for key, v in fields.items()})
+    return as_arrays(read_data_set(SOURCES[name][0]))
 
 
 def regression_data(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Predictors (without a constant) and response of kidiq, wells, ark or diamonds."""
+    """Predictors (without a constant) and response of one of `REGRESSIONS`."""
     d = load_data(name)
     if name == "kidiq":
         return d.mom_iq[:, None], d.kid_score.astype(float)
@@ -59,6 +66,11 @@ def regression_data(name: str) -> tuple[np.ndarray, np.ndarray]:
     if name == "ark":
         return np.column_stack([d.y[d.K - lag : -lag] for lag in range(1, d.K + 1)]), d.y[d.K :]
     return d.X[:, 1:] - d.X[:, 1:].mean(axis=0), d.Y
+
+
+def arguments(name: str) -> tuple:
+    """What a peer's model takes: predictors and response for a regression, and otherwise the data set."""
+    return regression_data(name) if name in REGRESSIONS else (load_data(name),)
 
 
 def reference(name: str) -> Moments:
@@ -115,6 +127,10 @@ def discrepancies(found: Moments, expected: Moments) -> dict[str, float]:
         label: float((found[label][0] - value) / np.hypot(found[label][1], error))
         for label, (value, error) in expected.items()
     }
+
+
+def worst_discrepancy(name: str, found: Moments) -> float:
+    return float(np.max(np.abs(list(discrepancies(found, reference(name)).values()))))
 
 
 def compare(name: str, draws: Draws) -> dict[str, float]:

@@ -15,9 +15,9 @@ def append(path: Path, record: dict) -> None:
 
 
 def load(path: Path) -> list[dict]:
-    """The latest record of each model, contender and seed."""
+    """The latest record of each model, contender, seed and measure."""
     records = map(json.loads, path.read_text().splitlines()) if path.exists() else []
-    return list({(r["model"], r["contender"], r["seed"]): r for r in records}.values())
+    return list({(r["model"], r["contender"], r["seed"], r.get("measure")): r for r in records}.values())
 
 
 def select(records: Iterable[dict], **fields: object) -> list[dict]:

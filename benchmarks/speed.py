@@ -1,113 +1,183 @@
-"""Script time and Throughput beside NumPyro, nutpie, Stan and emcee, each run in a fresh process.
+"""Script time and Throughput on 35 models, beside emcee, NumPyro, Stan, nutpie and walnutpie. See docs/benchmarks.md.
 
 Script: seconds from the first import to a printed summary with 2,000 effective draws, compilation included.
 Throughput: effective draws a second on a run to 20,000, warm-up included, tracing and compilation excluded.
 
-Ours runs with its defaults. A peer is timed at two lengths, and is credited with the time at exactly the length it
-needs. Cells give the median and (the number of seeds). * marks a run shortened by --cap: a peer's warm-up is then
-spread over 20,000 effective draws, and ours is not. > marks a lower bound, from a process stopped by --timeout.
-
-Some peers get hand-tuned code that ours does not: emcee's densities are vectorised over walkers, and on ODEs all but
-Stan take fixed Runge-Kutta steps, where ours calls SciPy's odeint. Script includes the building of Stan's program;
-PyTensor's disk cache stays warm. The pharmacokinetic model runs only if named, and only beside Stan and NumPyro.
+Each run is a fresh process, and is recorded at once, so the same command goes on from where it was stopped. The first
+seed runs every peer. Later seeds run ours, and the peers that were near the fastest.
 """
 
-from benchmarks import records, timing
-from benchmarks.posteriordb import AGREEMENT, NAMES
+import argparse
+import math
+import time
 
-PEERS = [
-    "nutpie-lowrank",
-    "nutpie-diagonal",
-    "stan-dense",
-    "stan-diagonal",
-    "numpyro-dense",
-    "numpyro-diagonal",
-    "emcee",
-]
-# Stan and NumPyro get a diagonal metric on these, and a dense one on the rest.
-DIAGONAL = {"schools", "radon", "irt"}
-MEASURES = {"script": "Script, seconds", "throughput": "Throughput, effective draws a second"}
+from benchmarks import records, standings, timing
+from benchmarks.peers import DENSE
+from benchmarks.standings import BEHIND, GROUPS, TARGETS
+from benchmarks.timed_run import SCRIPT_ESS, THROUGHPUT_ESS
 
-
-def is_suited(peer: str, model: str) -> bool:
-    if model == "pharmacokinetics" and not peer.startswith(("ours", "stan", "numpyro")):
-        return False
-    return not peer.startswith(("stan", "numpyro")) or peer.endswith("diagonal") == (model in DIAGONAL)
-
-
-def speed(runs: list[dict], contender: str, measure: str) -> float | None:
-    """The median, turned so that more is better."""
-    value = timing.median(records.select(runs, contender=contender), measure)
-    return 1 / value if value and measure == "script" else value
+MODELS = GROUPS["eleven"] + GROUPS["field"]
+# Where each peer runs. The likely fastest come first, since their times limit the others.
+PEERS = {
+    "emcee": [model for model in GROUPS["eleven"] if model not in ("radon", "irt")],
+    "numpyro": [*MODELS, "pharmacokinetics"],
+    "stan": [*MODELS, "pharmacokinetics"],
+    "nutpie": GROUPS["eleven"] + GROUPS["largest"],
+    "walnutpie": GROUPS["largest"],
+}
+METRICS = [f"{library}-{metric}" for library in ("numpyro", "stan", "nutpie") for metric in ("dense", "diagonal")]
+FIRST_LENGTH = 1_000  # two such chains fall short of 2,000 effective draws, so a stopped run gives a lower bound
+STEADY_ESS = 400  # below it, the least of many estimates of ESS is too low, and so unfair to a peer
+NEAR = 1.5  # times the fastest peer's time, within which another gets a longer run and more seeds
+MORE_TIME = 1.25  # a stopped run is repeated only under a limit this much higher
+MOST_GROWTH = 50
 
 
-def best_peer(runs: list[dict], measure: str) -> float:
-    return max(speed(runs, peer, measure) or 0 for peer in PEERS)
+class OutOfTime(Exception):
+    pass
 
 
-def is_outrun(runs: list[dict], peer: str, factor: float) -> bool:
-    """Whether it has been run, and is `factor` times slower than the fastest peer on both measures."""
-    slow = all(factor * (speed(runs, peer, measure) or 0) < best_peer(runs, measure) for measure in MEASURES)
-    return slow and bool(records.select(runs, contender=peer))
+class Race:
+    """Decides which runs a measure still needs, and records them."""
 
+    def __init__(self, options: argparse.Namespace, measure: str, minutes: float = math.inf) -> None:
+        self.options, self.measure = options, measure
+        self.deadline = time.monotonic() + 60 * minutes
 
-def print_tables(recorded: list[dict], models: list[str]) -> None:
-    runs = {model: records.select(recorded, model=model) for model in models}
-    expected = {model: timing.expected_moments(model, runs[model]) for model in models}
-    contenders = [name for name in ["ours", *PEERS] if records.select(recorded, contender=name)]
-    for measure, title in MEASURES.items():
-        rows, gains = [["model", *contenders, "ours / best peer"]], {}
-        for model in models:
-            counted = timing.void_disagreements(runs[model], expected[model])
-            ours, best = speed(counted, "ours", measure), best_peer(counted, measure)
-            if ours is not None and best:
-                gains[model] = ours / best
-            cells = [timing.cell(records.select(counted, contender=name), measure) for name in contenders]
-            rows.append([model, *cells, f"{gains[model]:.2f}" if model in gains else ""])
-        records.print_table(title, rows)
-        print("Times as fast as the fastest peer:", records.geometric_mean(list(gains.values())))
+    def runs(self, model: str, **fields: object) -> list[dict]:
+        return records.select(standings.runs_for(records.load(self.options.results), model, self.measure), **fields)
 
-    rows = [["model", "Script", "of which building"]]
-    for model in models:
-        if built := [run for run in runs[model] if run.get("built")]:
-            rows.append([model, *(records.figure(timing.median(built, key)) for key in ("script", "built"))])
-    records.print_table("Stan, seconds: a second run of an unchanged program saves the building", rows)
+    def time(self, model: str, contender: str, seed: int, length: int, limit: float) -> dict:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        library, _, setting = contender.partition("-")
+        setting = setting or ("auto" if library == "ours" else "dense" if model in DENSE else "diagonal")
+        record = {"model": model, "contender": contender, "seed": seed}
+        return record | timing.run(model, library, setting, length, seed, limit)
 
-    rows = [["model", *contenders]]
-    for model in models:
-        rows.append([model])
-        for name in contenders:
-            found = [timing.worst_discrepancy(r, expected[model]) for r in records.select(runs[model], contender=name)]
-            rows[-1].append(f"{max(filter(None, found)):.1f}" if any(found) else "unchecked" if found else "")
-    title = f"Worst mean or mean square, in Monte Carlo errors from the reference (ours fails above {AGREEMENT})"
-    records.print_table(title, rows)
+    def keep(self, run: dict, measure: str | None = None) -> dict:
+        run = run | {"measure": measure or self.measure}
+        records.append(self.options.results, run)
+        print(*(f"{key}={value}" for key, value in run.items() if key != "moments"), flush=True)
+        return run
 
+    def run_ours(self, model: str, contender: str, seed: int, limit: float) -> None:
+        recorded = records.select(records.load(self.options.results), model=model, contender=contender)
+        script, done = (records.select(recorded, seed=seed, measure=measure) for measure in ("script", self.measure))
+        if not self.options.again:
+            if done and not is_worth_repeating(done[0], limit):
+                return
+            stopped = [run for run in recorded if run["outcome"] == "stopped" and run["measure"] == "script"]
+            if not script and any(not is_worth_repeating(run, limit) for run in stopped):
+                return  # it is a loss whatever this seed would show
+        if self.measure == "script" or not script or is_worth_repeating(script[0], limit):
+            script = [self.keep(self.time(model, contender, seed, SCRIPT_ESS, limit), "script")]
+        if self.measure == "throughput":
+            run = script[0]
+            growth = self.options.longer / run["drawing"] if run["outcome"] == "finished" else 0
+            if growth >= 2:
+                ess = min(THROUGHPUT_ESS, int(growth * SCRIPT_ESS))
+                run = self.time(model, contender, seed, ess, limit + 3 * self.options.longer)
+            self.keep(run)
 
-def main() -> None:
-    parser = timing.parser(__doc__, [*NAMES, "pharmacokinetics"], "speed.jsonl")
-    parser.set_defaults(models=NAMES)
-    timing.add_limits(parser)
-    parser.add_argument("--contenders", nargs="+", choices=["ours", *PEERS], default=["ours", *PEERS])
-    parser.add_argument("--both-metrics", action="store_true", help="give Stan and NumPyro the other metric too")
-    parser.add_argument("--skip-slower", type=float, metavar="FACTOR", help="no more seeds of a peer this far behind")
-    options = parser.parse_args()
-    timing.compile_bytecode()
-    print(__doc__)
-    for seed in options.seeds:
-        for model in options.models:
-            for contender in options.contenders:
-                runs = records.select(records.load(options.results), model=model)
-                skipped = (
-                    contender != "ours" and options.skip_slower and is_outrun(runs, contender, options.skip_slower)
+    def is_near(self, model: str, peer: str) -> bool:
+        times = standings.peer_times(self.runs(model), self.measure)
+        return peer in times and times[peer].doubt != "stopped" and times[peer].seconds <= NEAR * min(times.values())[0]
+
+    def run_peer(self, model: str, peer: str, seed: int) -> None:
+        runs, length, limit = self.runs(model), FIRST_LENGTH, self.options.cap
+        ours = standings.median_time(records.select(runs, contender="ours"), self.measure)
+        own = records.select(runs, contender=peer)
+        if ours and ours.doubt and self.options.skip_losses:
+            return
+        if earlier := [run for run in own if run["seed"] < seed]:
+            if not (self.is_near(model, peer) and standings.has_converged(earlier[0])):
+                return
+            length, limit = earlier[0]["length"], max(limit, 2 * earlier[0]["wall"] + earlier[0].get("built", 0))
+        elif self.measure == "script":
+            others = standings.peer_times([run for run in runs if run["contender"] != peer], "script").values()
+            ahead = [found.seconds for found in others if not found.doubt] + ([BEHIND * ours.seconds] if ours else [])
+            limit = min([limit, *ahead])
+        built = {"built": build_stan(model)} if peer.startswith("stan") else {}
+        if self.measure == "script":
+            limit = max(0, math.ceil(100 * (limit - built.get("built", 0)) + 0.5) / 100)  # up, so that it loses a tie
+        done = records.select(own, seed=seed)
+        is_short = done and done[0]["outcome"] == "finished" and done[0]["length"] < length
+        if not done or is_short or is_worth_repeating(done[0], limit):
+            self.keep(self.time(model, peer, seed, length, limit) | built | ({"longer": True} if earlier else {}))
+
+    def lengthen(self, model: str, peer: str, seed: int) -> None:
+        """Give a peer near the fastest one longer run, where its short one may do it an injustice."""
+        for run in self.runs(model, contender=peer, seed=seed, outcome="finished"):
+            enough = self.measure == "script" and standings.has_converged(run) and run["ess"] >= STEADY_ESS
+            if enough or (run.get("longer") and run["measure"] == self.measure) or not self.is_near(model, peer):
+                return
+            affordable = (self.options.longer - run["warming"]) / max(run["drawing"], 1e-3)
+            growth = min(TARGETS[self.measure] / run["ess"], affordable, MOST_GROWTH)
+            if growth >= 2:
+                longer = self.time(
+                    model, peer, seed, int(growth * run["length"]), run["wall"] + 2 * self.options.longer
                 )
-                wanted = options.both_metrics or is_suited(contender, model)
-                if wanted and not skipped and timing.is_due(model, contender, seed, options):
-                    if contender.startswith("stan"):
-                        from benchmarks.peers.with_stan import build
+                kept = {key: run[key] for key in ["built"] if key in run}
+                self.keep((longer | kept if longer["outcome"] == "finished" else run) | {"longer": True})
 
-                        build(model)
-                    timing.run(model, contender, seed, options)
-    print_tables(records.load(options.results), options.models)
+    def run_seed(self, models: list[str], contenders: list[str], seed: int) -> None:
+        for model in models if "ours" in contenders else []:
+            self.run_ours(model, "ours", seed, self.options.cap)
+        peers = [peer for peer in contenders if peer != "ours"]
+        pairs = [(model, peer) for peer in peers for model in models if model in PEERS[peer.partition("-")[0]]]
+        for step in (self.run_peer, self.lengthen):
+            for model, peer in pairs:
+                step(model, peer, seed)
+
+
+def is_worth_repeating(run: dict, limit: float) -> bool:
+    return run["outcome"] == "stopped" and limit > MORE_TIME * run["limit"]
+
+
+def build_stan(model: str) -> float:
+    from benchmarks.peers import with_stan
+
+    return with_stan.build(model)
+
+
+def prepare(models: list[str]) -> None:
+    """What needs no quiet machine: Stan's builds, whose CPU time is kept, and PyTensor's disk cache."""
+    for model in models:
+        print(f"{model}: Stan took {build_stan(model)} CPU seconds to build", flush=True)
+        if model in GROUPS["eleven"]:
+            print(f"{model}: nutpie {timing.run(model, 'nutpie', 'diagonal', 20, 1, 600)['outcome']}", flush=True)
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cap", type=float, default=30, help="seconds after which a process is stopped")
+    parser.add_argument("--longer", type=float, default=8, help="seconds of sampling that a longer run may aim at")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = timing.parser(__doc__, [*GROUPS, *MODELS, "pharmacokinetics"], "speed.jsonl")
+    parser.set_defaults(models=MODELS, seeds=[1, 2, 3])
+    parser.add_argument("--measure", choices=list(TARGETS), default="script")
+    add_limits(parser)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="after which no more runs are started")
+    names = ["ours", *PEERS]
+    parser.add_argument("--contenders", nargs="+", choices=names + METRICS, default=names)
+    parser.add_argument("--skip-losses", action="store_true", help="run no peer on a model that we have failed on")
+    parser.add_argument("--prepare", action="store_true", help="only build for Stan, and fill PyTensor's cache")
+    options = parser.parse_args(arguments)
+    models = list(dict.fromkeys(model for name in options.models for model in GROUPS.get(name, [name])))
+    if options.prepare:
+        prepare(models)
+        return
+    if options.seeds:
+        timing.compile_bytecode()
+    race = Race(options, options.measure, options.minutes)
+    try:
+        for seed in options.seeds:
+            race.run_seed(models, options.contenders, seed)
+    except OutOfTime:
+        print(f"\nOut of time in seed {seed}: these tables are incomplete. The same command goes on from here.")
+    standings.print_tables(records.load(options.results), models)
 
 
 if __name__ == "__main__":

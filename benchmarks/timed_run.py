@@ -1,99 +1,64 @@
-"""One contender on one model, in a process of its own: `python -m benchmarks.timed_run MODEL CONTENDER SEED CAP`.
+"""One contender on one model, in the process that `benchmarks.timing` starts for it.
 
-It prints its record as a JSON line after each stage, so that a run cut short keeps what it had measured.
+Once the summary is printed, it leaves its times in FOLDER/times.json, and then its draws in FOLDER/draws.npz.
 """
 
 import importlib
 import json
-import os
+import resource
 import sys
 import time
-from collections.abc import Iterator
+from pathlib import Path
 
 SCRIPT_ESS = 2_000
 THROUGHPUT_ESS = 20_000
-FIRST_LENGTH = 1_000
-# Ours is never credited for a shortened run, so it gets longer to finish the whole one.
-OUR_CAP_FACTOR = 8
 
 
-def run_ours(model: str, sampler: str, seed: int, cap: float) -> Iterator[dict]:
-    began = time.perf_counter()
+def peak_megabytes(process: int | str = "self") -> int:
+    """Of a live process. `ru_maxrss` would include the peak of the one that started it."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1024 if "VmHWM:" in status else 0
+
+
+def build(model: str):
     import mcmc_infer as mi
-    from benchmarks import further, pharmacokinetics, posteriors
-    from benchmarks.posteriordb import effective_draws, moments
+    from benchmarks import posteriors
+    from benchmarks.field import models, sources
 
-    def timed(ess):
-        definitions = posteriors.DEFINITIONS | further.DEFINITIONS | {"pharmacokinetics": pharmacokinetics.definition}
-        built = mi.Model(**definitions[model]())
-        start = time.perf_counter()
-        fit = mi.sample(built, sampler, seed=seed, ess=ess)
-        return fit, time.perf_counter() - start - fit.compile_seconds
+    if model in posteriors.NAMES:
+        return posteriors.build(model)
+    if model in sources.NAMES:
+        return models.build(model)
+    from benchmarks import further, pharmacokinetics
 
-    first, seconds = timed(SCRIPT_ESS)
-    print(first.summary(), flush=True)
-    yield {"script": time.perf_counter() - began}
-
-    target = min(THROUGHPUT_ESS, int(SCRIPT_ESS * OUR_CAP_FACTOR * cap / seconds))
-    fit, seconds = timed(target) if target > 2 * SCRIPT_ESS else (first, seconds)
-    ess = effective_draws(fit.draws)
-    yield {"throughput": ess / seconds, "ess": ess, "shortened": target < THROUGHPUT_ESS, "calls": int(fit.calls)}
-    yield {"moments": moments(fit.draws), "script_moments": moments(first.draws)}
+    return mi.Model(**(further.DEFINITIONS | {"pharmacokinetics": pharmacokinetics.definition})[model]())
 
 
-def run_peer(model: str, library: str, setting: str, seed: int, cap: float) -> Iterator[dict]:
-    """A peer has no stopping rule, so it is timed as if it had known the length that gives the effective draws.
+def run_ours(model: str, sampler: str, ess: int, seed: int):
+    import mcmc_infer as mi
+    from benchmarks.peers import Result
 
-    Two runs with one seed share their warm-up, and their difference is the cost of a draw.
-    """
+    if ess == THROUGHPUT_ESS:  # a first fit loads modules, and Throughput leaves that out for everyone
+        mi.sample(build(model), sampler, seed=seed)
+    built = build(model)
     began = time.perf_counter()
-    peer = importlib.import_module(f"benchmarks.peers.with_{library}").Peer(model, setting)
-    from benchmarks.posteriordb import effective_draws, moments
-
-    def timed(length):
-        start = time.perf_counter() - peer.compile_seconds
-        result = peer.sample(length, seed)
-        return result, time.perf_counter() - peer.compile_seconds - start
-
-    result, first_seconds = timed(FIRST_LENGTH)
-    print(peer.summary(result), flush=True)
-    wall = time.perf_counter() - began + peer.built_seconds
-    draws = peer.draws(result)
-    ess = effective_draws(draws)
-    # Until the cost of a draw is known, more draws are free and fewer save their share of the warm-up too.
-    script = wall - first_seconds * max(0, 1 - SCRIPT_ESS / ess)
-    yield {"script": script, "throughput": None, "built": peer.built_seconds, "ess": ess}
-
-    # Warm-up is about half of the first run.
-    affordable = max(2, 2 * cap / first_seconds)
-    length = int(FIRST_LENGTH * min(max(2, THROUGHPUT_ESS / ess), affordable))
-    shortened = length * ess < 0.9 * THROUGHPUT_ESS * FIRST_LENGTH
-    result, seconds = timed(length)
-    draws = peer.draws(result)
-    ess = effective_draws(draws)
-    # Noise can hide the difference between two runs. A draw is then taken to cost a quarter of the average.
-    a_draw = min(max((seconds - first_seconds) / (length - FIRST_LENGTH), seconds / length / 4), seconds / length)
-    yield {
-        "script": wall + a_draw * (length * SCRIPT_ESS / ess - FIRST_LENGTH),
-        "throughput": THROUGHPUT_ESS / (seconds + a_draw * length * (THROUGHPUT_ESS / ess - 1)),
-        "ess": ess,
-        "shortened": shortened,
-    }
-    yield {"moments": moments(draws)}
+    fit = mi.sample(built, sampler, seed=seed, ess=ess)
+    seconds = time.perf_counter() - began - fit.compile_seconds
+    return Result(fit.draws, fit.summary(), 0.0, seconds)
 
 
-def main(model: str, contender: str, seed: str, cap: str) -> None:
-    library, _, setting = contender.partition("-")
-    if library == "ours":
-        stages = run_ours(model, setting or "auto", int(seed), float(cap))
-    else:
-        stages = run_peer(model, library, setting, int(seed), float(cap))
-    record: dict = {}
-    for stage in stages:
-        if "script" in stage and "cpu" not in record:  # to the first summary, for a machine with other work
-            stage["cpu"] = sum(os.times()[:4]) + stage.get("built", 0.0)
-        record |= stage
-        print("RECORD", json.dumps(stage), flush=True)
+def main(model: str, library: str, setting: str, length: str, seed: str, folder: str) -> None:
+    began = time.perf_counter()
+    run = run_ours if library == "ours" else importlib.import_module(f"benchmarks.peers.with_{library}").run
+    result = run(model, setting, int(length), int(seed))
+    print(result.summary, flush=True)
+    times = {"wall": time.perf_counter() - began, "warming": result.warming, "drawing": result.drawing}
+    megabytes = max(peak_megabytes(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+    Path(folder, "times.json").write_text(json.dumps(times | {"megabytes": megabytes}))
+
+    import numpy as np
+
+    np.savez(Path(folder, "draws.npz"), **result.draws)
 
 
 if __name__ == "__main__":

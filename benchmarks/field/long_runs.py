@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.field.stan import Program
+from benchmarks.field.stan import unchanged
+from benchmarks.peers import INITIAL
 
 CHAINS = 4
 SEED = 1
-FIVE_MEANS = [-10, -3, 2, 3, 5]  # each chain gets them in another order, as it would from a random start
+FIVE_MEANS = INITIAL["mixture5"]["mu"]  # each chain gets them in another order, as it would from a random start
 
 
 class Settings(NamedTuple):
@@ -36,8 +37,8 @@ SETTINGS = {
     "glmm": Settings(15, 2500, 500),
     "dogs": Settings(20, 3000, adapt_delta=0.9),
     "mtbh": Settings(20, 4000, adapt_delta=0.9),
-    "sir": Settings(50, 2500, 300, initial=[{"beta": 1, "gamma": 0.2, "xi": 10, "delta": 0.3}] * CHAINS),
-    "hmm": Settings(35, 1000, 300, initial=[{"mu": [9, 19, 29], "sigma": [1, 3, 2]}] * CHAINS),
+    "sir": Settings(50, 2500, 300, initial=[INITIAL["sir"]] * CHAINS),
+    "hmm": Settings(35, 1000, 300, initial=[INITIAL["hmm"]] * CHAINS),
     "pilots": Settings(25, 10_000, adapt_delta=0.99, metric="dense_e"),
     "collapse": Settings(40, 10_000),
     "mth": Settings(30, 4000, 500),
@@ -60,7 +61,7 @@ SETTINGS = {
 
 def run(name: str, work: Path, settings: Settings) -> None:
     """Save `(chain, draw, *shape)` draws, cut to the shortest chain, with the settings and the cost."""
-    program = Program(name, work)
+    program = unchanged(name, work)
     arguments = (
         f"sample num_warmup={settings.warmup} num_samples={settings.draws} adapt delta={settings.adapt_delta} "
         f"algorithm=hmc metric={settings.metric} random seed={SEED}"

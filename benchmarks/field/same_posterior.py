@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.field.models import build
 from benchmarks.field.sources import NAMES
-from benchmarks.field.stan import Program
+from benchmarks.field.stan import Program, unchanged
 from benchmarks.field.translation import from_stan
 
 POINTS = 6
@@ -31,7 +31,7 @@ def find_point(program: Program, seed: int) -> dict[str, np.ndarray]:
 
 def differences(name: str, work: Path) -> tuple[float, float]:
     """The range of Stan's log density over the points, and the range of ours minus Stan's."""
-    program, model = Program(name, work), build(name)
+    program, model = unchanged(name, work), build(name)
     stan, ours = [], []
     for seed in range(1, POINTS + 1):
         point = find_point(program, seed)
@@ -42,15 +42,17 @@ def differences(name: str, work: Path) -> tuple[float, float]:
     return float(np.ptp(stan)), float(np.ptp(np.subtract(ours, stan)))
 
 
+def report(name: str, spread: float, error: float) -> bool:
+    """Print and return whether two densities are the same."""
+    same = error < SOLVER_TOLERANCE.get(name, TOLERANCE) < spread
+    print(f"{name}: {'same' if same else 'DIFFERENT'}, to {error:.1e} over a range of {spread:.3g}", flush=True)
+    return same
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", metavar="MODEL")
     options = parser.parse_args()
-    failed = False
-    for name in options.models or NAMES:
-        spread, error = differences(name, options.folder)
-        same = error < SOLVER_TOLERANCE.get(name, TOLERANCE) < spread
-        failed |= not same
-        print(f"{name}: {'same' if same else 'DIFFERENT'}, to {error:.1e} over a range of {spread:.3g}", flush=True)
-    raise SystemExit(failed)
+    verdicts = [report(name, *differences(name, options.folder)) for name in options.models or NAMES]
+    raise SystemExit(not all(verdicts))

@@ -1,13 +1,9 @@
 """Where posteriordb keeps each posterior's data and Stan program."""
 
-import json
-import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
-
-from benchmarks.posteriordb import database
+from benchmarks.posteriordb import as_arrays, database, read_data_set
 
 # Name: (data set, Stan program), roughly from Stan's cheapest to its most expensive.
 SOURCES = {
@@ -40,15 +36,11 @@ NAMES = list(SOURCES)
 
 
 def data_json(name: str) -> bytes:
-    file = SOURCES[name][0] + ".json"
-    with zipfile.ZipFile(database() / "data/data" / f"{file}.zip") as archive:
-        return archive.read(file)
+    return read_data_set(SOURCES[name][0])
 
 
 def load_data(name: str) -> SimpleNamespace:
-    """The model's data set, with its lists as arrays."""
-    fields = json.loads(data_json(name))
-    return SimpleNamespace(**{key: np.array(v) if isinstance(v, list) else v for key, v in fields.items()})
+    return as_arrays(data_json(name))
 
 
 def stan_program(name: str) -> Path:

@@ -1,8 +1,7 @@
-"""posteriordb's Stan programs, unchanged, through the CmdStan installation at $CMDSTAN."""
+"""Stan programs, built and run through the CmdStan installation at $CMDSTAN."""
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -15,23 +14,38 @@ from benchmarks.field.sources import data_json, stan_program
 BUILD_SECONDS = 600
 
 
-class Program:
-    """One program and its data, copied to `work / name` and built there on first need."""
+def build(folder: Path, source: str, data: bytes, flags: str = "") -> None:
+    """Leave the executable, its data and the CPU seconds of its build in `folder`, unless they are there."""
+    executable, program, log = folder.resolve() / "program", folder / "program.stan", folder / "build.log"
+    if executable.exists() and program.read_text() == source:
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    executable.unlink(missing_ok=True)
+    program.write_text(source)
+    (folder / "data.json").write_bytes(data)
+    command = ["make", "PRECOMPILED_HEADERS=true", f"STANCFLAGS={flags}", executable]
+    ended = run_limited(command, log, BUILD_SECONDS, cwd=os.environ["CMDSTAN"])
+    if ended.code:
+        raise RuntimeError(f"CmdStan could not build {program}: see {log}.")
+    (folder / "build.seconds").write_text(f"{ended.seconds:.2f}")
 
-    def __init__(self, name: str, work: Path) -> None:
-        self.folder = work.resolve() / name
+
+def unchanged(name: str, work: Path) -> "Program":
+    """posteriordb's program, built in `work / name` on first need."""
+    build(work / name, stan_program(name).read_text(), data_json(name))
+    return Program(work / name)
+
+
+class Program:
+    """What `build` has left in a folder. Its runs return the parameters and, if asked, the transformed ones."""
+
+    def __init__(self, folder: Path, transformed: bool = False) -> None:
+        self.folder = folder.resolve()
         self.executable, self.data = self.folder / "program", self.folder / "data.json"
-        source, cmdstan = self.executable.with_suffix(".stan"), Path(os.environ["CMDSTAN"])
-        if not self.executable.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(stan_program(name), source)
-            self.data.write_bytes(data_json(name))
-            log = self.folder / "build.log"
-            if run_limited(["make", "PRECOMPILED_HEADERS=true", self.executable], log, BUILD_SECONDS, cwd=cmdstan).code:
-                raise RuntimeError(f"CmdStan could not build {name}: see {log}.")
-        info = json.loads(subprocess.check_output([cmdstan / "bin/stanc", "--info", source]))
-        self.parameters = list(info["parameters"])
-        self.version = subprocess.check_output([cmdstan / "bin/stanc", "--version"], text=True).split()[1]
+        stanc = Path(os.environ["CMDSTAN"], "bin/stanc")
+        info = json.loads(subprocess.check_output([stanc, "--info", self.folder / "program.stan"]))
+        self.parameters = [*info["parameters"], *(info["transformed parameters"] if transformed else [])]
+        self.version = subprocess.check_output([stanc, "--version"], text=True).split()[1]
 
     def run(self, arguments: str, stem: str, seconds: int, digits: int = 8) -> tuple[dict[str, np.ndarray], float]:
         """Run one method, whose output is left in `stem`.csv. Returns the rows written in time, and its CPU seconds."""

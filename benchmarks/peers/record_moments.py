@@ -8,8 +8,8 @@ import re
 
 import numpyro
 
-from benchmarks.peers import CHAINS
-from benchmarks.peers.with_numpyro import WARM_UP, Peer
+from benchmarks.peers import CHAINS, DENSE, WARM_UP
+from benchmarks.peers.with_numpyro import fit, kept
 from benchmarks.posteriordb import PEER, PEER_MOMENTS, SOURCES, effective_draws, moments
 
 DRAWS, SEED = 8000, 1
@@ -18,9 +18,8 @@ DRAWS, SEED = 8000, 1
 def record(model: str) -> dict:
     from arviz_stats.base import array_stats
 
-    peer = Peer(model, "dense" if model == "wells" else "diagonal")
-    mcmc = peer.sample(DRAWS, SEED)
-    draws = peer.draws(mcmc)
+    mcmc = fit(model, "dense" if model in DENSE else "diagonal", DRAWS, SEED)
+    draws = kept(mcmc.get_samples(group_by_chain=True))
     return {
         "least_ess": round(effective_draws(draws)),
         "largest_r_hat": round(max(float(array_stats.rhat(x, 0, 1).max()) for x in draws.values()), 4),

@@ -1,120 +1,57 @@
-"""nutpie on PyMC models compiled by Numba, with a diagonal or a low-rank metric. PyTensor's disk cache stays on."""
+"""nutpie, with its own warm-up. Its dense setting is the low-rank metric.
 
-import arviz_stats
+The eleven are PyMC models compiled by Numba, and PyTensor's disk cache stays on. The field set's are NumPyro's log
+densities, called through Python.
+"""
+
+import time
+
 import numpy as np
 import nutpie
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 
-from benchmarks.peers import CHAINS, STEPS_A_YEAR, Base, predator_prey_step
-from benchmarks.posteriordb import load_data, regression_data
+from benchmarks import posteriordb
+from benchmarks.peers import CHAINS, INITIAL, Result, quantiles
 
 
-def kidiq(x, y):
-    beta = pm.Flat("beta", shape=2)
-    pm.Normal("y", beta[0] + beta[1] * x[:, 0], pm.HalfCauchy("sigma", 2.5), observed=y)
+def through_pymc(model):
+    import pymc as pm
+
+    from benchmarks.peers import pymc_models
+
+    with pm.Model() as definition:
+        getattr(pymc_models, model)(*posteriordb.arguments(model))
+    names = {variable.name for variable in definition.free_RVs + definition.deterministics} - {"z", "share"}
+    compiled = nutpie.compile_pymc_model(definition, **({"jitter_rvs": set()} if model in INITIAL else {}))
+    return compiled, lambda posterior: {name: posterior[name].values for name in names}
 
 
-def wells(x, y):
-    pm.Bernoulli("y", logit_p=pm.Flat("alpha") + x @ pm.Flat("beta", shape=3), observed=y)
+def through_jax(model, seed):
+    from nutpie.compiled_pyfunc import from_pyfunc
 
+    from benchmarks.peers.jax_density import Density
 
-def ark(x, y):
-    mean = pm.Normal("alpha", 0, 10) + x @ pm.Normal("beta", 0, 10, shape=5)
-    pm.Normal("y", mean, pm.HalfCauchy("sigma", 2.5), observed=y)
-
-
-def diamonds(x, y):
-    mean = pm.StudentT("Intercept", nu=3, mu=8, sigma=10) + x @ pm.Normal("b", shape=x.shape[1])
-    pm.Normal("y", mean, pm.HalfStudentT("sigma", nu=3, sigma=10), observed=y)
-
-
-def garch(d):
-    # Beta(1, 2) is the marginal of a flat prior on the triangle.
-    mu, alpha0, alpha1 = pm.Flat("mu"), pm.HalfFlat("alpha0"), pm.Beta("alpha1", 1, 2)
-    beta1 = pm.Deterministic("beta1", (1 - alpha1) * pm.Uniform("share"))
-    first = pt.as_tensor(np.float64(d.sigma1**2))
-    later = pytensor.scan(
-        lambda shock, last, beta1: shock + beta1 * last,
-        sequences=alpha0 + alpha1 * (d.y[:-1] - mu) ** 2,
-        outputs_info=first,
-        non_sequences=beta1,
-        return_updates=False,
+    density = Density(model, seed)
+    compiled = from_pyfunc(
+        len(density.point),
+        lambda: density,
+        lambda *_: lambda x: {"x": np.array(x)},
+        [np.dtype(float)],
+        [density.point.shape],
+        ["x"],
+        make_initial_point_fn=density.near_start,
     )
-    pm.Normal("y", mu, pt.sqrt(pt.concatenate([first[None], later])), observed=d.y)
+    return compiled, lambda posterior: density.draws(posterior["x"].values)
 
 
-def mixture(d):
-    mu = pm.Normal("mu", 0, 2, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
-    sigma, theta = pm.HalfNormal("sigma", 2, shape=2), pm.Beta("theta", 5, 5)
-    first, second = (pm.logp(pm.Normal.dist(mu[k], sigma[k]), d.y) for k in range(2))
-    pm.Potential("y", pt.logaddexp(pt.log(theta) + first, pt.log1p(-theta) + second).sum())
-
-
-def lynx(d):
-    # The initial values keep the chains out of a poor local mode.
-    theta = pm.TruncatedNormal("theta", [1, 0.05] * 2, [0.5, 0.05] * 2, lower=0, initval=[0.55, 0.03, 0.8, 0.025])
-    z_init = pm.LogNormal("z_init", np.log(10), 1, shape=2, initval=[33, 6])
-    sigma = pm.LogNormal("sigma", -1, 1, shape=2)
-    path = pytensor.scan(
-        lambda u, v, *theta: predator_prey_step(u, v, theta),
-        outputs_info=[z_init[0], z_init[1]],
-        non_sequences=[theta[k] for k in range(4)],
-        n_steps=STEPS_A_YEAR * d.N,
-        return_updates=False,
-    )
-    yearly = pt.concatenate([z_init[None], pt.stack(path, axis=1)])[::STEPS_A_YEAR]
-    pm.Normal("y", pt.log(yearly), sigma, observed=np.log(np.vstack([d.y_init, d.y])))
-
-
-def schools(d):
-    theta = pm.Deterministic("theta", pm.Normal("mu", 0, 5) + pm.HalfCauchy("tau", 5) * pm.Normal("z", shape=d.J))
-    pm.Normal("y", theta, d.sigma, observed=d.y)
-
-
-def gp(d):
-    rho, alpha = pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2)
-    covariance = alpha**2 * pt.exp(-((d.x[:, None] - d.x) ** 2) / (2 * rho**2)) + 1e-10 * np.eye(d.N)
-    f = pm.Deterministic("f", pt.linalg.cholesky(covariance) @ pm.Normal("z", shape=d.N))
-    pm.Poisson("k", pt.exp(f), observed=d.k)
-
-
-def radon(d):
-    spread = pm.HalfNormal("sigma_alpha", 1) * pm.Normal("z", shape=d.J)
-    alpha = pm.Deterministic("alpha", pm.Normal("mu", 0, 10) + spread)
-    mean = alpha[d.county_idx - 1] + pm.Normal("beta", 0, 10) * d.floor_measure
-    pm.Normal("y", mean, pm.HalfNormal("sigma_y", 1), observed=d.log_radon)
-
-
-def irt(d):
-    theta = pm.Normal("theta", 0, pm.HalfCauchy("sigma_theta", 2), shape=d.J)
-    a = pm.LogNormal("a", 0, pm.HalfCauchy("sigma_a", 2), shape=d.I)
-    b = pm.Normal("b", pm.Normal("mu_b", 0, 5), pm.HalfCauchy("sigma_b", 2), shape=d.I)
-    pm.Bernoulli("y", logit_p=a[:, None] * (theta - b[:, None]), observed=d.y)
-
-
-REGRESSIONS = {f.__name__: f for f in (kidiq, wells, ark, diamonds)}
-OTHERS = {f.__name__: f for f in (garch, mixture, lynx, schools, gp, radon, irt)}
-
-
-class Peer(Base):
-    def __init__(self, model, setting):
-        data = regression_data(model) if model in REGRESSIONS else (load_data(model),)
-        with pm.Model() as definition:
-            (REGRESSIONS | OTHERS)[model](*data)
-        variables = definition.free_RVs + definition.deterministics
-        self.names = [variable.name for variable in variables if variable.name not in ("z", "share")]
-        jitter = {"jitter_rvs": set()} if model == "lynx" else {}
-        self.compiled = nutpie.compile_pymc_model(definition, **jitter)
-        self.adaptation = {"diagonal": "diag", "lowrank": "low_rank"}[setting]
-
-    def sample(self, length, seed):
-        options = {"adaptation": self.adaptation, "save_warmup": False, "progress_bar": False}
-        return nutpie.sample(self.compiled, draws=length, chains=CHAINS, seed=seed, **options)
-
-    def summary(self, trace):
-        return arviz_stats.summary(trace, var_names=self.names)
-
-    def draws(self, trace):
-        return {name: trace.posterior[name].values for name in self.names}
+def run(model, setting, length, seed):
+    compiled, read = through_pymc(model) if model in posteriordb.NAMES else through_jax(model, seed)
+    options = {"adaptation": {"diagonal": "diag", "dense": "low_rank"}[setting], "progress_bar": False}
+    began = time.perf_counter()
+    sampler = nutpie.sample(compiled, draws=length, chains=CHAINS, seed=seed, blocking=False, **options)
+    sampler._sampler.wait(None)  # the public `wait` would add the time of converting the trace
+    seconds = time.perf_counter() - began
+    trace = sampler.wait()
+    # It does not time its warm-up, so the seconds are shared out by gradients.
+    warming, drawing = (float(stats["n_steps"].sum()) for stats in (trace["warmup_sample_stats"], trace["sample_stats"]))
+    draws = read(trace.posterior)
+    return Result(draws, quantiles(draws), *(seconds * steps / (warming + drawing) for steps in (warming, drawing)))
