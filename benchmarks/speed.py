@@ -26,7 +26,7 @@ PEERS = {
     "walnutpie": GROUPS["largest"],
 }
 METRICS = [f"{library}-{metric}" for library in ("numpyro", "stan", "nutpie") for metric in ("dense", "diagonal")]
-FIRST_LENGTH = 1_000  # two such chains fall short of 2,000 effective draws, so a stopped run gives a lower bound
+FIRST_LENGTH = 1_000  # two such chains of NUTS fall short of 2,000 effective draws, so a stopped run gives a bound
 STEADY_ESS = 400  # below it, the least of many estimates of ESS is too low, and so unfair to a peer
 NEAR = 1.5  # times the fastest peer's time, within which another gets a longer run and more seeds
 MORE_TIME = 1.25  # a stopped run is repeated only under a limit this much higher
@@ -141,12 +141,19 @@ def build_stan(model: str) -> float:
     return with_stan.build(model)
 
 
+def warm(model: str, library: str) -> None:
+    setting, length = ("auto", SCRIPT_ESS) if library == "ours" else ("diagonal", 100)
+    print(f"{model}: {library} {timing.run(model, library, setting, length, 1, 600)['outcome']}", flush=True)
+
+
 def prepare(models: list[str]) -> None:
-    """What needs no quiet machine: Stan's builds, whose CPU time is kept, and PyTensor's disk cache."""
+    """What needs no quiet machine: Stan's builds, whose CPU time is kept, and caches of code."""
     for model in models:
         print(f"{model}: Stan took {build_stan(model)} CPU seconds to build", flush=True)
         if model in GROUPS["eleven"]:
-            print(f"{model}: nutpie {timing.run(model, 'nutpie', 'diagonal', 20, 1, 600)['outcome']}", flush=True)
+            warm(model, "nutpie")  # PyTensor keeps what it compiles
+    for library in ("ours", "emcee", "numpyro"):
+        warm("schools", library)  # Python keeps the bytecode of what it imports
 
 
 def add_limits(parser: argparse.ArgumentParser) -> None:
@@ -163,7 +170,7 @@ def main(arguments: list[str] | None = None) -> None:
     names = ["ours", *PEERS]
     parser.add_argument("--contenders", nargs="+", choices=names + METRICS, default=names)
     parser.add_argument("--skip-losses", action="store_true", help="run no peer on a model that we have failed on")
-    parser.add_argument("--prepare", action="store_true", help="only build for Stan, and fill PyTensor's cache")
+    parser.add_argument("--prepare", action="store_true", help="only build Stan's programs and fill caches")
     options = parser.parse_args(arguments)
     models = list(dict.fromkeys(model for name in options.models for model in GROUPS.get(name, [name])))
     if options.prepare:

@@ -52,6 +52,8 @@ def run(model, setting, length, seed):
     seconds = time.perf_counter() - began
     trace = sampler.wait()
     # It does not time its warm-up, so the seconds are shared out by gradients.
-    warming, drawing = (float(stats["n_steps"].sum()) for stats in (trace["warmup_sample_stats"], trace["sample_stats"]))
+    warming, drawing = (
+        float(stats["n_steps"].sum()) for stats in (trace["warmup_sample_stats"], trace["sample_stats"])
+    )
     draws = read(trace.posterior)
     return Result(draws, quantiles(draws), *(seconds * steps / (warming + drawing) for steps in (warming, drawing)))
