@@ -64,14 +64,22 @@ class Program:
         flag = tape.map(np.where, failed, tape.constant(np.nan), tape.constant(0.0))
         return replace(self, results=[tape.map(np.add, result, flag) for result in self.results])
 
-    def in_branches(self) -> set[Node]:
-        """Elementwise operations whose result is only compared, or read by a `where` that may drop it for a number."""
-        always_read = {self.output}
+    def dropping(self) -> set[Node]:
+        """Each `where` that may drop a value for a number."""
         revived = set(ancestry(node for node in self.steps if node.function is np.exp))  # as -inf is, in a mixture
+        return {node for node in self.steps if node.function is np.where and (node in revived or not node.is_check)}
+
+    def always_read(self) -> set[Node]:
+        """The values that reach the results otherwise than by a comparison, or a `where` that may drop them."""
+        read, dropping = {self.output}, self.dropping()
         for node in reversed(self.steps):
-            drops = node.function is np.where and (node in revived or not node.is_check)
-            if node in always_read and node.value.dtype.kind == "f" and not drops:
-                always_read.update(node.operands)
+            if node in read and node.value.dtype.kind == "f" and node not in dropping:
+                read.update(node.operands)
+        return read
+
+    def in_branches(self) -> set[Node]:
+        """Elementwise operations whose result is not always read, and whose derivative may be NaN."""
+        always_read = self.always_read()
         numbers = ancestry([self.output], lambda node: node.value.dtype.kind == "f")
         candidates = (node for node in numbers if node.function and node.value.dtype.kind == "f")
         return {node for node in candidates if node not in always_read and node.function not in HARMLESS}

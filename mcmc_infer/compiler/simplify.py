@@ -6,6 +6,7 @@ left is merged where observations repeat, and summed again, with weights.
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -33,6 +34,7 @@ def simplify(program: Program) -> Program:
 def _push_sums(program: Program, weighing: bool) -> Program:
     examined = set(ancestry(x for node in program.steps for x in node.operands if not _stays_infinite(node, x)))
     factors: list[tuple[Node, int]] = []
+    readers = Counter(x for node in program.steps for x in node.operands)
 
     def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
         if node.is_sum and node.size == 1 and node.value.dtype.kind == "f" and operands[0].size >= SHORTEST_SUM:
@@ -40,6 +42,8 @@ def _push_sums(program: Program, weighing: bool) -> Program:
             total = summation.total(operands[0])
             factors.extend(summation.taken_out if node in examined else ())
             return tape.reshape(total, node.shape)
+        if node.operation in ("slice", "take") and readers[operands[0]] == 1 and 0 < node.size < operands[0].size:
+            return _some_rows(tape, operands[0], node.run(operands[0].positions[..., None])[..., 0], readers)
         return operands[1] if _always_chooses_first(node) else None
 
     simpler, tape = program.rewritten(rule), program.tape
@@ -48,6 +52,18 @@ def _push_sums(program: Program, weighing: bool) -> Program:
             tape.map(np.isinf, x if power > 0 else tape.map(np.divide, tape.constant(1.0), x)) for x, power in factors
         ]
     return simpler.falling_back_if(watched)
+
+
+def _some_rows(tape: Tape, node: Node, rows: Array, readers: Counter[Node]) -> Node | None:
+    """Part of a product with data, perhaps scaled, of which nothing reads the rest: `np.convolve(x, data)[:n]`."""
+    if readers[node] != 1 or len(node.shape) != 1:
+        return None
+    if node.operation == "project":
+        return tape.reshape(tape.apply("project", (node.settings[0][rows.ravel()],), *node.operands), rows.shape)
+    if node.function in (np.multiply, np.divide) and min(x.size for x in node.operands) == 1:
+        parts = [tape.reshape(x, ()) if x.size == 1 else _some_rows(tape, x, rows, readers) for x in node.operands]
+        return tape.map(node.function, *parts) if all(parts) else None  # type: ignore[arg-type]
+    return None
 
 
 def _stays_infinite(node: Node, operand: Node) -> bool:

@@ -95,3 +95,14 @@ def test_the_cost_follows_the_distinct_rows(total):
         return simplify(record(lambda x, _: [total(x, *data)], np.ones(601), {})).elements
 
     assert cost(20) == cost(4)
+
+
+@pytest.mark.parametrize("rows", [np.s_[5:30], np.array([[7, 3], [3, 50]])])
+def test_only_the_rows_of_a_product_that_are_read_are_computed(rows):
+    def terms(x, _=None):
+        return [np.sum(np.sin((x[0] * np.convolve(x, DATA[:100]) / x[1])[rows]))]
+
+    at = points(3, SIZE)
+    program = simplify(record(terms, at[0], {}))
+    np.testing.assert_allclose(Replay(program)(at, {}), [terms(x) for x in at])
+    assert [node.size for node in program.steps if node.operation == "project"] == [DATA[rows].size]

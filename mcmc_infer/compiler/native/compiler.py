@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.autodiff import WEIGHT, differentiate
 from mcmc_infer.compiler.machine import require_executable_memory
+from mcmc_infer.compiler.native.batching import batch_operations
 from mcmc_infer.compiler.native.columns import split_columns
 from mcmc_infer.compiler.native.expand import expand_functions, expand_products
 from mcmc_infer.compiler.native.kernel import Kernel
@@ -58,6 +59,7 @@ class NativeCompilation:
         if with_gradient not in self._runners:
             start = time.perf_counter()
             program = split_columns(_checking_sparse_products(self.program)).rewritten(expand_products)
+            program = batch_operations(program)
             program = differentiate(program) if with_gradient else program
             program = multiply_softplus(program, program.results[: len(self.program.results)])
             self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
