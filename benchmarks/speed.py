@@ -64,6 +64,7 @@ class Race:
     def run_ours(self, model: str, contender: str, seed: int, limit: float) -> None:
         recorded = records.select(records.load(self.options.results), model=model, contender=contender)
         script, done = (records.select(recorded, seed=seed, measure=measure) for measure in ("script", self.measure))
+        limit = max([limit, *(run["limit"] for run in records.select(recorded, measure="script"))])  # as on other seeds
         if not self.options.again:
             if done and not is_worth_repeating(done[0], limit):
                 return

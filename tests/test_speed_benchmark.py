@@ -146,6 +146,7 @@ def test_a_time_out_is_repeated_only_under_a_higher_cap(race):
     assert race("--skip-losses", ours={"wall": 50}) == [("ours", 2000, 1, 30)]
     assert race("--skip-losses") == []
     assert race("--seeds", "1", "--contenders", "ours", "--cap", "60") == [("ours", 2000, 1, 60)]
+    assert race("--seeds", "2", "--contenders", "ours") == [("ours", 2000, 2, 60)]
 
 
 @linux_only
