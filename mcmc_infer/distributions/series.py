@@ -33,16 +33,13 @@ class Recursion(NamedTuple):
         z = innovations / self.scale
         return np.sum(-LOG_ROOT_TWO_PI - np.log(self.scale) - 0.5 * z * z, axis=-1)
 
-    def extend(self, known: Array, noise: Array) -> Array:
-        """The series that begin with `known`, and go on with these standard innovations."""
-        start, order = known.shape[-1], self.weights.shape[-1]
-        shape = (*noise.shape[:-1], start + noise.shape[-1])
-        mean, offset, scale = (np.broadcast_to(part, shape) for part in (self.mean, self.offset, self.scale))
-        y = np.concatenate([np.zeros((*shape[:-1], order)), known - mean[..., :start], noise], axis=-1)
-        for t in range(start, shape[-1]):
-            expected = offset[..., t] + np.sum(self.weights[..., t, ::-1] * y[..., t : t + order], axis=-1)
-            y[..., t + order] = expected + scale[..., t] * y[..., t + order]
-        return np.concatenate([known, (mean + y[..., order:])[..., start:]], axis=-1)
+    def series(self, noise: Array) -> Array:
+        """The series with these standard innovations."""
+        order, steps = self.weights.shape[-1], self.offset + self.scale * noise
+        y = np.concatenate([np.zeros((*steps.shape[:-1], order)), steps], axis=-1)
+        for t in range(steps.shape[-1]):
+            y[..., t + order] += np.sum(self.weights[..., t, ::-1] * y[..., t : t + order], axis=-1)
+        return self.mean + y[..., order:]
 
 
 class Series(Distribution):
@@ -76,7 +73,7 @@ class Series(Distribution):
         return recursion.log_density(recursion.innovations(x.value - recursion.mean))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return self.recursion(shape[-1]).extend(np.empty((*shape[:-1], 0)), rng.standard_normal(shape))
+        return self.recursion(shape[-1]).series(rng.standard_normal(shape))
 
 
 class GaussianRandomWalk(Series):

@@ -39,6 +39,11 @@ def is_categorical(value: Any) -> bool:
     return type(getattr(value, "dtype", None)).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
+def listed_categories(value: Any) -> Any:
+    """Those of a pandas categorical or a polars `Enum`, or None. A polars categorical has no order of its own."""
+    return value.dtype.categories if is_categorical(value) and type(value.dtype).__name__ != "Categorical" else None
+
+
 def asks_for_codes(inputs: Mapping[str, Any], functions: Any) -> bool:
     """Whether the functions use categorical inputs as such. If not, categories that are numbers are read as numbers."""
     return any(map(is_categorical, inputs.values())) and not ACCESSORS.isdisjoint(_vocabulary(functions))

@@ -14,7 +14,7 @@ from mcmc_infer.distributions.discrete import Bernoulli, Categorical
 from mcmc_infer.distributions.numerics import Variate
 from mcmc_infer.distributions.ordinal import Ordinal
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.categories import is_categorical
+from mcmc_infer.model.categories import is_categorical, listed_categories
 
 OF_CATEGORIES = (Ordinal, Categorical, Bernoulli)
 
@@ -38,11 +38,11 @@ class DataSet(NamedTuple):
     @classmethod
     def read(cls, data: Any, label: str, as_codes: bool = False) -> "DataSet":
         """A categorical of numbers is read as those, unless `as_codes`. Any other is read as its codes."""
-        levels = getattr(data, "dtype", None) if _categories(data) is not None else None
-        if levels is not None and (as_codes or np.array(_categories(data)).dtype.kind not in "fiub"):
+        listed = listed_categories(data)
+        if listed is not None and (as_codes or np.array(list(listed)).dtype.kind not in "fiub"):
             codes = data.to_physical().to_numpy() if hasattr(data, "to_physical") else getattr(data, "cat", data).codes
             codes = codes if (codes >= 0).all() else np.where(codes >= 0, codes, np.nan)
-            return cls.read(codes, label)._replace(labels=labels_of(data), levels=levels)
+            return cls.read(codes, label)._replace(labels=labels_of(data), levels=data.dtype)
         numbers, unit = units.split(list(data) if isinstance(data, Iterator | ValuesView) else data)
         values, observed = _numbers(numbers, label)
         if unit is not None and units.cancels(unit):
@@ -121,12 +121,6 @@ class DataSet(NamedTuple):
         elif not distribution.event_axes and not distribution.periodic and (value < low or value > high):
             return f"{found} lies outside [{low:g}, {high:g}], the range of {distribution!r}. Fix one of the two."
         return f"{found} has log density {terms[index]} under {distribution!r}."
-
-
-def _categories(data: Any) -> list[Any] | None:
-    """Those of a pandas categorical or a polars `Enum`."""
-    listed = type(dtype := getattr(data, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
-    return list(dtype.categories) if listed else None  # type: ignore[union-attr]
 
 
 def labels_of(value: Any) -> Labels:

@@ -13,7 +13,7 @@ from mcmc_infer.arrays import Array
 from mcmc_infer.coords import Axis, as_text
 from mcmc_infer.distributions.arguments import first_position, read_dims
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.categories import is_missing
+from mcmc_infer.model.categories import is_missing, listed_categories
 
 ISO_TIME = re.compile(r"\d{4}(-?Q\d|\D\d\d(\D\d\d)*)?")  # which sorts as text
 
@@ -38,9 +38,8 @@ def read_coords(coords: Any) -> dict[str, Axis]:
 
 def levels_of(column: Any, role: str) -> Axis:
     """A categorical's own categories, and otherwise the distinct values, sorted."""
-    dtype = getattr(column, "dtype", None)
-    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):  # polars' Categorical has no order of its own
-        distinct, codes = _factorize(dtype.categories, role)  # type: ignore[union-attr]
+    if (listed := listed_categories(column)) is not None:
+        distinct, codes = _factorize(listed, role)
         return _axis(distinct[codes], role)
     return _axis(_factorize(column, role)[0], role)
 

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sized
 from contextlib import suppress
 from numbers import Number
@@ -35,6 +36,8 @@ def as_mapping(inputs: Any) -> Any:
         return inputs
     frame = inputs.clone() if hasattr(inputs, "clone") else inputs.copy()
     frame = frame.collect() if hasattr(type(frame), "collect") else frame
+    if repeated := [name for name, count in Counter(frame.columns).items() if isinstance(name, str) and count > 1]:
+        raise ModelError(f"The data frame has more than one column named {repeated[0]!r}. Drop or rename all but one.")
     table = Table({name: frame[name] for name in frame.columns if isinstance(name, str)})
     for name in getattr(getattr(frame, "index", None), "names", ()):  # as groupby and set_index leave them
         if isinstance(name, str):

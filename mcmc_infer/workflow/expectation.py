@@ -34,7 +34,7 @@ def _inverse_wishart(of: Any) -> Any:
 def _series(of: Any) -> Any:
     recursion = of.recursion(length := of.value_shape()[-1])
     shape = np.broadcast_shapes(*map(np.shape, (recursion.mean, recursion.offset)), recursion.weights.shape[:-1])
-    return recursion._replace(scale=0.0).extend(np.empty((*shape[:-1], 0)), np.zeros((*shape[:-1], length)))
+    return recursion._replace(scale=0.0).series(np.zeros((*shape[:-1], length)))
 
 
 def _pareto(of: Any) -> Any:

@@ -308,3 +308,20 @@ def test_an_adjacency_table_must_be_in_the_order_of_the_levels():
         by_county(priors={"a": mi.ICAR(W, dims="county")})
     order = sorted(W)
     assert by_county(priors={"a": mi.ICAR(W.loc[order, order], dims="county")}).shapes == {"a": (3,)}
+
+
+def test_a_repeated_column_name_is_refused():
+    with pytest.raises(mi.ModelError, match="more than one column named 'county'"):
+        by_county(pd.concat([FRAME, FRAME[["county"]]], axis=1))
+
+
+def test_arviz_scales_the_top_level_priors():
+    from arviz_stats import psense
+
+    def sensitivity(prior):
+        fit = mi.sample(by_county(priors=PRIORS | {"mu": prior}), seed=1, ess=1000)
+        tree = fit.to_arviz(log_likelihood=True)
+        tree = tree.to_datatree() if hasattr(tree, "to_datatree") else tree
+        return float(psense(tree, group="prior", var_names=["mu"], group_var_names=["mu"])["mu"])
+
+    assert sensitivity(mi.Normal(0, 50)) < 0.05 < sensitivity(mi.Normal(8, 1))

@@ -23,9 +23,9 @@ MIXED = 0.25  # the share of an element's variance that lies between the walkers
 ACCEPTANCE, TRAJECTORY_ACCEPTANCE = 0.4, 0.75
 MOVES_PER_BLOCK = 2048
 JOINT_COMPONENTS = 3  # principal components that move the integers too
-# The share of sweeps that jump. Warm-up tallies, for plain sweeps and then for jumps, these four.
+LEAST_EFFORT = 0.05  # the share of calls for jumps, below which none are made after warm-up
+SWEEPS, CALLS, CHANGES, ACCEPTED = range(4)  # the columns of a window's tallies. Its rows are plain sweeps, then jumps
 NO_JUMPS = {"jump_share": np.array(0.0), "tallies": np.zeros((2, 4))}
-SWEEPS, CALLS, CHANGES, ACCEPTED = range(4)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def _end_window(target: Target, state: State, rng: np.random.Generator) -> Targe
     points[lost], state["terms"][lost] = points[donors], state["terms"][donors]
     if window >= LAST_WINDOW or (window > 2 * FIRST_WINDOW and between < MIXED and not lost.any()):
         state["thin"] = np.array(int(np.clip(between * window / 4, 1, 64)))
-        state["jump_share"] = np.array(1 - plain / window)
+        state["jump_share"] = np.array((1 - plain / window) * (_jump_effort(state["tallies"]) > LEAST_EFFORT))
     elif window == FIRST_WINDOW:
         if target.parametrisation:
             target, state["points"] = reparametrise(target, points[np.argsort(-heights)])

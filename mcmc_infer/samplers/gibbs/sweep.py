@@ -36,8 +36,11 @@ class Sweep:
             np.where(rng.random(shape) < 0.2, 1.0, sizes) * rng.standard_normal(shape),
             np.full(shape, np.nan),
         )
-        # Beside a trajectory, continuous steps serve only the elements that it moves slowly.
-        share = min(integer.sum() / max((~integer).sum(), 1), 1.0) if self.has_gradient else 1.0
+        share = np.ones(len(directions))
+        if self.has_gradient:  # continuous steps then serve only the directions that a trajectory moves slowly along
+            travel = np.exp(self.state["log_leapfrog"]) * np.mean(LEAPFROG_STEPS) * self.state["scales"][~integer]
+            share = np.clip(np.square(directions[:, ~integer] / travel).sum(axis=1), 0.05, 1.0)
+            share *= min(integer.sum() / max((~integer).sum(), 1), 1.0)
         moves_integers = np.count_nonzero(directions[:, integer], axis=1) > 0
         for at in np.flatnonzero(moves_integers | (rng.random(len(directions)) < share)).tolist():
             proposed = self.points + steps[at, :, None] * directions[at]
