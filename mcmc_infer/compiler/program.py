@@ -12,6 +12,11 @@ from mcmc_infer.compiler.graph import Node, Rule, Tape, ancestry, rewrite
 
 # Their derivatives are never NaN.
 HARMLESS = frozenset({np.add, np.subtract, np.negative, np.where, np.maximum, np.minimum})
+# They take as long as many additions, as do SciPy's functions.
+SLOW = frozenset(
+    {np.power, np.cbrt, np.expm1, np.remainder, np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh}
+    | {np.arcsin, np.arccos, np.arctan, np.arctan2, np.arcsinh, np.arccosh, np.arctanh}
+)
 STEPS = frozenset({np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.sign, np.heaviside})
 
 # Named arrays that are the same for every point of a batch. Their values may change between calls without recompiling.
@@ -121,5 +126,5 @@ def work(node: Node) -> int:
         return node.operands[0].size * (8 + node.operands[-1].shape[-1] // 8)
     if node.operation in ("reshape", "slice", "broadcast"):
         return 0
-    special = node.function is not None and not hasattr(np, node.function.__name__)
+    special = node.function is not None and (node.function in SLOW or not hasattr(np, node.function.__name__))
     return max(node.size, node.operands[0].size) * (20 if special else 1)
