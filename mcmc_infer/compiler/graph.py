@@ -68,7 +68,7 @@ class Tape:
     def __init__(self, primitives: Primitives) -> None:
         self.primitives = primitives
         self.refusal: UntraceableError | None = None  # kept, since the user's code may swallow it
-        self.fallbacks: list[Node] = []  # flags added to every result: NaN where a plain call must decide, else 0
+        self.fallbacks: list[Node] = []  # added to every result: NaN for a plain call to decide, +inf to fail, else 0
         self.kernels: dict[Hashable, Any] = {}  # of ODEs, loops, integrals and roots, by their forms
         self.unrolled: set[Any] | None = None  # the loops not to be compiled as loops, or None for all
         self.loops: list[tuple[Any, int]] = []  # the places and lengths of the others

@@ -138,7 +138,7 @@ def _solve(
     accuracy: Accuracy,
     methods: tuple[str, ...],
 ) -> Any:
-    """The `(times, size)` path. Where the solution does not reach `end`, the point falls back to a plain call."""
+    """The `(times, size)` path. A solution that blows up fails the point. Any other failure gets a plain call."""
     from mcmc_infer.compiler.native.stepper import Stepper
 
     tape, y0 = y0.tape, y0.astype(float).ravel()
@@ -165,7 +165,7 @@ def _solve(
         [times, np.full(rows - times.size, np.nan)],
     )
     path = y0.apply("step", (stepper,), *[join(tape, parts)[None] for parts in operands])[0, : times.size]
-    path.fall_back_if(np.isnan(path[0, 0]))
+    tape.fallbacks.append(np.where(path[0, 0] == np.inf, np.inf, np.where(np.isnan(path[0, 0]), np.nan, 0.0)).node)  # type: ignore[attr-defined]
     return path.copy()
 
 

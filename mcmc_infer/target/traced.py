@@ -14,7 +14,7 @@ from mcmc_infer.compiler.program import Program
 from mcmc_infer.compiler.recording import Function, record
 from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.differences import central_points
-from mcmc_infer.model.space import Evaluation, Parametrisation, Values
+from mcmc_infer.model.space import JACOBIAN, Evaluation, Parametrisation, Values
 from mcmc_infer.target.inspection import TraceReport, check_indices, explain, inspect_trace
 from mcmc_infer.target.verification import SolverVerifier, TraceError, Verifier, spaced
 
@@ -99,7 +99,10 @@ class TracedEvaluator:
         """Where the trace fails, a plain call decides: it may raise, or catch its own exception and go on."""
         if np.isfinite(terms).all():
             return Evaluation(terms, len(points))
-        if (failed := self._needs_plain_call(points, terms)).any():
+        failed = self._needs_plain_call(points, terms)
+        if self.solves_ode:  # a flag for a solution that blows up, which says nothing of the density
+            terms[np.isposinf(terms[:, JACOBIAN])] = np.nan
+        if failed.any():
             terms[failed] = self.space.evaluate(points[failed], parametrisation).terms
         return Evaluation(terms, len(points))
 

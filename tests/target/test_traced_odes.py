@@ -261,3 +261,16 @@ def test_a_stopped_run_resumes_to_the_same_draws(tmp_path):
     resumed = mi.sample(model, seed=1, search="local", checkpoint=tmp_path / "run")
     assert resumed.record.evaluation.startswith("a trace")
     np.testing.assert_array_equal(resumed.draws["a"], whole.draws["a"])
+
+
+def test_a_solution_that_blows_up_is_a_failure_without_a_plain_call(monkeypatch):
+    def curve(a, b):
+        path = solve_ivp(lambda t, y: a * y, (0, 8), [b], t_eval=TIMES, rtol=1e-6).y[0]
+        return np.where(path < 1e300, np.log(path), 0.0)  # which would hide an infinite one
+
+    space, at = space_of(curve), np.array([[0.3, 1.0], [40.0, 1.0], [200.0, 1.0], [5e4, 1.0]])
+    evaluator, expected = compile_space(space, at[:1], {}), space.evaluate(at[:2], {}).terms
+    monkeypatch.setattr(type(space), "evaluate", None)
+    for terms in evaluator.evaluate(at, {}).terms, evaluator.gradient(at, {})[0].terms:
+        np.testing.assert_allclose(terms[:2], expected, rtol=1e-8)
+        assert np.isnan(terms[2:]).all()

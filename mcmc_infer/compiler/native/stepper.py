@@ -21,6 +21,7 @@ from mcmc_infer.compiler.routines import Routine, join, pull_back
 MOST_TRIES, TRIES_PER_TIME = 3_000, 10  # attempted steps, after which a method gives up
 FIRST_TRIES, TOO_SLOW = 200, 10  # or after FIRST_TRIES, if at that pace it would need TOO_SLOW times the limit
 LAYER_TRIES = 1_000  # in place of FIRST_TRIES for the implicit method, whose pace in an initial layer says nothing
+GROWING, BLOWN_UP = 1.01, 1e100  # factors of growth: in one step, and in all before a solve that fails is hopeless
 STIFF_STEPS = 500  # still to go, from which the implicit method repays a new start
 MOST_STIFF = 24  # equations, for the implicit method
 TYPICAL_STEPS = 100
@@ -31,7 +32,8 @@ class Stepper:
 
     Each solve has `given`: the start, the end, y there, and the parameters. Its `settings` are the longest step, the
     first (or 0), rtol and atol for each equation, and the data. Its `times` are in order, and end in NaN.
-    The result is `(solves, times, equations)`, and NaN where none of the `methods` reaches the end.
+    The result is `(solves, times, equations)`, NaN where none of the `methods` reaches the end, and +inf where the
+    solution blows up.
     """
 
     solves_ode = True
@@ -61,7 +63,8 @@ class Stepper:
                 results = np.concatenate(found) if backward else found[0]
             else:
                 results[..., failed] = np.concatenate(found)
-            if not len(failed := failed[status != 0]):
+            results[..., failed[status < 0]] = 0.0 if backward else np.inf
+            if not len(failed := failed[np.isnan(status)]):
                 break
         assert results is not None
         results[..., failed] = 0.0 if backward else np.nan
@@ -94,7 +97,8 @@ class _Solve:
             space.variable(2 + 5 * size),
             space.variable(5),
         )
-        # The status is 1 while the solve goes on, then 0, or NaN if it fails. Each lane is at its own row of the times.
+        # The status is 1 while the solve goes on, then 0, or NaN if it fails, or -1 if it blows up.
+        # Each lane is at its own row of the times.
         self.status, self.row, self.time, self.due = (space.variable() for _ in range(4))
         self.sample, self.times, self.samples = space.variable(size), space.table(rows), space.table(rows, size)
         inputs = [self.given.node, self.settings.node, self.times]
@@ -133,9 +137,12 @@ class _Solve:
         slow = TOO_SLOW * self.most_tries * (clock - start) < tries * (end - start)
         if self.method != self.stepper.methods[-1]:
             slow = slow | (tried.stiff & (end - clock > STIFF_STEPS * step))
-        slow = slow & (tries > (LAYER_TRIES if self.method == "implicit" else FIRST_TRIES))
+        size, first_size = np.sum(abs(y)), np.sum(abs(self.given[2 : 2 + self.size]))
+        growing = np.sum(abs(tried.y)) > GROWING * size  # then it is followed until it overflows
+        slow = slow & ~growing & (tries > (LAYER_TRIES if self.method == "implicit" else FIRST_TRIES))
         failed = ~(step > 1e-14 * abs(clock)) | (tries >= self.most_tries) | slow
-        status = np.where(going, np.where(taken & (later == end), 0.0, np.where(failed, np.nan, 1.0)), self.status)
+        failure = np.where(size > BLOWN_UP * (1 + first_size), -1.0, np.nan)
+        status = np.where(going, np.where(taken & (later == end), 0.0, np.where(failed, failure, 1.0)), self.status)
         control = [(later - clock) * factor, ~taken, tries + 1, np.where(taken, later, np.nan), self.row]
         parts = ([later, tried.y, tried.derivative], [clock, later - clock, y, *tried.curve], control)
         return taken, *[join(clock.tape, part) for part in parts], status  # type: ignore[return-value]
