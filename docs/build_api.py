@@ -52,12 +52,11 @@ PLUMBING = {
         "coords_by_group",
         "flat_parameters",
         "groups",
-        "real_draws",
         "take_blobs",
         "parameter_names",
         "require_model",
     },
-    Estimates: {"excludes", "has", "locate", "marginal", "parameter_names", "select", "support"},
+    Estimates: {"real_draws", "excludes", "has", "locate", "marginal", "parameter_names", "select", "support"},
 }
 DISTRIBUTION_METHODS = {"draw", "log_cdf", "log_density", "log_sf"}
 

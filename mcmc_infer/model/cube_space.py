@@ -22,6 +22,7 @@ from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.model.vector_form import named
 
 STRAIGHT, CIRCULAR = "normal axes", "periodic axes"
+FACES = (-30.0, 11.0)  # coordinates past which a bounded value is on its bound
 
 
 class FromCube(dict[str, Array]):
@@ -46,8 +47,11 @@ class CubeSpace(ModelSpace):
         super().__init__(model, axes.parameters)
         self.transform = transform
         self.order = np.argsort(transform.periodic, kind="stable")  # the axis of the cube for each coordinate
-        labels = map(transform.label, self.order)
-        self.coordinates = [one._replace(label=label) for one, label in zip(self.coordinates, labels, strict=True)]
+        self.coordinates = [
+            one._replace(label=transform.label(axis), resolved=tuple(np.where(ends, FACES, one.resolved).tolist()))
+            for one, axis in zip(self.coordinates, self.order, strict=True)
+            for ends in [transform.is_bounded(axis) & ~transform.periodic[axis]]
+        ]
 
     def priors(self, points: Any, parametrisation: Parametrisation) -> tuple[Values, Any, Any]:
         cube, log_density = self._cube(points, parametrisation)

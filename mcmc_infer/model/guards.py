@@ -25,8 +25,8 @@ CONTAINERS = list | dict | set | deque | itertools.count
 def guarded_priors(density: LogDensity, start: Array) -> dict[str, Flat]:
     """A prior for each of the density's parameters."""
     bounds = np.outer([-np.inf, np.inf], np.ones(len(start)))
-    if _may_guard_and_keeps_nothing(density.function.call):
-        with leaving_no_trace([density.function.call]):
+    if _may_guard_and_keeps_nothing(density.users_own):
+        with leaving_no_trace(density.users_own):
             found = guarded_bounds(lambda theta, _: [density.total(named(density.shapes, theta[None]))], start)
         scale, usable = np.where(start == 0, 1, abs(start)), (found[0] <= start) & (start <= found[1])
         for side, axis in np.argwhere(usable & (found[0] < found[1]) & (abs(found) <= FARTHEST * scale)):
@@ -41,9 +41,9 @@ def guarded_priors(density: LogDensity, start: Array) -> dict[str, Flat]:
     }
 
 
-def _may_guard_and_keeps_nothing(function: Any) -> bool:
+def _may_guard_and_keeps_nothing(own: list[Any]) -> bool:
     """Whether its code names an infinity, and keeps no count, cache or list, on which tracing would leave a mark."""
-    reached = [x for x in reached_from([function]) if not (type(x) is FunctionType and is_library(str(x.__module__)))]
+    reached = [x for x in reached_from(own) if not (type(x) is FunctionType and is_library(str(x.__module__)))]
     holds = any(isinstance(item, CONTAINERS) or (type(item) is np.ndarray and item.size == 1) for item in reached)
     codes = [item.__code__ for item in reached if type(item) is FunctionType and item.__name__ != "__init__"]
     steps = [

@@ -12,12 +12,11 @@ from mcmc_infer.arrays import Array, from_columns
 from mcmc_infer.compiler.solver_settings import SolverSettings
 from mcmc_infer.distributions import units
 from mcmc_infer.distributions.family import show
-from mcmc_infer.distributions.improper import Flat, Jeffreys
+from mcmc_infer.distributions.improper import Jeffreys
 from mcmc_infer.errors import ModelError
 from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model import categories
 from mcmc_infer.model.blobs import Blobs
-from mcmc_infer.model.cube_space import CubeSpace, cube_priors
 from mcmc_infer.model.definition import (
     check_names,
     derived_quantity,
@@ -26,7 +25,6 @@ from mcmc_infer.model.definition import (
     read_likelihood,
 )
 from mcmc_infer.model.functions import UserFunction, batch_size, find_name, take
-from mcmc_infer.model.guards import guarded_priors
 from mcmc_infer.model.inputs import (
     Dimensions,
     NewFactorError,
@@ -41,12 +39,11 @@ from mcmc_infer.model.likelihood import ONE_DATA_SET, LogTerms
 from mcmc_infer.model.naming import Labels
 from mcmc_infer.model.parameters import Parameter, build_parameters
 from mcmc_infer.model.parts import ModelParts
-from mcmc_infer.model.prior_transform import read_transform
 from mcmc_infer.model.solvers import call_with
 from mcmc_infer.model.space import Values
 from mcmc_infer.model.starts import read_value
 from mcmc_infer.model.unconstrained import ModelSpace
-from mcmc_infer.model.vector_form import LogDensity, read_start, vector_gradient
+from mcmc_infer.model.vector_models import log_density_model, prior_transform_model
 
 Function = Callable[..., Any]
 
@@ -172,26 +169,7 @@ class Model(ModelParts):
         parameter, "theta". With emcee's `parameter_names` instead, the function gets a dict. What it returns after
         the density is kept with the draws, under the names in `blobs` or `blobs_dtype`, or else as blob_0 and so on.
         """
-        source = {name: value for name, value in locals().items() if name != "cls"}
-        start, shapes, order = read_start(initial, names, parameter_names)
-        args, kwargs = () if args is None else tuple(args), dict(kwargs or {})
-        reader, by_name = Blobs(blobs, blobs_dtype, by_rows=True), parameter_names is not None
-        density = LogDensity(log_density, shapes, args, kwargs, vectorized, reader, by_name)
-        model = cls(
-            guarded_priors(density, start),
-            None,
-            derived=derived,
-            vectorized=vectorized,
-            labels=labels,
-            blobs=reader.names,
-        )
-        model.likelihood, model.definition["log_likelihood"] = density, [log_density, args, kwargs]
-        model.gradient = gradient and vector_gradient(gradient, density, order, args, kwargs)
-        model.initial, model.source, model.space = start, ("from_log_density", source), ModelSpace(model)
-        uneven = start + 1e-6 * (np.abs(start) + 1e-3) * np.linspace(0, 1, len(start))  # so that no two groups tie
-        point = from_columns(uneven[None], shapes)
-        categories.refuse_missing_index(dict(enumerate(args)) | kwargs, log_density, point, model.log_terms, "args")
-        return model
+        return log_density_model(**locals())
 
     @classmethod
     def from_prior_transform(
@@ -218,23 +196,7 @@ class Model(ModelParts):
         or is a nautilus `Prior`. `log_likelihood` gets what it returns. A vector is named by `names`, or else is
         "theta". `periodic` lists the axes that wrap round. Blobs are as in `from_log_density`.
         """
-        source = {name: value for name, value in locals().items() if name != "cls"}
-        transform = read_transform(prior_transform, ndim, names, periodic, ptform_args, ptform_kwargs, vectorized)
-        args, kwargs = () if logl_args is None else tuple(logl_args), dict(logl_kwargs or {})
-        reader, shapes = Blobs(blobs, blobs_dtype, by_rows=True), transform.shapes
-        priors = {name: Flat(shape=shape or None) for name, shape in shapes.items()}
-        model = cls(priors, None, derived=derived, vectorized=vectorized, labels=labels, blobs=reader.names)
-        model.likelihood = LogDensity(
-            log_likelihood, shapes, args, kwargs, vectorized, reader, transform.by_name, "the log likelihood"
-        )
-        model.definition["log_likelihood"], model.source = (
-            [log_likelihood, args, kwargs],
-            ("from_prior_transform", source),
-        )
-        model.prior_transform, model.supports = transform, transform.supports
-        model.examples = from_columns(transform.examples, shapes)
-        model.space = CubeSpace(model, transform, cls(cube_priors(transform)))
-        return model
+        return prior_transform_model(**locals())
 
     @property
     def labels(self) -> Labels:

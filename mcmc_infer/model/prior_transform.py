@@ -54,6 +54,8 @@ class PriorTransform:
             # The density is that of the first parameters. Any further ones are derived from them.
             self.axes = np.flatnonzero(self.reads.any(axis=0))
             self.rows = np.flatnonzero(self.reads.any(axis=1))[: len(self.axes)]
+            if self.separable:
+                self.rows = self.reads[:, self.axes].argmax(axis=0)
             self.margins = np.array([self._margin(side) for side in (0, 1)])
             self.has_density = self._has_density()
             self.supports = self._supports()
@@ -88,7 +90,7 @@ class PriorTransform:
     def log_density_of(self, values: Values) -> Array:
         """`log_density` at the user's values, and -inf at those that the map never gives."""
         cube = self.inverse(to_columns(values, self.shapes))
-        inside = ~np.isnan(cube).any(axis=1)
+        inside: Any = ~np.isnan(cube).any(axis=1)
         with np.errstate(all="ignore"):
             return np.where(inside, self.log_density(np.where(inside[:, None], cube, 0.5)), -np.inf)
 
@@ -100,6 +102,13 @@ class PriorTransform:
                 f"The posterior lies within {COARSE:g} of a face of the cube, along {self.label(shares.argmax())}, "
                 "where floats are too few to follow it. The data are far out in that prior's tail: widen or move it."
             )
+
+    def is_bounded(self, axis: int) -> Array:
+        """Whether the values come to rest towards the lower and the upper face of an axis."""
+        along = np.array([1e-12, 1 - 1e-12, LOWEST, HIGHEST])[:, None]
+        with np.errstate(all="ignore"):
+            near, nearest = np.split(self(np.where(np.arange(self.ndim) == axis, along, self.probes[0])), 2)
+            return self.reads[:, axis].any() & (np.abs(near - nearest) <= 1e-6 * self._scale).all(axis=1)
 
     def element_of(self, axis: int) -> int | None:
         """The element that an axis of the cube mainly moves: the one that reads the fewest others."""
@@ -254,7 +263,7 @@ def _in_place_or_not(function: Callable[[Any], Any], cube: Any) -> Any:
 
 
 def read_transform(
-    function: Any, ndim: Any, names: Any, periodic: Any, args: Any, kwargs: Any, vectorized: bool
+    function: Any, ndim: Any, names: Any, periodic: Any, vectorized: bool, args: Any, kwargs: Any
 ) -> PriorTransform:
     """The transform from the arguments of `Model.from_prior_transform`."""
     if hasattr(function, "unit_to_dictionary"):  # nautilus's Prior
@@ -269,7 +278,6 @@ def read_transform(
     if ndim > MOST_DIMENSIONS:
         raise ModelError(f"A prior transform may have {MOST_DIMENSIONS} dimensions, not {ndim:,}. Declare the priors.")
     wrapped, periodic = np.zeros(ndim, dtype=bool), () if periodic is None else periodic
-    args, kwargs = () if args is None else tuple(args), dict(kwargs or {})
     try:
         wrapped[[list(names).index(x) if isinstance(x, str) else x for x in periodic]] = True
     except (IndexError, TypeError, ValueError):

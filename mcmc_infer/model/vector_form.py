@@ -36,7 +36,7 @@ class LogDensity(LogTerms):
         if not callable(function):
             raise ModelError(f"{role.capitalize()} must be a function of one vector, not {function!r}.")
         self.shapes, self.pack = shapes, partial(named, shapes) if by_name else None
-        pack = self.pack
+        self.users_own, pack = [function, *args, *kwargs.values()], self.pack
 
         def call(theta: Any) -> Any:
             return function(pack(theta) if pack else theta, *args, **kwargs)
@@ -125,7 +125,7 @@ def read_start(initial: Any, names: Any, parameter_names: Any) -> tuple[Array, S
     if not isinstance(parameter_names, Mapping):
         given = names if parameter_names is None else parameter_names
         return start, vector_shapes(given, len(start), "in initial"), positions
-    order = np.concatenate([np.ravel(at) for at in parameter_names.values()] or [[]])
+    order = np.array([at for part in parameter_names.values() for at in np.ravel(part)])
     if order.dtype.kind not in "iu" or not np.array_equal(np.sort(order), positions):
         raise ModelError(f"parameter_names must give each position from 0 to {len(start) - 1} to exactly one name.")
     return start[order], {name: np.shape(at) for name, at in parameter_names.items()}, order

@@ -12,6 +12,7 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.blobs import SLOTS
 from mcmc_infer.model.functions import batch_size
 from mcmc_infer.model.space import LIKELIHOOD, Values, describe_values
+from mcmc_infer.run.memory import require_room_for_blobs
 
 BLOBS = "blobs"  # the statistic that holds each draw's blobs until the run ends
 BUDGET, OVERHEAD = 2**26, 300  # bytes: for all points, and for each beside its blobs
@@ -68,6 +69,8 @@ class BlobCache:
                 self.size -= self.entries.pop(key, (None, 0, 0))[2]
                 self.entries[key] = blobs, row, (size := OVERHEAD + len(key) + _size(blobs[row]))
                 self.size += size
+                if len(self.entries) == 1:
+                    require_room_for_blobs(size, self.fewest)
         while self.size > BUDGET and len(self.entries) > self.fewest:
             batch, row, size = self.entries.popitem(last=False)[1]
             batch[row], self.size = None, self.size - size

@@ -55,7 +55,7 @@ class Run:
     ) -> None:
         self.model, self.settings, self.solver, self.file = model, settings, solver, file
         self.where = where
-        where.blobs = model.blobs and BlobCache(model.shapes, 2 * settings.plan.ess)
+        where.blobs = BlobCache(model.shapes, 2 * settings.plan.ess) if model.blobs else None
         self.choice, self.progress = Choice(settings.sampler, model), Progress(settings.progress)
         self.gauge, self.references = Gauge(model.shapes, model.supports, model.coords), ReferencePoints()
         self.description, self.shortfall = describe_model(model), "the run had not finished"

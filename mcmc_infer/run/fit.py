@@ -79,11 +79,6 @@ class Fit(Estimates):
         left_out = {name for name in self.record.blobs if name in self.draws and self.draws[name].ndim > 2}
         return [element for name in self.real_draws if name not in left_out for element in self.elements(name)]
 
-    @property
-    def real_draws(self) -> dict[str, Array]:
-        """`draws`, without the blobs that are not real numbers."""
-        return {name: array for name, array in self.draws.items() if array.dtype.kind in "fiub"}
-
     def take_blobs(self, blobs: Array | None) -> None:
         """Add to `draws` the blobs in a `(chain, draw)` array of lists, if there is one."""
         if blobs is not None:

@@ -98,9 +98,7 @@ def spread_draws(posterior: Estimates, statistics: Values, parameters: list[str]
     count = layout[0] * layout[1]
     chain, draw = np.unravel_index(np.linspace(0, count - 1, min(count, CANDIDATES)).astype(int), layout)
     columns, at_bound = [], np.zeros(len(chain), dtype=bool)
-    for name, array in posterior.draws.items():
-        if array.dtype.kind not in "fiub":
-            continue
+    for name, array in posterior.real_draws.items():
         table = array.reshape(*layout, -1)
         elements = np.arange(table.shape[2])[:: 1 + table.shape[2] // COLUMNS]
         columns.append(table[chain[:, None], draw[:, None], elements].astype(float))

@@ -36,6 +36,10 @@ def require_room_for_latents(model: Model, draws: int) -> None:
     _require(draws, widths, "ess", "Or sum the latents out yourself, with Mixture, so that none are kept.")
 
 
+def require_room_for_blobs(size: int, points: float) -> None:
+    _require(points, {"the blobs": size // 8}, "ess", "Or return smaller blobs.")
+
+
 def require_room_to_derive(functions: Mapping[str, UserFunction], values: Values) -> None:
     """Raise `ModelError` if these derived quantities do not fit, at every one of `values`."""
     widths = {name: value[:1].size for name, value in values.items()}

@@ -111,9 +111,7 @@ def _by_name(model: Model | None, function: Any, role: str, names: list[str]) ->
 
 
 def _least_ess(posterior: Estimates, record: Record, names: list[str]) -> float:
-    labels = [
-        label for name in names if posterior.draws[name].dtype.kind in "fiub" for label in posterior.elements(name)
-    ]
+    labels = [label for name in names if name in posterior.real_draws for label in posterior.elements(name)]
     found = []
     for label in labels[:: 1 + len(labels) // MOST_DIAGNOSED]:
         chains = unwrap(np.ascontiguousarray(posterior.element(label), dtype=float), posterior.support(label))

@@ -27,7 +27,8 @@ def to_data(value: Any, holders: tuple[int, ...] = ()) -> Any:
 
     if isinstance(value, np.ndarray | np.generic):
         if names := value.dtype.names:
-            return ["fields", value.shape, names, each(np.array(np.asarray(value)[name]) for name in names)]
+            table: Any = np.asarray(value)
+            return ["fields", value.shape, names, each(np.array(table[name]) for name in names)]
         if value.dtype.hasobject:
             return ["objects", value.shape, each(np.ravel(value))]
         return ["array" if isinstance(value, np.ndarray) else "scalar", np.asarray(value)]

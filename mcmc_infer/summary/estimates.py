@@ -61,7 +61,12 @@ class Estimates:
     @property
     def element_names(self) -> list[str]:
         """The name of every scalar, in order."""
-        return [element for name in self.draws for element in self.elements(name)]
+        return [element for name in self.real_draws for element in self.elements(name)]
+
+    @property
+    def real_draws(self) -> dict[str, Array]:
+        """`draws`, without any blobs that are not real numbers."""
+        return {name: array for name, array in self.draws.items() if array.dtype.kind in "fiub"}
 
     def elements(self, name: str) -> list[str]:
         """The names of the scalars that a name covers."""

@@ -143,9 +143,9 @@ class Target:
 
     def constrain(self, points: Array) -> Values:
         """The user's parameters, each `(n, *shape)`."""
-        by_trace = self.trace and not isinstance(self.space, CubeSpace)  # whose values must remember their points
+        trace = None if isinstance(self.space, CubeSpace) else self.trace  # its values must remember their points
         with self._threads():
-            return (self.trace if by_trace else self.plain).constrain(self._outer(points), self.parametrisation)
+            return (trace or self.plain).constrain(self._outer(points), self.parametrisation)
 
     def unconstrain(self, values: Values) -> Array:
         points = self.space.unconstrain(values, self.parametrisation)

@@ -125,7 +125,8 @@ def _from_weights(state: State, target: Target, error: float, most: int, rng: np
     can_add = np.allclose(jacobian, state["terms"][:, JACOBIAN])
     while True:
         weights = np.exp(log_weights - log_weights.max())
-        variance = weights.var() / weights.mean() ** 2
+        # Nearly equal weights have rare zeros, of which a run may meet none (Agresti and Coull 1998).
+        variance = weights.var() / weights.mean() ** 2 + 2 / len(weights)
         if not variance < GOOD_SPREAD**2:
             return None
         reached = math.sqrt(variance / len(weights) + doubt**2)

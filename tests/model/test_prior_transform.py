@@ -127,6 +127,12 @@ def test_a_transform_without_a_density_has_evidence_and_no_map():
         mi.find_map(model)
 
 
+@pytest.mark.parametrize(("lower", "slope", "end"), [(0, -3, 0), (0, 3, 5), (1, -3, 1)])
+def test_a_map_on_a_bound_is_called_so(lower, slope, end):
+    found = mi.find_map(mi.Model.from_prior_transform(lambda x: slope * x[0], lambda u: lower + 5 * u, names=["x"]))
+    assert (found.status, found.values) == ("boundary", {"x": end})
+
+
 def test_shares_that_sum_to_one_have_no_density():
     assert not mi.Model.from_prior_transform(np.sum, lambda u: np.log(u) / np.log(u).sum(), 3).has_density
 

@@ -122,6 +122,14 @@ def test_the_cache_is_bounded_and_what_it_forgets_is_called_again(monkeypatch):
     assert max(sizes) == 120
 
 
+def test_blobs_that_cannot_fit_are_refused_at_the_first_calls(monkeypatch):
+    monkeypatch.setattr("mcmc_infer.run.memory.memory_limit", lambda: 2**30)
+    simulator = Simulator(lambda x, y: (np.zeros(10**5),))
+    with pytest.raises(mi.ModelError, match="smaller blobs"):
+        mi.sample(simulator.model(), seed=1)
+    assert simulator.calls < 5
+
+
 BUFFER = np.zeros(2)
 
 
@@ -174,6 +182,15 @@ def test_blobs_of_a_compiled_model(sampler, likelihood):
     fit = mi.sample(mi.Model({"a": mi.Normal(0, 1), "k": 2.0}, blobs=["b"], **likelihood), sampler, **QUICK)
     assert "trace" in fit.record.evaluation
     assert_allclose(fit.draws["b"], fit.draws["a"] ** 2 + 2)
+
+
+def test_blobs_that_are_not_numbers_are_left_out_of_what_follows_a_fit():
+    model = mi.Model({"a": mi.Normal(0, 3)}, lambda a: (mi.Normal(a, 1), 2 * a, "text"), data=1.0, blobs=["b", "c"])
+    fit = mi.sample(model, seed=1, ess=400)
+    assert mi.sensitivity(fit)["b"].decided_by == "data"
+    narrower = mi.sensitivity(fit, priors={"narrower": {"a": mi.Normal(0, 2)}})
+    assert "narrower" in str(narrower)
+    assert narrower["narrower"].mean("b") == pytest.approx(2 * narrower["narrower"].mean("a"))
 
 
 def test_blobs_that_read_summed_latents():

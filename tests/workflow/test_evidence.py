@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import mcmc_infer as mi
+from benchmarks.evidence import PROBLEMS
 from mcmc_infer.run.matching import DRAWS_COMPARED
 from mcmc_infer.workflow.bridge import bridge
 from tests.workflow import problems
@@ -181,6 +182,21 @@ def test_normalises_the_prior_inside_a_log_density():
         mi.evidence(fit, log_prior=lambda theta: log_prior(theta + 1))
     with pytest.raises(mi.ModelError, match="no evidence"):
         mi.evidence(fit, log_prior=lambda theta: 0.0 if 0 < theta[1] < 2 else -np.inf)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ess", [400, 2000])
+@pytest.mark.parametrize("name", ["logistic-2", "banana-2", "regression-4"])
+def test_errors_cover_for_an_opaque_likelihood(name, ess):
+    problem, scores = PROBLEMS[name](), []
+    model = mi.Model({"x": mi.Normal(0, problem.width, shape=problem.dimension)}, log_likelihood=problem.log_likelihood)
+    for seed in range(15):
+        found = mi.evidence(mi.sample(model, seed=seed, ess=ess))
+        scores.append((found.log_value - problem.exact) / found.error)
+    print(
+        f"{name}, ess {ess}: mean {np.mean(scores):.2f}, sd {np.std(scores):.2f}, beyond 2: {sum(np.abs(scores) > 2)}"
+    )
+    assert np.square(scores).sum() < stats.chi2(15).ppf(0.9995)
 
 
 def test_the_runs_own_proposals_are_enough(fit):
