@@ -28,6 +28,8 @@ KEEPING_LABELS = frozenset({"accumulate", "cumsum", "cumprod", "clip", "round", 
 def call_function(self: Traced, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if kind := _composite((args, tuple(options.values()))):
         return _call_composite(self, kind, function, args, options)
+    if function is np.atleast_1d and advice.module_of(operands.caller()).startswith("scipy.optimize"):
+        raise self.tape.refuse(*advice.CONVERSIONS["__array__"])  # before MINPACK meets it, and prints a traceback
     options = {name: value for name, value in options.items() if not _is_idle(name, value, args)}
     return _call(self, function, IMPLEMENTATIONS.get(function), args, options)
 

@@ -53,7 +53,8 @@ class Tracing(Interceptor):
         self._depth, self._helpers = 0, Helpers(self)
 
     def __call__(self, function: Any) -> Callable[..., Any]:
-        return partial(self.call_back, function)
+        is_done = type(function) is partial and function.func == self.call_back
+        return function if is_done else partial(self.call_back, function)
 
     def call_back(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._depth += 1

@@ -14,12 +14,27 @@ from mcmc_infer.compiler.recording import record
 from mcmc_infer.distributions import scipy_calls  # noqa: F401  (it registers)
 from tests.compiler.spellings import GRID, NAMES, X, Y
 
+
+def cubic(t, a):
+    return t**3 + t - a
+
+
+class Cubic:
+    def __init__(self, a):
+        self.a = a
+
+    def __call__(self, t):
+        return cubic(t, self.a)
+
+
 KNOTS = np.array([-1.5, -0.9, -0.2, 0.3, 1.0, 1.6])
 SCOPE = NAMES | {module.__name__.rpartition(".")[2]: module for module in (cmath, math, fft, integrate, interpolate)}
 SCOPE |= {"linalg": linalg, "ndimage": ndimage, "signal": signal, "sparse": sparse, "stats": stats, "mi": mi}
 SCOPE |= {
     "ip": interpolate,
     "op": optimize,
+    "cubic": cubic,
+    "Cubic": Cubic,
     "distance": spatial.distance,
     "functools": functools,
     "quad": integrate.quad,
@@ -147,6 +162,9 @@ CALLS = {
         np.vectorize(lambda i: GRID[i] * x[0])([2, 0])
     """,
     "roots": """
+        quad(cubic, 0, 1, args=(x[0],))[0] + quad(Cubic(x[1]), 0, 1)[0] + quad(Cubic(x[2]).__call__, 0, x[3])[0]
+        op.brentq(functools.partial(cubic, a=x[0]), -9, 9) + op.fsolve(func=Cubic(x[1]), x0=0.5, xtol=1e-12)
+        np.vectorize(cubic)(GRID, x[0]) + np.vectorize(Cubic(x[1]))(GRID)
         op.brentq(lambda t: math.sin(5 * t + x[0]) + t / 2, -9, 8); op.bisect(lambda t, a: t**3 + t - a, -9, 9, (x[0],))
         np.vectorize(lambda a: op.brentq(lambda t: t + np.sin(9 * t) - a, -5, 6))(x)
         op.newton(lambda t: t - np.tanh(x[0]) * np.sin(t) / 2 - x[1], 0.3, lambda t: 1 - np.tanh(x[0]) * np.cos(t) / 2)

@@ -12,6 +12,7 @@ import mcmc_infer as mi
 from mcmc_infer.compiler.replay import Replay
 from mcmc_infer.compiler.simplify import simplify
 from mcmc_infer.compiler.subprograms import Iteration
+from mcmc_infer.target.inspection import inspect_trace
 from tests.agreement import assert_agrees
 from tests.compiler.test_branches import compare, define, expand, trace
 from tests.compiler.toy import points
@@ -144,6 +145,21 @@ def shared_afterwards(x):
     return new @ x
 
 
+def sharing_another(x, other=None):
+    y, change, other = x * 1, np.exp(x[0]), x * 2 if other is None else other
+    while True:
+        change = change / 2
+        if change < 0.1:
+            break
+        y = other
+    other[0] += 1
+    return y @ x
+
+
+def sharing_data(x):
+    return sharing_another(x, np.ones(3))
+
+
 def left_unseen(x):
     y, first = 2 + x[0] ** 2, True
     for scale in [0.5, 0.25]:
@@ -166,7 +182,9 @@ def iterates(program):
     return any(type(kernel) is Iteration for kernel in program.tape.kernels.values())
 
 
-@pytest.mark.parametrize("function", [*COMPILED, chained, logged, shared_afterwards, left_unseen])
+@pytest.mark.parametrize(
+    "function", [*COMPILED, chained, logged, shared_afterwards, sharing_another, sharing_data, left_unseen]
+)
 def test_loops_agree_with_plain_calls(function):
     at, tally = points(11, 3), Counter()
     program = simplify(trace(function, at[0]))
@@ -216,6 +234,11 @@ def test_random_loops_agree_with_plain_calls(seeds):
             compare(function, program, at, tally, text)
     print(dict(tally))
     assert tally["compiled"] > len(seeds) / 3 and tally["gradients"] > tally["points"] / 2
+
+
+def test_tracing_a_solver_prints_nothing(capfd):
+    model = mi.Model({"a": mi.Normal(0, 1)}, log_likelihood=lambda a: optimize.fsolve(lambda t: t**3 + t - a, 1.0)[0])
+    assert inspect_trace(model.space, np.ones(1), {}).program and capfd.readouterr() == ("", "")
 
 
 def test_a_fit_through_a_root_and_an_integral_matches_the_closed_form():

@@ -34,6 +34,7 @@ class Body:
         self.carried: dict[Route, Node | None] = {}  # each variable that a turn changes, and its input if it has one
         self.inputs: dict[Route, Any] = {}  # what this run of the body finds in them
         self.memories: dict[Route, list[Any]] = {}  # the contents of the arrays that turns leave in them
+        self.takes_plain_array = False  # which a later write would not show to be shared
         self.unsafe: set[Node] = set()  # inputs of arrays that are shared, or changed in place
         self.path, self.refusal = Path(), tape.refusal
         tape.loops.append((place, count))
@@ -129,9 +130,8 @@ class Body:
                     self.carried[route], new = None, given
                 if given.contents.writes or getattr(new.contents, "parent", new.contents) in turn.written:
                     self.unsafe.add(variable)
-                self.memories.setdefault(route, [] if new.is_scalar else [self._lift(old).contents]).append(
-                    new.contents
-                )
+                self.memories.setdefault(route, []).extend(x.contents for x in (new, self._lift(old)) if x.ndim)
+                self.takes_plain_array |= type(held(value)) is np.ndarray and type(plain(value)) is np.ndarray
                 following.append(new.astype(variable.value.dtype).node)
         return following + [turn.read(*turn.targets[key]) for key in targets]
 

@@ -74,12 +74,13 @@ class _Until(Body):
         own = set(self.start.frame.f_code.co_varnames) - self.test.assigned
         if any((name,) in self.carried for name in own):  # it left unseen, and came back by an outer loop
             self.turn.refuse()
+        if self.takes_plain_array:
+            self.turn.refuse()
         carried, stored, flag = self.finish(results)
         carried = {(going := ("hidden state", "going")): carried[going]} | carried
         lasts = self.turn.converge(list(carried.values()), stored, flag)
         self.leave(dict(zip(carried, lasts, strict=True)), self.tape.fallbacks.pop())
-        arrays: dict[Any, Any] = {}
-        for route, value in Variables(self.start.frame, hidden=self.start.hidden).leaves.items():
-            if route in carried:
-                for memory in self.memories.get(route, ()):
-                    arrays.setdefault(memory, value.contents).may_share_with(value.contents)
+        now = Variables(self.start.frame, hidden=self.start.hidden).leaves
+        for route in carried:  # an array may end as one that another variable has
+            for contents in self.memories[route]:
+                contents.may_share_with(now[route].contents)
