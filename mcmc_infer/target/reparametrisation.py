@@ -15,7 +15,7 @@ from mcmc_infer.model.transforms import Wrapped
 from mcmc_infer.target.target import Target
 
 STEP = 0.2  # in conditional standard deviations
-SITE_WEIGHTS = (*0.5 ** np.arange(6), 0)
+SITE_WEIGHTS = (30, 3, *0.5 ** np.arange(6), 0)
 MOST_ONE_BY_ONE = 200  # elements, where a gradient can measure them all at once
 
 
@@ -73,7 +73,7 @@ def refit_to_draws(target: Target, draws: Array) -> tuple[Target, Callable[[Arra
             score = partial(divergence, parameter, parameter.prior_at(values))
             best = min([suited[name], *weakened], key=score) if parameter.size > 1 else fitted[name]
             suited[name], moved[space.spans[name]] = best, best is not suited[name]
-    refitted = target.reparametrised(suited)
+    refitted = target.reparametrised(suited) if moved.any() else target
     return refitted, lambda points: np.where(moved, refitted.unconstrain(target.constrain(points)), points)
 
 

@@ -127,13 +127,15 @@ class Target:
         if compiled is None or self.confined or self.boundaries is not None or not compiled.suits(groups):
             return None
 
+        flow = getattr(self, "flow", ())  # of a target that `flow.through` made
+
         def compute() -> tuple[Any, ...]:
-            orbits, calls = compiled(self.parametrisation, groups, start, kick, drift, steps, keep, limit)
+            orbits, calls = compiled(self.parametrisation, groups, flow, start, kick, drift, steps, keep, limit)
             return Evaluation(orbits.terms, calls), *orbits[1:]
 
         ledger, maps = self.ledger, [x for each, rows in groups for x in (each.scale, each.second, each.first, rows)]
         ledger.reserve(int(steps.sum()))
-        question = (*start[1:], kick, drift, steps, keep, *maps, *self.parametrisation.values())
+        question = (*start[1:], kick, drift, steps, keep, *maps, *flow, *self.parametrisation.values())
         (terms, calls), *others = ledger.recall(compute, *question)
         orbits, failed = Orbits(terms, *others), ~(total(terms) < np.inf)
         ledger.enter(orbits.points[:0], Evaluation(terms[:0], calls - int(failed.sum())))

@@ -14,6 +14,7 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.autodiff import WEIGHT
 from mcmc_infer.compiler.native.code import LANES, Code, Value
+from mcmc_infer.compiler.native.flow import FLOW_OPERANDS, VECTORS, FlowCode, flow_tables
 from mcmc_infer.compiler.native.kernel import Kernel, aligned, copy_in, copy_out, link
 from mcmc_infer.compiler.native.matrices import Matrix, multiply
 from mcmc_infer.compiler.orbits import Orbits, Whitening
@@ -47,6 +48,7 @@ class Leapfrog:
         self,
         arguments: Arguments,
         groups: Sequence[tuple[Whitening, Array]],
+        flow: Sequence[Array],
         start: Sequence[Array],
         kick: Array,
         drift: Array,
@@ -56,7 +58,8 @@ class Leapfrog:
     ) -> tuple[Orbits, int]:
         """The orbits from the terms, points, gradient and momentum in `start`, and the gradients that they took.
 
-        Each of the `groups` is a whitening and the walkers that it applies to.
+        Each of the `groups` is a whitening and the walkers that it applies to. `flow` is empty, or holds the
+        arrays of a flow from the points to those of the kernel.
         """
         d, count, longest = self.dimension, len(steps), int(steps.max())
         energies = POINT + 4 * d
@@ -78,15 +81,19 @@ class Leapfrog:
         kept[keep] = np.arange(path, end, 2 * d)
         arguments = arguments | {WEIGHT: np.array(1.0)}
         values = [(slot, arguments[name].reshape(self._sizes[name], 1)) for name, slot in self._arguments.items()]
+        tables, integrator = flow_tables(flow, d) if flow else [], _compiled(bool(flow))
 
         def run(first: int, stop: int, index: int, table: Array = table) -> None:  # which must outlive an interrupt
             (scratch, address), (whitening, *walkers) = self.kernel.scratch(), blocks[index]
             for slot, value in values:
                 scratch[slot : slot + len(value)] = value
             rank = len(whitening.first)
-            memory = aligned(end + 2 * d + rank, LANES)
+            memory = aligned(end + 2 * d + rank + VECTORS * d * bool(flow), LANES)
             pointers = self.kernel.body, address, *[x.ctypes.data for x in (memory, layout, kept)], *whitening.addresses
-            _compiled().function(*pointers, *self._slots, d, rank, whitening.dense, end, *walkers, first, stop)
+            sizes = *self._slots, d, rank, whitening.dense, end, *walkers, first, stop
+            integrator.function(
+                *pointers, *sizes, *([*(x.ctypes.data for x in tables), len(tables[0])] if flow else ())
+            )
 
         work = self.kernel.work + 8 * d + groups[0][0].first.size // 2
         bout = max(BOUT_WORK // work, 1)
@@ -107,13 +114,15 @@ def _blocks(walkers: int) -> int:
 class _Integrator:
     """The machine code, which serves every model."""
 
-    def __init__(self) -> None:
-        self.code = Code()
-        self.code.define("leapfrog", _write, *["ptr"] * POINTERS, *["i64"] * SIZES)
+    def __init__(self, with_flow: bool) -> None:
+        self.code, self._kinds = Code(), ["ptr"] * POINTERS + ["i64"] * SIZES + FLOW_OPERANDS * with_flow
+        self.code.define("leapfrog", _write, *self._kinds)
         link(self.code, [self], optimise=True)
 
     def link(self, engine: Any) -> None:
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * POINTERS, *[ctypes.c_int64] * SIZES)
+        signature = ctypes.CFUNCTYPE(
+            None, *[ctypes.c_void_p if kind == "ptr" else ctypes.c_int64 for kind in self._kinds]
+        )
         self._engine, self.function = engine, signature(engine.get_function_address("leapfrog"))
 
 
@@ -123,7 +132,7 @@ _compiled = cache(_Integrator)
 def _write(*operands: Value) -> None:
     """Steps `first` to `stop` of one block. A lane that has ended or been stopped keeps its point."""
     body, scratch, block, layout, kept, scales, inward, outward = operands[:POINTERS]
-    input_slot, output_slot, d, rank, dense, end, walker, walkers, first, stop = operands[POINTERS:]
+    input_slot, output_slot, d, rank, dense, end, walker, walkers, first, stop = operands[POINTERS:][:SIZES]
     code, own, model = body.code, Matrix(block, 1), Matrix(scratch, 1)
     is_first = first.binary("icmp eq", 1, "i1")
     copy_in(layout, block, code.write("i64", f"select {is_first}, {d * 3 + POINT}, {end}"), walker, walkers)
@@ -131,6 +140,8 @@ def _write(*operands: Value) -> None:
     force, extra, projection = (own.at(d * index + end) for index in range(3))
     kick, drift, limit = map(own.load, (KICK, DRIFT, LIMIT))
     scale, zero = Matrix(scales, 1, 0, "double"), code.literal(0.0)
+    tables = operands[POINTERS + SIZES :]
+    flow = FlowCode(tables, d, projection.at(rank)) if tables else None
     is_dense, is_low_rank = dense.binary("icmp ne", 0, "i1"), dense.binary("icmp eq", 0, "i1")
 
     def stretch(x: Matrix, matrix: Value) -> None:
@@ -180,10 +191,15 @@ def _write(*operands: Value) -> None:
                 before.store(going.choose(old, before.load(index)), index)
                 point.store(new, index)
                 model.store(new, input_slot + index)
+            log_jacobian = flow.forward(point, model.at(input_slot)) if flow else None
             code.call_at("void", body, scratch)
             for term in range(TERMS):
                 own.store(model.load(output_slot + term), FIRST_TERM + term)
-            whiten(model.at(output_slot + TERMS))
+            source = model.at(output_slot + TERMS)
+            if flow:
+                own.store(own.load(POINT - 1) + log_jacobian, POINT - 1)  # the last term is the Jacobian
+                source = flow.pull_back(source)
+            whiten(source)
             reached = energy(half_kick(going))
             stable = (reached - energies.load()).intrinsic("fabs").compare("olt", limit)
             energies.store(going.choose(stable.choose(reached, np.inf), energies.load(step)), step)

@@ -8,11 +8,18 @@ which sets the bulk ESS, and for its squared distance from the centre, which set
 import numpy as np
 
 from mcmc_infer.arrays import Array
+from mcmc_infer.samplers.base import Plan
 
-DRAW_COST = 2.0  # of keeping and diagnosing a draw, in gradients
+DRAW_SECONDS, VALUE_SECONDS = 1.5e-5, 1e-7  # to make, keep and diagnose a draw, and more for each of its values
+DRAW_COSTS = (2.0, 8.0)  # in gradients
 MEAN_POWER = 8  # the power mean that stands in for the slowest coordinate, whose own estimate is noisy
 NEARLY_BEST = 0.85
-MAX_LENGTHS = 32  # steps at which jumps are measured
+MAX_LENGTHS = 16  # steps at which jumps are measured
+
+
+def draw_cost(plan: Plan, dimension: int) -> float:
+    """What a draw costs beside its trajectory, in gradients. The cheaper those are, the longer a trajectory pays."""
+    return float(np.clip((DRAW_SECONDS + VALUE_SECONDS * dimension) / max(2 * plan.call_cost, 1e-9), *DRAW_COSTS))
 
 
 def draw_steps(longest: int, rng: np.random.Generator) -> int:
@@ -40,7 +47,7 @@ class JumpDistances:
                 jumps[power] += acceptance @ term
                 term *= ends
 
-    def best(self) -> tuple[int, float]:
+    def best(self, draw_cost: float) -> tuple[int, float]:
         """The best `longest` for `draw_steps`, and its ESS per draw."""
         starts, (plain, first, second) = np.concatenate(self._starts), self._jumps.swapaxes(0, 1)
         # About the draws' own mean: about a wrong centre, a half turn would seem to change the squared distance.
@@ -53,7 +60,7 @@ class JumpDistances:
             drawn = (self.lengths > longest // 2) & (self.lengths <= longest)
             mean = np.clip(decorrelation[drawn].mean(axis=0), 1e-6, 1.2)
             efficiency = np.mean((2 / mean - 1) ** MEAN_POWER) ** (-1 / MEAN_POWER)
-            scores.append((efficiency / (self.lengths[drawn].mean() + DRAW_COST), int(longest), mean.min()))
+            scores.append((efficiency / (self.lengths[drawn].mean() + draw_cost), int(longest), mean.min()))
         # A lag-one estimate favours short trajectories, as a coordinate's fast part hides its slow part.
         _, longest, slowest = [entry for entry in scores if entry[0] >= NEARLY_BEST * max(scores)[0]][-1]
         return longest, float(slowest / (2 - slowest))

@@ -9,10 +9,11 @@ from typing import ClassVar
 import numpy as np
 
 from mcmc_infer.errors import ModelError
-from mcmc_infer.model.space import total
+from mcmc_infer.model.space import JACOBIAN, total
 from mcmc_infer.optimize.mode import Mode
 from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
 from mcmc_infer.samplers.hmc import warmup
+from mcmc_infer.samplers.hmc.coordinates import Coordinates
 from mcmc_infer.samplers.hmc.kernel import STATISTICS, Walkers
 from mcmc_infer.samplers.hmc.length import draw_steps
 from mcmc_infer.samplers.hmc.metric import Metric
@@ -41,7 +42,7 @@ class HMC(Sampler):
     name: ClassVar[str] = "hmc"
     needs_gradient: ClassVar[bool] = True
     walkers: int | None = None
-    target_accept: float = 0.8
+    target_accept: float = 0.87
     max_steps: int = 256
 
     def __post_init__(self) -> None:
@@ -81,7 +82,7 @@ class HMC(Sampler):
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """One window of warm-up, or up to `steps` draws of every walker."""
         if state["stage"] == warmup.ADAPTING:
-            target, state = warmup.adapt_window(target, state, self.target_accept, self.max_steps, rng)
+            target, state = warmup.adapt_window(target, state, self.target_accept, self.max_steps, plan, rng)
             return _no_draws(state)._replace(target=target)
         if state["stage"] == warmup.FINAL_WINDOW:
             return _no_draws(warmup.final_window(target, state, self.target_accept, self.max_steps, rng))
@@ -92,7 +93,7 @@ class HMC(Sampler):
         if not len(state["diverged_at"]):
             return ""
         diverging, locations = draws.of_statistic("diverging"), []
-        for name, at in target.constrain(state["diverged_at"]).items():
+        for name, at in target.constrain(Coordinates.from_state(target, state).outer(state["diverged_at"])).items():
             columns = draws.of_parameter(name).reshape(len(diverging), -1).T
             labels = target.space.coords.elements(name, at.shape[1:])
             elements = zip(labels, columns, np.median(at, axis=0).ravel(), strict=True)
@@ -110,7 +111,8 @@ class HMC(Sampler):
         )
 
     def _draw(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
-        walkers = Walkers(target, Position.from_state(state), Regions.from_state(state), 0)
+        coordinates = Coordinates.from_state(target, state)
+        walkers = Walkers(coordinates.inner, coordinates.position, coordinates.regions, 0)
         step_size, longest = float(state["step_size"]), warmup.longest_trajectory(state, self.max_steps)
         steps, position = min(steps, max(BLOCK_STEPS // longest, 1)), walkers.position
         points, terms = np.empty((steps, *position.points.shape)), np.empty((steps, *position.terms.shape))
@@ -124,6 +126,10 @@ class HMC(Sampler):
             for name, latest in walkers.statistics.items():
                 statistics[name][slots] = latest[finished]
             done[finished] += 1
+        if coordinates.flow:
+            image = coordinates.flow.forward(points.reshape(-1, target.dimension))
+            points = image.points.reshape(points.shape)
+            terms[..., JACOBIAN] -= image.log_jacobian.reshape(terms.shape[:2])
         diverged_at = np.reshape(walkers.diverged_at[:MAX_DIVERGENCES], (-1, target.dimension))
         return Block({**state, **position._asdict(), "diverged_at": diverged_at}, points, terms, statistics)
 

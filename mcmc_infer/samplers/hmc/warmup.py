@@ -7,30 +7,30 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.model.space import total
-from mcmc_infer.samplers.base import State
+from mcmc_infer.samplers.base import Plan, State
+from mcmc_infer.samplers.hmc.coordinates import Coordinates, Sample, best_coordinates
 from mcmc_infer.samplers.hmc.kernel import Walkers
-from mcmc_infer.samplers.hmc.length import JumpDistances, draw_steps
-from mcmc_infer.samplers.hmc.metric import Metric, adapt_metric, metric_change
-from mcmc_infer.samplers.hmc.regions import Regions
+from mcmc_infer.samplers.hmc.length import JumpDistances, draw_cost, draw_steps
+from mcmc_infer.samplers.hmc.metric import metric_change
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
-from mcmc_infer.target.reparametrisation import refit_to_draws
 from mcmc_infer.target.target import Target
 
 ADAPTING, FINAL_WINDOW, SAMPLING = range(3)
 WINDOWS = [min(round(6 * 2 ** (number / 2)), 100) for number in range(14)]  # transitions in each
-FINAL_TRANSITIONS = 15
+FINAL_TRANSITIONS = 12
+UNSETTLED = 6  # transitions at the start of a window, or a third of it, from which nothing is learned
+MEASURED = 12  # transitions of a window, about, that are run long to compare lengths
 QUARTER_TURN = math.pi / 2  # the trajectory length that gives an independent draw from a unit normal
 MAX_STEP_SIZE = 1.65  # jittered, about a quarter turn
 MAX_STEP_TRIALS = 40  # before each window
 LENGTH_GROWTH = 1.4  # how far past the best length so far a window looks
-MIN_AUTOCORRELATION_TIMES = 12  # that each walker must have run
-MIN_METRIC_DRAWS, MAX_METRIC_DRAWS = 16, 1024  # the most at low rank, where the cost goes as their square
+AUTOCORRELATION_TIMES = (10, 30)  # that each walker must have run: more, the longer the run that it prepares
 MAX_WIDENING = 30.0  # of the metric beyond the spread of the draws, on the word of the gradients
-MANY_STEPS = 5  # in a trajectory, above which a hierarchy's centring is chosen again
+MANY_GRADIENTS = 30_000  # foreseen for the draws, above which other coordinates are tried
 
 
 class Window(NamedTuple):
-    """The later two thirds of a run of warm-up transitions. Arrays are (transitions, walkers, ...)."""
+    """A run of warm-up transitions, less the first few. Arrays are (transitions, walkers, ...)."""
 
     position: Position
     step_size: float
@@ -42,51 +42,53 @@ class Window(NamedTuple):
 
 
 def adapt_window(
-    target: Target, state: State, acceptance: float, max_steps: int, rng: np.random.Generator
+    target: Target, state: State, acceptance: float, max_steps: int, plan: Plan, rng: np.random.Generator
 ) -> tuple[Target, State]:
-    """The target and state after one window, with a new metric, trajectory length and perhaps parametrisation."""
-    number, regions = int(state["window"]), Regions.from_state(state)
-    state = state | {"step_size": _find_step_size(target, state, regions, acceptance, rng)}
-    wanted = LENGTH_GROWTH * max(float(state["length"]), QUARTER_TURN) / state["step_size"]
+    """The target and state after one window, with a new metric and trajectory length, and perhaps new coordinates."""
+    number, old = int(state["window"]), Coordinates.from_state(target, state)
+    step_size = _find_step_size(old, float(state["step_size"]), acceptance, rng)
+    wanted = LENGTH_GROWTH * max(float(state["length"]), QUARTER_TURN) / step_size
     steps = min(math.ceil(wanted), max_steps, 4 * 2**number)  # short while the metric is poor
-    esjd = JumpDistances(steps, regions.metrics[0].scale)  # expected squared jump distances
-    window = adapt_step_size(target, state, regions, WINDOWS[number], steps, acceptance, esjd, rng)
+    esjd = JumpDistances(steps, old.regions.metrics[0].scale)  # expected squared jump distances
+    window = adapt_step_size(old, step_size, WINDOWS[number], steps, acceptance, esjd, rng)
 
-    outliers = _outliers(window, regions.draw_labels(window.position.points, rng))
-    # Walker by walker, so that the two halves of the draws are independent.
-    used = (window.new & ~outliers).T
+    outliers = _outliers(window, old.regions.draw_labels(window.position.points, rng))
+    old, used = old._replace(position=_restart(window.position, outliers, rng)), (window.new & ~outliers).T
     used[:, -1] = ~outliers
     points, gradients = (part.swapaxes(0, 1)[used] for part in (window.points, window.gradients))
-    labels = regions.draw_labels(points, rng)
     max_ratio = 1.0 if window.hit_boundary else MAX_WIDENING  # at a hard boundary gradients say nothing of the width
-    before, regions = regions, _adapt_metrics(regions, points, gradients, labels, max_ratio)
-    longest, efficiency = esjd.best()
+    sample = Sample(points, gradients, old.regions.draw_labels(points, rng), max_ratio)
+    longest, efficiency = esjd.best(draw_cost(plan, target.dimension))
+
     # Capped, as the first few transitions look ideal on any posterior until they have met its tails.
-    autocorrelation_times = state["relaxations"] + min(efficiency, 0.5) * len(window.points)
+    relaxations = state["relaxations"] + min(efficiency, 0.5) * len(window.points)
+    progress = relaxations / np.clip(math.sqrt(plan.ess / 20), *AUTOCORRELATION_TIMES)
+    last = number + 1 == len(WINDOWS)
+    gradients_needed = plan.ess * max(longest, QUARTER_TURN / window.step_size) / min(efficiency, 1.0)
+    if gradients_needed > MANY_GRADIENTS and (number % 2 or progress >= 1) and progress < 2 and not last:
+        new, changed = best_coordinates(old, sample)
+    else:
+        new, changed = old.adapted(sample), False
     converged = (
-        autocorrelation_times >= MIN_AUTOCORRELATION_TIMES
-        and not (outliers.any() or _drifting(window))
-        and max(map(metric_change, before.metrics, regions.metrics)) < 0.5  # the length was measured under the old one
+        progress >= 1
+        and not (changed or outliers.any() or _drifting(window))
+        # The length was measured under the old metric. In a long warm-up, what still changes is noise.
+        and max(map(metric_change, old.regions.metrics, new.regions.metrics)) < 0.5 * progress**2
         and (longest < steps or steps == max_steps or efficiency > 0.3)  # a longer one might be better still
     )
-    position, last = _restart(window.position, outliers, rng), number + 1 == len(WINDOWS)
-    expensive = max(longest, QUARTER_TURN / window.step_size) > MANY_STEPS
-    if target.parametrisation and number % 2 and expensive and not last:
-        (target, position, regions), converged = _recentre(target, position, regions, points, labels), False
-    state |= position._asdict() | regions.to_state()
-    return target, state | {
+    return new.target, new.into(state) | {
         "stage": np.array(FINAL_WINDOW if converged or last else ADAPTING),
         "window": np.array(number + 1),
         "step_size": np.array(window.step_size),
         "length": np.array(longest * window.step_size),
-        "relaxations": np.array(autocorrelation_times),
+        "relaxations": np.array(relaxations),
     }
 
 
 def final_window(target: Target, state: State, acceptance: float, max_steps: int, rng: np.random.Generator) -> State:
     """The state to sample from, its step size adapted to the final metric."""
-    count, steps = FINAL_TRANSITIONS, longest_trajectory(state, max_steps)
-    window = adapt_step_size(target, state, Regions.from_state(state), count, steps, acceptance, None, rng)
+    coordinates, steps = Coordinates.from_state(target, state), longest_trajectory(state, max_steps)
+    window = adapt_step_size(coordinates, float(state["step_size"]), FINAL_TRANSITIONS, steps, acceptance, None, rng)
     state = state | window.position._asdict() | {"stage": np.array(SAMPLING), "step_size": np.array(window.step_size)}
     # A whole number of steps should span the length, so a step that has room to spare is shortened.
     return state | {
@@ -98,13 +100,10 @@ def longest_trajectory(state: State, max_steps: int) -> int:
     return int(np.clip(round(float(state["length"] / state["step_size"])), 1, max_steps))
 
 
-def _find_step_size(
-    target: Target, state: State, regions: Regions, acceptance: float, rng: np.random.Generator
-) -> Array:
+def _find_step_size(coordinates: Coordinates, step_size: float, acceptance: float, rng: np.random.Generator) -> float:
     """A step size of the right order for a new metric: halved while most steps fail, doubled while none does."""
-    position = Position.from_state(state)
-    metric = regions.metric(regions.draw_labels(position.points, rng))
-    step_size, may_grow = float(state["step_size"]), True
+    target, regions, position = coordinates.inner, coordinates.regions, coordinates.position
+    metric, may_grow = regions.metric(regions.draw_labels(position.points, rng)), True
     for _ in range(MAX_STEP_TRIALS):
         momentum, angle = rng.standard_normal(position.points.shape), np.full(len(position.points), step_size)
         accept_prob = _step_acceptance(integrate(target, position, momentum, metric, angle, 2)).mean()
@@ -114,13 +113,12 @@ def _find_step_size(
             step_size *= 2
         else:
             break
-    return np.array(step_size)
+    return step_size
 
 
 def adapt_step_size(
-    target: Target,
-    state: State,
-    regions: Regions,
+    coordinates: Coordinates,
+    step_size: float,
     count: int,
     steps: int,
     acceptance: float,
@@ -131,12 +129,14 @@ def adapt_step_size(
 
     The log step size moves by the error in mean acceptance, with a falling gain. The result averages its later values.
     """
-    walkers = Walkers(target, Position.from_state(state), regions, retry_steps=0)
-    position, step_size, visited, hit_boundary = walkers.position, float(state["step_size"]), [], False
-    rows, unsettled = np.arange(len(position.points)), count // 3
+    regions = coordinates.regions
+    walkers = Walkers(coordinates.inner, coordinates.position, regions, retry_steps=0)
+    position, visited, hit_boundary = walkers.position, [], False
+    rows, unsettled = np.arange(len(position.points)), min(count // 3, UNSETTLED)
+    usual = math.ceil(steps / LENGTH_GROWTH) if esjd else steps
     for number in range(count):
-        measured = esjd is not None and number >= unsettled
-        length, keep = (steps, esjd.lengths[1:]) if esjd and measured else (draw_steps(steps, rng), ())
+        measured = number >= unsettled and number % max((count - unsettled) // MEASURED, 1) == 0
+        length, keep = (steps, esjd.lengths[1:]) if esjd and measured else (draw_steps(usual, rng), ())
         start, tried, fresh, finished = walkers.advance(rows, step_size, length, rng, keep)
         if fresh.any():
             if esjd and measured:
@@ -157,36 +157,6 @@ def _step_acceptance(tried: Trajectory) -> Array:
     errors = tried.energies[1:] - tried.energies[0]
     counted = np.isfinite(errors) | ~tried.hit_boundary
     return np.exp(-np.maximum(errors, 0)).sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
-
-
-def _adapt_metrics(regions: Regions, points: Array, gradients: Array, labels: Array, max_ratio: float) -> Regions:
-    """The regions with each mode's centre and metric adapted to its own draws."""
-    centres, metrics = regions.centres.copy(), list(regions.metrics)
-    for label, old in enumerate(regions.metrics):
-        members = np.flatnonzero(labels == label)
-        if len(members) >= MIN_METRIC_DRAWS:
-            centres[label] = points[members].mean(axis=0)
-            members = members[:: 1 if old.dense else -(-len(members) // MAX_METRIC_DRAWS)]
-            metrics[label] = adapt_metric(old, points[members], gradients[members], max_ratio)
-    return Regions(centres, metrics, regions.log_weights)
-
-
-def _recentre(
-    target: Target, position: Position, regions: Regions, draws: Array, labels: Array
-) -> tuple[Target, Position, Regions]:
-    """The target reparametrised for the `(n, d)` draws of the fullest region, with walkers and regions carried over."""
-    draws = draws[labels == np.bincount(labels).argmax()]
-    suited, carry = refit_to_draws(target, draws)
-    points, centres, ratio = (
-        carry(position.points),
-        carry(regions.centres),
-        carry(draws).std(axis=0) / draws.std(axis=0),
-    )
-    carried = Position(points, *suited.gradient(points))
-    if not all(np.isfinite(part).all() for part in (*carried, centres, np.log(ratio))):
-        return target, position, regions
-    metrics = [Metric(metric.scale * ratio, metric.basis, metric.stretch) for metric in regions.metrics]
-    return suited, carried, Regions(centres, metrics, regions.log_weights)
 
 
 def _outliers(window: Window, labels: Array) -> Array:
