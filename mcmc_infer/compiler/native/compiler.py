@@ -10,7 +10,7 @@ from mcmc_infer.compiler.autodiff import WEIGHT, differentiate
 from mcmc_infer.compiler.machine import require_executable_memory
 from mcmc_infer.compiler.native.batching import batch_operations
 from mcmc_infer.compiler.native.columns import split_columns
-from mcmc_infer.compiler.native.expand import expand_functions, expand_products
+from mcmc_infer.compiler.native.expand import expand_functions, expand_powers, expand_products
 from mcmc_infer.compiler.native.kernel import Kernel
 from mcmc_infer.compiler.native.leapfrog import Leapfrog
 from mcmc_infer.compiler.native.runner import Runner
@@ -62,6 +62,6 @@ class NativeCompilation:
             program = batch_operations(program)
             program = differentiate(program) if with_gradient else program
             program = multiply_softplus(program, program.results[: len(self.program.results)])
-            self._runners[with_gradient] = Runner(program.rewritten(expand_functions))
+            self._runners[with_gradient] = Runner(expand_powers(program).rewritten(expand_functions))
             self.seconds += time.perf_counter() - start
         return self._runners[with_gradient]

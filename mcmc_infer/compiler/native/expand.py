@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_infer.compiler.graph import Node, Tape
+from mcmc_infer.compiler.graph import Node, Tape, descendants
+from mcmc_infer.compiler.program import Program, is_smooth
 from mcmc_infer.compiler.traced import Traced
 
 FEW_COLUMNS = 32
@@ -49,6 +50,30 @@ def expand_functions(tape: Tape, node: Node, operands: list[Node]) -> Node | Non
         return (first * (1 / others[0])).node
     composed = COMPOSED.get(node.function.__name__)
     return composed and composed(*[x.astype(float, copy=False) for x in (first, *others)]).node
+
+
+def expand_powers(program: Program) -> Program:
+    """The program with exp(b log a) for many powers of data, or to data, which is ten times quicker.
+
+    That loses up to three digits. So the other operand must vary smoothly: whole numbers keep their exact powers.
+    """
+    smooth = descendants([program.point], program.results, is_smooth)
+
+    def rule(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
+        if node.function is not np.power or node.size < MANY or not any(x in smooth for x in node.operands):
+            return None
+        a, b = (Traced(tape, x).astype(float, copy=False) for x in operands)
+        if not any(x.constant and np.isfinite(x.value).all() for x in operands):
+            return None
+        if a.node.constant and np.signbit(a.node.value).any():
+            return None
+        power: Any = np.where((b == 0) | (a == 1), 1.0, np.exp(b * np.log(abs(a))))
+        if not a.node.constant:
+            signed = np.where(b % 2 == 1, np.copysign(power, a), power)
+            power = np.where((b % 1 != 0) & (a < 0) & (a > -np.inf), np.nan, signed)
+        return power.node
+
+    return program.rewritten(rule) if any(node.function is np.power for node in program.steps) else program
 
 
 def _eliminate(a: Any, b: Any) -> tuple[Any, Any]:
