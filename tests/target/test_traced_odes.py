@@ -209,7 +209,7 @@ def test_a_rough_solver_is_not_stood_in_for():
     ("curve", "reason"),
     [
         (lambda a, b: solve_ivp(pendulum, (0, 8), [1, b], args=(a, b)).y[0, -2], "t_eval=None"),
-        (lambda a, b: odeint(lambda y, t: a * np.cumprod(y), [b, b], TIMES)[:, 0], "a long table, a sort"),
+        (lambda a, b: odeint(lambda y, t: a * np.sort(y), [b, b], TIMES)[:, 0], "a long table, a sort"),
     ],
 )
 def test_what_cannot_be_followed_is_named(curve, reason):

@@ -106,7 +106,9 @@ class _Memory:
             ]
             held = self._hold(tape.apply("scatter", (np.concatenate(targets)[order], int(ends[-1])), *operands))
         else:
-            held = np.broadcast_to(self._hold(tape.map(first.function, *operands)), order.shape)[np.argsort(order)]
+            held = np.broadcast_to(self._hold(tape.apply("map", first.settings, *operands)), order.shape)[
+                np.argsort(order)
+            ]
         for member, part in zip(members, np.split(held, ends[:-1]), strict=True):
             self.addresses[member] = part.reshape(member.shape)
 

@@ -73,7 +73,8 @@ class Body:
                 _Loop(code, memory, self.slots, scalars).write(statements, self.written_out)
                 continue
             for x in statements:
-                places = [self.slots[node] + positions for node, positions in [(x.node, x.targets), *x.reads]]  # type: ignore[operator]
+                assert x.targets is not None
+                places = [self.slots[node] + positions for node, positions in [Read(x.node, x.targets), *x.reads]]
                 write_operation(memory, x.node, places)
 
 
@@ -120,7 +121,10 @@ class _Loop:
                 if node in self.slots:
                     code.store(value.real(), self.memory, self._place(node, node.positions.ravel()))
             elif statement in places:
-                total = apply(function, [running[places[statement]], *operands], True)
+                total = running[places[statement]]
+                if len(operands) == 2:
+                    total = operands[1].mask().choose(statement.start, total)
+                total = apply(function, [total, operands[0]], True)
                 running[places[statement]] = total
                 if statement.running and node.size > 1:
                     code.store(total, self.memory, self._place(node, statement.targets))

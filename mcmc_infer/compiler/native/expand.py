@@ -111,11 +111,6 @@ def expand_tables(tape: Tape, node: Node, operands: list[Node]) -> Node | None:
     return None
 
 
-def _is_short_cumsum(node: Node) -> bool:
-    is_short = node.size <= MANY or node.shape[node.settings[1]] <= FEW_ROWS
-    return is_short and node.size > 0 and node.value.dtype.kind == "f"
-
-
 def _cholesky(rest: Any) -> Any:
     """Of a stack of matrices, a column at a time. A pivot that is not positive gives NaN."""
     pivot = rest[..., :1, :1]
@@ -141,10 +136,6 @@ def expand_products(tape: Tape, node: Node, operands: list[Node]) -> Node | None
         if node.settings[0]:
             return _substitute(lower.mT[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :].node
         return _substitute(lower, b).node
-    if node.operation == "along" and node.settings[0] == "cumsum" and _is_short_cumsum(node):
-        lines = np.moveaxis(node.positions, node.settings[1], -1)
-        sums, terms = (lines[..., indices].ravel() for indices in np.tril_indices(lines.shape[-1]))
-        return tape.reshape(tape.apply("scatter", (sums, node.size), tape.take(operands[0], terms)), node.shape)
     if node.operation == "matmul":
         a, b = (Traced(tape, operand) for operand in operands)
         if max(node.shape[-2:]) <= FEW_ROWS and (node.size * a.shape[-1] <= FEW_PRODUCTS or 1 in node.shape[-2:]):

@@ -13,6 +13,7 @@ from mcmc_infer.compiler.native.matrices import as_matrices, is_matrix_operation
 from mcmc_infer.compiler.primitives import REDUCTIONS
 
 ZERO = Node("constant", (), (), np.zeros(1))
+RUNNING = {"cumsum": "sum", "cumprod": "prod"}
 CASTS = {"f": np.positive, "i": np.trunc, "b": np.logical_or}
 
 
@@ -36,7 +37,7 @@ class Statement:
     function: Any  # None copies
     targets: Array | None = None
     start: float = 0.0
-    running: bool = False  # each target gets the total so far
+    running: bool = False  # each target gets the total so far, which starts again wherever a second read holds
     level: int = 0
 
     @property
@@ -58,8 +59,7 @@ def is_native(node: Node) -> bool:
     if not node.size or not all(operand.size for operand in node.operands):
         return False
     if node.operation == "along":
-        name, axis = node.settings
-        return name in REDUCTIONS or (name == "cumsum" and node.shape[axis] == node.size)
+        return node.settings[0] in REDUCTIONS or node.settings[0] in RUNNING
     if node.operation == "map":
         return has_instructions(node)
     return node.operation in ("cast", "join", "scatter", "products") or is_matrix_operation(node)
@@ -100,8 +100,12 @@ def _statements(node: Node) -> list[Statement]:
     if node.operation == "products":
         return [Statement(node, reads, np.multiply, np.arange(node.operands[0].size) % node.size, 1.0)]
     name, axes = node.settings
-    if name == "cumsum":
-        return [Statement(node, reads, np.add, node.positions.ravel(), running=True)]
+    if name in RUNNING:
+        lines, (function, start) = np.moveaxis(node.positions, axes, -1), REDUCTIONS[RUNNING[name]]
+        reads = [Read(reads[0].node, reads[0].positions[lines.ravel()])]
+        if lines.size > lines.shape[-1]:
+            reads.append(_read(Node("constant", (), (), (np.arange(lines.shape[-1]) == 0)[:, None]), lines.shape))
+        return [Statement(node, reads, function, lines.ravel(), start, running=True)]
     if node.size == node.operands[0].size and name not in ("all", "any"):
         if name == "sum":  # which starts from +0
             return [Statement(node, [*reads, _read(ZERO, node.operands[0].shape)], np.add)]

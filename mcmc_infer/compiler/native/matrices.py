@@ -4,14 +4,15 @@ A small matrix then fills every vector, where BLAS and LAPACK would spend most o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.compiler.graph import Node
-from mcmc_infer.compiler.native.code import REAL, Code, Value
+from mcmc_infer.compiler.native.code import REAL, Value
 
 TILE = 8  # sums that grow side by side, so that none waits for its last addition
 AHEAD = 64  # columns of a tile of data, by which memory is asked for before it is needed
@@ -45,38 +46,48 @@ class Matrix(NamedTuple):
         value.code.store(value, self.at(row, column).start, 0)
 
 
+def _call(body: Callable[..., None], name: str, *arguments: Any) -> None:
+    """Call `body`, on matrices and sizes, as a function that is written once for all sizes."""
+    code = arguments[0].start.code
+
+    def function(*values: Value) -> None:
+        take = iter(values).__next__
+        body(*[Matrix(take(), take(), take(), x.kind) if isinstance(x, Matrix) else take() for x in arguments])
+
+    function.__name__ = name
+    numbers = [number for x in arguments for number in (x[:3] if isinstance(x, Matrix) else [x])]
+    code.share(function, *[code.literal(number, "i64") for number in numbers], kind="void")
+
+
 def multiply(out: Matrix, a: Matrix, x: Matrix, rows: Any, columns: Any, tiled: bool = False) -> None:
     """Write `a` times the first column of `x` to the first column of `out`. Either size may be 0.
 
     If it is `tiled`, `a` lies as `_tile` lays it out.
     """
-    code, kind = a.start.code, a.kind
+    name = "product" if a.kind == REAL else "tiled_product" if tiled else "data_product"
+    _call(partial(_multiply, tiled), name, out, a, x, rows, columns)
 
-    def product(*operands: Value) -> None:
-        out, a, x, (rows, columns) = Matrix(*operands[:2]), operands[2:5], Matrix(*operands[5:7]), operands[7:]  # type: ignore[arg-type]
-        with code.when(rows.binary("icmp sgt", 0, "i1")), code.count(rows, step=TILE) as (first, _):
-            # Past the end, a tile repeats the last row.
-            tile = [code.call("i64", "llvm.smin.i64", first + row, rows - 1) for row in range(TILE)]
-            lines, places = [Matrix(*a, kind).at(row).T for row in tile], [out.at(row) for row in tile]  # type: ignore[call-arg]
-            if tiled:
-                lines = [Matrix(code.offset(kind, lines[0].start, row), TILE, 0, kind) for row in range(TILE)]
-            zero = code.literal(0.0)
-            with code.when(columns.binary("icmp eq", 0, "i1")):
-                for place in places:
-                    place.store(zero)
-            with code.when(columns.binary("icmp sgt", 0, "i1")):
-                with code.count(columns, [zero] * TILE) as (column, sums):
-                    factor = x.load(column)
-                    if tiled:
-                        code.prefetch(lines[0].at(column + AHEAD).start)
-                    sums[:] = [
-                        line.load(column).intrinsic("fmuladd", factor, y) for line, y in zip(lines, sums, strict=True)
-                    ]
-                for place, total in zip(places, sums, strict=True):
-                    place.store(total)
 
-    product.__name__ = "product" if kind == REAL else "tiled_product" if tiled else "data_product"
-    code.share(product, *_values(code, *out[:2], *a[:3], *x[:2], rows, columns), kind="void")
+def _multiply(tiled: bool, out: Matrix, a: Matrix, x: Matrix, rows: Value, columns: Value) -> None:
+    code, zero = rows.code, rows.code.literal(0.0)
+    with code.when(rows.binary("icmp sgt", 0, "i1")), code.count(rows, step=TILE) as (first, _):
+        # Past the end, a tile repeats the last row.
+        tile = [code.call("i64", "llvm.smin.i64", first + row, rows - 1) for row in range(TILE)]
+        lines, places = [a.at(row).T for row in tile], [out.at(row) for row in tile]
+        if tiled:
+            lines = [Matrix(code.offset(a.kind, lines[0].start, row), TILE, 0, a.kind) for row in range(TILE)]
+        with code.when(columns.binary("icmp eq", 0, "i1")):
+            for place in places:
+                place.store(zero)
+        with code.when(columns.binary("icmp sgt", 0, "i1")):
+            with code.count(columns, [zero] * TILE) as (column, sums):
+                factor = x.load(column)
+                if tiled:
+                    code.prefetch(lines[0].at(column + AHEAD).start)
+                for row, line in enumerate(lines):
+                    sums[row] = line.load(column).intrinsic("fmuladd", factor, sums[row])
+            for place, total in zip(places, sums, strict=True):
+                place.store(total)
 
 
 def _tile(data: Array) -> Array:
@@ -85,13 +96,9 @@ def _tile(data: Array) -> Array:
     return np.ascontiguousarray(data[rows].reshape(-1, TILE, data.shape[1]).mT, float)
 
 
-def _values(code: Code, *numbers: Any) -> list[Value]:
-    return [code.literal(number, "i64") for number in numbers]
-
-
-def cholesky(factor: Value, start: Value, down: Value, across: Value, order: Value) -> None:
+def _cholesky(lower: Matrix, a: Matrix, order: Value) -> None:
     """A column at a time (Crout's order). A pivot that is not positive gives NaN."""
-    code, lower, a = factor.code, Matrix(factor, order, 1), Matrix(start, down, across)
+    code = order.code
     with code.count(order) as (column, _):
         multiply(lower.at(column, column), lower.at(column), lower.at(column).T, order - column, column)
         root = (a.load(column, column) - lower.load(column, column)).intrinsic("sqrt")
@@ -101,10 +108,9 @@ def cholesky(factor: Value, start: Value, down: Value, across: Value, order: Val
             lower.store(element, row, column)
 
 
-def substitute(*operands: Value) -> None:
+def _substitute(x: Matrix, lower: Matrix, b: Matrix, order: Value, columns: Value) -> None:
     """Forward substitution, a row of the solution at a time."""
-    x, lower, b = (Matrix(*operands[start : start + 3]) for start in (0, 3, 6))  # type: ignore[arg-type]
-    code, (order, columns) = x.start.code, operands[9:]
+    code = order.code
     with code.count(order) as (row, _):
         multiply(x.at(row).T, x.T, lower.at(row).T, columns, row)
         pivot = lower.load(row, row)
@@ -148,19 +154,15 @@ def write_operation(memory: Value, node: Node, places: Sequence[Array]) -> None:
     with code.count(count) as (index, _):
         starts = [code.load("i64", code.address(x[:, 0, 0].astype(np.int64)), index) for x in places]
         out, *operands = (
-            Matrix(code.offset(REAL, memory, start), *strides(x))  # type: ignore[misc]
+            Matrix(code.offset(REAL, memory, start), *(strides(x) or ()))
             for start, x in zip(starts, places, strict=True)
         )
         if node.operation == "linalg":
-            code.share(cholesky, *_values(code, out.start, *operands[0][:3], rows), kind="void")
+            _call(_cholesky, "cholesky", out, *operands, rows)
         elif node.operation == "substitute":
-            code.share(
-                substitute, *_values(code, *out[:3], *operands[0][:3], *operands[1][:3], rows, columns), kind="void"
-            )
+            _call(_substitute, "substitute", out, *operands, rows, columns)
         else:
-            if node.operation == "project":
-                operands.insert(0, Matrix(code.address(_tile(node.settings[0])), inner, 1, "double"))
+            tiled = node.operation == "project"
+            left = Matrix(code.address(_tile(node.settings[0])), inner, 1, "double") if tiled else operands[0]
             with code.count(columns) as (column, _):
-                multiply(
-                    out.at(0, column), operands[0], operands[1].at(0, column), rows, inner, node.operation == "project"
-                )
+                multiply(out.at(0, column), left, operands[-1].at(0, column), rows, inner, tiled)

@@ -41,6 +41,7 @@ class Recurrence:
     """
 
     solves_ode = False
+    is_serial = True  # it takes each point on its own, on one core
 
     def __init__(self, body: LoopBody, reads: Array, data: Array, kept: Array) -> None:
         self.body, self.kept = body, kept

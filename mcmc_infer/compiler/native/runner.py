@@ -12,7 +12,7 @@ from mcmc_infer.compiler.native.kernel import SHARED_WORK, Kernel, as_rows, as_v
 from mcmc_infer.compiler.native.loops import is_native
 from mcmc_infer.compiler.primitives import keep_freed_memory
 from mcmc_infer.compiler.program import Arguments, Program, work
-from mcmc_infer.threads import share
+from mcmc_infer.threads import allowed_threads, share
 
 LOOPED = 20  # elements for each operation, from which the time lies in loops
 MOST_OPTIMISED = 3_000  # operations. The time to optimise grows faster than their number
@@ -51,16 +51,14 @@ class Runner:
         # Few enough to stay in the cache; or else enough that BLAS does not read a large matrix for every few.
         blocks = max(HELD_ELEMENTS // (LANES * max(held, 1)), min(8, MOST_ELEMENTS // (LANES * max(held, 1))), 2)
         self.chunk = LANES * blocks
-        # LAPACK takes small matrices one at a time, on one core, so that the chunks themselves are worth sharing.
+        # Where all that lies between kernels takes one point at a time on one core, chunks are shared among cores.
         between = [x for stage in self.stages if isinstance(stage, list) for x in stage if x.operation not in VIEWS]
-        self._sharer = None
-        if (
-            kernels
-            and between
-            and all(x.operation == "linalg" and x.operands[0].shape[-1] <= SERIAL_ORDER for x in between)
-        ):
-            self._sharer, self._work = kernels[0], LANES * LAPACK_WORK * sum(map(work, between))
-            self.chunk = LANES * min(-(-SHARED_WORK // self._work), blocks)
+        self.work = sum(x.work for x in kernels) + sum(
+            work(x) * (1 if x.operation == "step" else LAPACK_WORK) for x in between
+        )
+        self.sharer = kernels[0] if kernels and between and all(map(_is_serial, between)) else None
+        if self.sharer and allowed_threads() > 1:
+            self.chunk = LANES * min(-(-SHARED_WORK // (LANES * self.work)), blocks)
 
     def __call__(self, points: Array, arguments: Arguments) -> Array:
         if not len(points):
@@ -73,8 +71,8 @@ class Runner:
                 results[rows] = self(points[rows], arguments)
 
             parts = -(-len(points) // self.chunk)
-            if self._sharer:
-                self._sharer.share(fill, parts, self._work * self.chunk // LANES)
+            if self.sharer:
+                self.sharer.share(fill, parts, self.work * self.chunk)
             else:
                 share(fill, parts, 1)
             return results
@@ -88,6 +86,12 @@ class Runner:
                 for node in stage:
                     values[node] = node.run(*[values[operand] for operand in node.operands])
         return values[self.program.output].T.copy()
+
+
+def _is_serial(node: Node) -> bool:
+    if node.operation == "step":
+        return getattr(node.settings[0], "is_serial", False)
+    return node.operation == "linalg" and node.operands[0].shape[-1] <= SERIAL_ORDER
 
 
 class _Links:

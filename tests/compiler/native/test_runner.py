@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from mcmc_infer.compiler.native import kernel
+from mcmc_infer.compiler.native import kernel, runner
 from mcmc_infer.compiler.native.compiler import NativeCompilation
 from mcmc_infer.compiler.recording import record
 from mcmc_infer.compiler.replay import Replay
+from tests.compiler.test_branches import trace
 from tests.compiler.toy import points
 
 DATA, ORDER = points(6, 8, 1), np.random.default_rng(1).integers(48, size=(6, 8))
@@ -27,6 +28,7 @@ STEPS = [
     lambda a, b: np.concatenate([a[:2], b[2:]]),
     lambda a, b: special.ndtr(a) + np.cumsum(b, axis=1),
     lambda a, b: np.cumsum(a).reshape(6, 8) / 9 + np.cumsum(b.ravel() > 0)[5] + np.cumsum(b[0, :1]),
+    lambda a, b: np.cumprod(np.tanh(a) + 1, axis=0) + np.cumsum(b.T > 0, axis=0).T + np.cumprod(b[:, :1], axis=1),
     lambda a, b: a @ (b.T @ DATA) / 50,
     lambda a, b: (DATA.T @ a[:, 0]) + b,
     lambda a, b: np.sum(np.log1p(np.exp(-abs(a)))) / 48 + b,
@@ -103,15 +105,26 @@ def test_a_loop_of_small_matrix_products_is_one_kernel():
     assert len(native._runner(True).stages) == 1
 
 
-def test_small_factorisations_are_shared_among_threads_with_the_same_bits(monkeypatch):
-    def terms(x, _):
-        values, vectors = np.linalg.eigh(np.exp(x.reshape(30, 30) / 9))
-        return [np.sum(np.sin(values) * vectors[0] ** 2)]
+def eigenvalues(x):
+    values, vectors = np.linalg.eigh(np.exp(x.reshape(30, 30) / 9))
+    return np.sum(np.sin(values) * vectors[0] ** 2)
 
+
+def recursion(x):
+    level = total = x[0]
+    for y in np.linspace(0, 1, 20_000):
+        level = np.tanh(level * x[1] + y)
+        total = total + level
+    return total
+
+
+@pytest.mark.parametrize("terms", [eigenvalues, recursion])
+def test_serial_work_between_kernels_is_shared_among_threads_with_the_same_bits(terms, monkeypatch):
+    for module in (kernel, runner):
+        monkeypatch.setattr(module, "allowed_threads", lambda: 3)
     at, shared = points(20, 900), []
-    native = NativeCompilation(record(terms, at[0], {}))
+    native = NativeCompilation(trace(terms, at[0]))
     alone = np.concatenate([native.gradient(point[None], {}, 1.0) for point in at])
-    monkeypatch.setattr(kernel, "allowed_threads", lambda: 3)
     monkeypatch.setattr(kernel, "share", lambda *args, share=kernel.share: (shared.append(args[2]), share(*args)))
     np.testing.assert_array_equal(native.gradient(at, {}, 1.0), alone)
-    assert max(shared) > 1
+    assert max(shared) > 1 and len(native._runner(True).stages) > 1
