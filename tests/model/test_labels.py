@@ -316,6 +316,7 @@ def test_a_repeated_column_name_is_refused():
 
 
 def test_arviz_scales_the_top_level_priors():
+    pytest.importorskip("arviz_base")  # which comes with ArviZ 1
     from arviz_stats import psense
 
     def sensitivity(prior):
