@@ -13,11 +13,11 @@ from mcmc_infer.model.blobs import SLOTS
 from mcmc_infer.model.functions import batch_size
 from mcmc_infer.model.space import LIKELIHOOD, Values, describe_values
 from mcmc_infer.run.memory import require_room_for_blobs
+from mcmc_infer.target.boundaries import is_penalty
 
 BLOBS = "blobs"  # the statistic that holds each draw's blobs until the run ends
 BUDGET, OVERHEAD = 2**26, 300  # bytes: for all points, and for each beside its blobs
 ROUNDED_BITS = 12  # of a value, which may change when a point is carried to another parametrisation
-PENALTY = -1e9  # a log likelihood this low may stand for "impossible", and need have no blobs
 
 
 class WithBlobs(NamedTuple):
@@ -36,11 +36,11 @@ def evaluate_with_blobs(space: Any, values: Values) -> WithBlobs:
     if not reader.names and not any(slots):
         return WithBlobs(terms, calls, None)
     slots[~np.isfinite(terms).all(axis=1)] = None
-    for row in np.flatnonzero(terms[:, LIKELIHOOD] > PENALTY):
-        if slots[row] is not None and len(slots[row]) < len(reader.names):
+    for row, (blobs, value) in enumerate(zip(slots, terms[:, LIKELIHOOD].tolist(), strict=True)):
+        if blobs is not None and len(blobs) < len(reader.names) and not is_penalty(value):
             raise ModelError(
                 f"blobs names {len(reader.names)}, but at {describe_values({k: x[row] for k, x in values.items()})} "
-                f"the likelihood returned {len(slots[row])}. Return (value, {', '.join(reader.names)}) wherever the "
+                f"the likelihood returned {len(blobs)}. Return (value, {', '.join(reader.names)}) wherever the "
                 "value is not -inf, with None for a blob that is missing."
             )
     return WithBlobs(terms, calls, slots)

@@ -130,6 +130,14 @@ def test_blobs_that_cannot_fit_are_refused_at_the_first_calls(monkeypatch):
     assert simulator.calls < 5
 
 
+def test_a_penalty_needs_no_blobs():
+    model = mi.Model.from_log_density(
+        lambda t: (-(x**2), 2 * x) if (x := np.frombuffer(t.tobytes())[0]) > 0 else -1e6, [1.0], ["x"], blobs=["b"]
+    )
+    fit = mi.sample(model, **QUICK)
+    assert_allclose(fit.draws["b"], 2 * fit.draws["x"])
+
+
 BUFFER = np.zeros(2)
 
 
