@@ -121,7 +121,7 @@ class Tail(Profile):
         return kept
 
     def _has_decayed(self, found: Slice) -> bool:
-        """Whether the mass is too far down to follow, or has settled into a fall that does not slow."""
+        """Whether the mass is too far down to follow, or has settled into a steady fall."""
         sign, rates = self.suspect.sign, -np.diff(self.masses) / np.diff(self.distances)
         fall = (
             max(self.anchor.log_density + np.log(self.first_widths[found.free]).sum(), *self.masses) - self.masses[-1]
@@ -130,9 +130,7 @@ class Tail(Profile):
             return sign != Sign.FLAT or len(rates) > 0
         if len(rates) < 2 or (sign == Sign.FLAT and self.distances[-1] < STOPS[-1]):
             return False
-        # Near the peak any fall speeds up, also one that ends in a plateau.
-        change = rates[-2] - rates[-1] if self.distances[-2] > STOPS[2] else abs(rates[-2] - rates[-1])
-        return bool(rates[-1] > 0.3 and change < STEADY * rates[-1])
+        return bool(rates[-1] > 0.3 and abs(rates[-1] - rates[-2]) < STEADY * rates[-1])
 
     def _measure_rounding(self, found: Slice) -> Task[float]:
         spread = np.zeros(len(found.point))
