@@ -3,7 +3,7 @@
 from typing import Literal
 
 from mcmc_infer.compiler.machine import has_accelerator
-from mcmc_infer.compiler.program import Program
+from mcmc_infer.compiler.program import Program, work
 
 Compiler = Literal["LLVM", "JAX"]
 
@@ -19,7 +19,11 @@ def call_seconds(program: Program, compiled: bool) -> float:
 
 def plain_seconds(program: Program) -> float:
     """The time of a plain call at a point where the trace fails. SciPy's solvers take long to fail too."""
-    return 1e-2 if program.solves_ode else 1e-5 + 1e-6 * len(program.steps)
+    return 1e-2 if program.solves_ode else 1e-5 + 1e-6 * len(program.steps) + 1e-8 * _in_loops(program)
+
+
+def _in_loops(program: Program) -> int:
+    return sum(work(node) for node in program.steps if node.operation == "step")
 
 
 def replay_seconds(program: Program, calls: float) -> float:

@@ -10,6 +10,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.branches import trace_paths
 from mcmc_infer.compiler.graph import Node
@@ -57,7 +59,9 @@ class Helpers:
                 changed.append(before.have_changed)
             if not tape.path.decisions:
                 return []
-            if _form(results[-1]) != _form(results[0]):
+            arrays = {id(held(x)) for x in leaves(results[-1]) if type(held(x)) is np.ndarray}
+            is_shared = not arrays.isdisjoint(id(held(x)) for x in before.leaves.values())  # and no write would show
+            if is_shared or _form(results[-1]) != _form(results[0]):
                 raise NotImplementedError
             results[-1] = plain(results[-1], lambda x: x if type(x) is Traced else lift(x))
             if any(lift(x).labels is not None for x in leaves(results[-1])):

@@ -18,7 +18,7 @@ from mcmc_infer.compiler.proxies import Scope, Watched
 from mcmc_infer.compiler.traced import Traced
 from mcmc_infer.introspection import UNSET, cell_contents, referents
 
-DEPTH = 8
+DEPTH, MOST_REACHED = 8, 3_000  # objects, the nearest first
 ITEMS = 64  # looked at in each container: half at each end
 MOST_KEPT = 10_000  # items of a container that is put back
 NUMBERS = int | float | complex | np.number | np.bool_
@@ -31,7 +31,7 @@ def reached_from(roots: Iterable[Any]) -> list[Any]:
     for _ in range(DEPTH):
         level = [x for x in level if issubclass(type(x), NUMBERS) or not (id(x) in seen or seen.add(id(x)))]  # type: ignore[func-returns-value]
         found += level
-        level = [member for item in level for member in _members(item)]
+        level = list(itertools.islice((x for item in level for x in _members(item)), MOST_REACHED - len(found)))
     return found
 
 

@@ -91,6 +91,7 @@ CALLS = {
         np.linalg.svd(m, compute_uv=False); linalg.svdvals(k); np.polyfit(KNOTS + x[0], p, 2, w=np.arange(1, 7))
         np.polyfit(KNOTS, X[:6, :2] * x[:2], 1); np.cov(m); np.cov(x, GRID, ddof=0); np.cov(X[:9] * x, rowvar=False)
         np.corrcoef(x, GRID); np.cov(x); np.percentile(x, [16, 50, 100]); np.quantile(m, 0.3, axis=1)
+        (sparse.eye(120).tocsr() @ np.tile(x, 20))[::7]
         x @ SPARSE.T; sparse.csc_matrix(SPARSE) * p; m @ SPARSE[:3]
     """,
     "interpolation": """

@@ -78,6 +78,17 @@ def returning_an_argument(x):
     return v @ v
 
 
+def either(v, t):
+    return v if t > 0 else 2 * v
+
+
+def returning_a_plain_argument(x):
+    v = np.ones(3)
+    for t in [-1.0, 0.0, 0.5]:
+        either(v, t - x[0])[1] += 1
+    return v @ x
+
+
 def root(t):
     if t < 0:
         raise ValueError
@@ -111,6 +122,7 @@ def naming(x):
         writing_an_argument,
         appending,
         returning_an_argument,
+        returning_a_plain_argument,
         catching,
         naming,
     ],

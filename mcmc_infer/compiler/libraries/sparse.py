@@ -13,6 +13,7 @@ from mcmc_infer.compiler.operands import leaves, library_of
 from mcmc_infer.compiler.proxies import plain
 from mcmc_infer.compiler.traced import find_traced, implements, lifted
 
+MOST_DENSE = 4_096  # elements of a matrix of data, up to which a dense product is faster
 MOST_SOLVED = 200  # rows of a system, which is solved as a dense one
 
 
@@ -69,6 +70,9 @@ def product(left: Any, right: Any) -> Any:
     x, values = reals(right, matrix.values)
     if x.ndim not in (1, 2) or len(x) != matrix.shape[1]:
         raise NotImplementedError
+    if values.node.constant and np.prod(matrix.shape) <= MOST_DENSE:
+        x.fall_back_if(~np.isfinite(np.sum(x)))  # which the zeros would spread
+        return matrix.toarray() @ x
     rows = x.reshape(len(x), -1)
     places = matrix.rows[:, None] * rows.shape[1] + np.arange(rows.shape[1])
     terms = values[:, None] * rows[matrix.columns]
