@@ -16,9 +16,7 @@ from mcmc_infer.compiler import advice
 from mcmc_infer.compiler.branches import trace_paths
 from mcmc_infer.compiler.graph import Node
 from mcmc_infer.compiler.loops.variables import Variables
-from mcmc_infer.compiler.operands import leaves
-from mcmc_infer.compiler.proxies import held, plain
-from mcmc_infer.compiler.traced import Traced
+from mcmc_infer.compiler.proxies import held
 
 FEWEST_CALLS = 3  # that branch, on one path
 
@@ -50,44 +48,46 @@ class Helpers:
 
     def _merged(self, call: Callable[[], Any], code: Any) -> Any:
         tape, lift, results = self.tape, self.tracing.traced.lift, list[Any]()
-        before, changed = Variables(self.tracing, hidden=call), list[bool]()
+        before, unfit = Variables(self.tracing, hidden=call), list[bool]()
+        shared = {id(held(x)) for x in before.leaves.values() if type(held(x)) is np.ndarray}  # no write would show
 
         def path() -> list[Node]:
             try:
-                results.append(call())
+                result = call()
             finally:
-                changed.append(before.have_changed)
+                unfit.append(before.have_changed)
             if not tape.path.decisions:
+                results.append(result)
                 return []
-            arrays = {id(held(x)) for x in leaves(results[-1]) if type(held(x)) is np.ndarray}
-            is_shared = not arrays.isdisjoint(id(held(x)) for x in before.leaves.values())  # and no write would show
-            if is_shared or _form(results[-1]) != _form(results[0]):
-                raise NotImplementedError
-            results[-1] = plain(results[-1], lambda x: x if type(x) is Traced else lift(x))
-            if any(lift(x).labels is not None for x in leaves(results[-1])):
-                raise NotImplementedError
-            return [lift(x).node for x in leaves(results[-1])]
+            unfit[-1] |= any(id(held(x)) in shared or type(held(x)) is list for x in _items(result))
+            results.append(_rebuilt(result, map(lift, _items(result))))
+            unfit[-1] |= _form(results[-1]) != _form(results[0]) or any(
+                x.labels is not None for x in _items(results[-1])
+            )
+            return [x.node for x in _items(results[-1])]
 
         tape.loops.append((code, 0))
         *nodes, flag = trace_paths(tape, path)
         tape.fallbacks.append(flag)
-        if len(changed) == 1 and not nodes:
+        if len(unfit) == 1 and not nodes:
             return results[0]
-        if any(changed):
+        if any(unfit):
             raise NotImplementedError
-        merged = iter([lift(x)._like(node) for x, node in zip(leaves(results[0]), nodes, strict=True)])
-        whole = _rebuilt(results[0], merged)
+        whole = _rebuilt(results[0], (x._like(node) for x, node in zip(_items(results[0]), nodes, strict=True)))
         for result in results:  # an array may be one that the caller has too
-            for own, new in zip(leaves(result), leaves(whole), strict=False):
-                if type(own) is Traced and not own.is_scalar:
+            for own, new in zip(_items(result), _items(whole), strict=True):
+                if not own.is_scalar:
                     own.contents.may_share_with(new.contents)
         return whole
 
 
+def _items(result: Any) -> list[Any]:
+    """What nested tuples hold."""
+    return [x for item in result for x in _items(item)] if type(result) is tuple else [result]
+
+
 def _form(result: Any) -> Any:
-    if type(held(result)) is list:  # which the caller might hold too
-        raise NotImplementedError
-    return tuple(map(_form, result)) if type(result) is tuple else None
+    return tuple(map(_form, result)) if type(result) is tuple else result.shape
 
 
 def _rebuilt(like: Any, items: Any) -> Any:
