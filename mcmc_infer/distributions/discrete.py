@@ -55,7 +55,7 @@ class Trials(Counts):
 
     @property
     def p(self) -> Any:
-        return self.arguments["p"] if "p" in self.arguments else special.expit(self.arguments["logit"])
+        return self.arguments["p"] if "p" in self.arguments else np.exp(log_sigmoid(self.arguments["logit"]))
 
     def _log_cdf(self, x: Any) -> Any:
         return np.log(special.betaincc(x + 1, self.n - x, self.p))

@@ -99,7 +99,7 @@ class DataSet(NamedTuple):
                 )
         elif not count:
             raise ModelError(f"{self.label} holds categories, but {family} describes numbers. Convert it first.")
-        elif isinstance(distribution, Ordinal) and not getattr(self.levels, "ordered", True):
+        elif family != "Categorical" and not getattr(self.levels, "ordered", True):
             raise ModelError(
                 f"{family} needs categories in an order, and those of {self.label} have none. State it with "
                 "pd.Categorical(column, [lowest, ..., highest], ordered=True)."

@@ -251,3 +251,13 @@ def test_unclear_ordinal_outcomes_are_refused(data, message):
 def test_categories_are_no_measurements():
     with pytest.raises(mi.ModelError, match="holds categories, but Normal describes numbers"):
         mi.Model({"b": mi.Normal(0, 1)}, lambda b: mi.Normal(b, 1), pd.Categorical(RATINGS)).log_density(b=0)
+
+
+def test_only_an_order_says_which_category_is_a_success():
+    def density(**order):
+        data = pd.Categorical(["case", "control", "control"], ["control", "case"], **order)
+        return mi.Model({"p": mi.Uniform(0, 1)}, lambda p: mi.Bernoulli(p), data).log_density(p=0.2)
+
+    assert density(ordered=True) == pytest.approx(np.log(0.2 * 0.8**2))
+    with pytest.raises(mi.ModelError, match="needs categories in an order"):
+        density()
