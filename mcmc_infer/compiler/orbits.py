@@ -32,4 +32,3 @@ class Orbits(NamedTuple):
     before: Array  # for a walker that was stopped, its point a step earlier
     squared_speed: Array  # and its squared momentum between the two
     path: Array  # (kept steps, walkers, d)
-    path_gradients: Array

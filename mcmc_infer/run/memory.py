@@ -14,7 +14,7 @@ from mcmc_infer.model.space import Values
 from mcmc_infer.run.settings import Settings
 
 STATISTICS = 4  # stored with each draw
-PEAK = 2.0  # times the size of the draws, while they are laid out by chain
+PEAK = 2.0  # times the size of the draws, which leaves room for the diagnostics and for one copy
 ALWAYS_FITS = 2**28  # bytes
 DERIVE_LESS = "Or derive fewer values, and compute the others afterwards from some of fit.draws."
 

@@ -140,6 +140,16 @@ def to_convergence(x):
     return root
 
 
+def with_matrices(x):
+    state, covariance, total = np.full(8, x[0]), np.eye(8), 0.0
+    mixing = np.sin(np.arange(64).reshape(8, 8) * x[1]) / 9
+    for y in Y:
+        covariance = mixing @ covariance @ mixing.T + np.eye(8)
+        state = np.linalg.solve(np.linalg.cholesky(covariance), mixing @ state + special.erf(y * x[2]))
+        total -= state @ state
+    return total
+
+
 def growing_sum(x):
     cases = np.ones(N)
     for t in range(1, N):
@@ -166,7 +176,7 @@ def counted(x):
 
 COMPILED = [
     garch, kalman_with_gaps, forward_in_a_table, forward_in_logs, learning, windows, appending, with_objects, guarded,
-    nested, growing_sum, to_convergence,
+    nested, growing_sum, to_convergence, with_matrices,
 ]  # fmt: skip
 
 

@@ -274,3 +274,17 @@ def test_a_solution_that_blows_up_is_a_failure_without_a_plain_call(monkeypatch)
     for terms in evaluator.evaluate(at, {}).terms, evaluator.gradient(at, {})[0].terms:
         np.testing.assert_allclose(terms[:2], expected, rtol=1e-8)
         assert np.isnan(terms[2:]).all()
+
+
+def test_rates_may_hold_special_functions_and_larger_matrices():
+    coupling = points(9, 9) / 4
+
+    def rates(t, y, a, b):
+        return (a * coupling) @ y - coupling.T @ y + b * scipy.special.erf(y)
+
+    def curve(a, b):
+        return solve_ivp(rates, (0, 8), np.ones(9), t_eval=TIMES, args=(a, b), rtol=1e-8, atol=1e-8).y[0]
+
+    space, at = space_of(curve), 0.2 * points(3, 2)
+    evaluator = compile_space(space, at, {})  # which verifies the gradient
+    np.testing.assert_allclose(evaluator._terms(at, {}), space.evaluate(at, {}).terms, rtol=1e-8)

@@ -51,9 +51,9 @@ class NativeCompilation:
     def leapfrog(self) -> Leapfrog | None:
         """An integrator in machine code, unless the gradient needs NumPy."""
         runner = self._runner(True)
-        first, *others = runner.stages
-        whole = isinstance(first, Kernel) and not others and runner.program.point in first.inputs
-        return Leapfrog(runner.program, first) if whole else None  # type: ignore[arg-type]
+        kernel = runner.stages[0] if len(runner.stages) == 1 else None
+        whole = isinstance(kernel, Kernel) and runner.program.point in kernel.inputs
+        return Leapfrog(runner.program, kernel) if whole else None  # type: ignore[arg-type]
 
     def _runner(self, with_gradient: bool) -> Runner:
         if with_gradient not in self._runners:

@@ -10,7 +10,7 @@ from mcmc_infer.compiler.program import Program, is_smooth
 from mcmc_infer.compiler.traced import Traced
 
 FEW_COLUMNS = 32
-FEW_PRODUCTS = 2**14
+FEW_PRODUCTS = 2**14  # in a stack of small matrices
 SPARSE = 0.1
 MANY = 32
 FEW_ROWS = 6  # of a matrix whose operations are written out

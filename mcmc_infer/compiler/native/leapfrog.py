@@ -64,7 +64,7 @@ class Leapfrog:
         d, count, longest = self.dimension, len(steps), int(steps.max())
         energies = POINT + 4 * d
         path = energies + longest + 1
-        end = path + 2 * d * len(keep)
+        end = path + d * len(keep)
         if any(whitening.dimension != d for whitening, _ in groups):
             raise ValueError(f"A trajectory in {d} dimensions was given a metric in others.")
         # A block's walkers are consecutive rows. Long trajectories go first, and together.
@@ -78,7 +78,7 @@ class Leapfrog:
             first, last = last, last + len(members)
             blocks += [(whitening, row, last) for row in range(first, last, LANES)]
         kept = np.full(longest + 1, -1, np.int64)
-        kept[keep] = np.arange(path, end, 2 * d)
+        kept[keep] = np.arange(path, end, d)
         arguments = arguments | {WEIGHT: np.array(1.0)}
         values = [(slot, arguments[name].reshape(self._sizes[name], 1)) for name, slot in self._arguments.items()]
         tables, integrator = flow_tables(flow, d) if flow else [], _compiled(bool(flow))
@@ -102,9 +102,9 @@ class Leapfrog:
             self.kernel.share(partial(run, first, stop), len(blocks), LANES * work * (stop - first))
         found = table[np.argsort(order)] if rows is order else table
         points, gradient, momentum, before = found[:, POINT:energies].reshape(count, 4, d).swapaxes(0, 1)
-        paths = found[:, path:].reshape(count, len(keep), 2, d).transpose(2, 1, 0, 3)
+        visited = found[:, path:].reshape(count, len(keep), d).swapaxes(0, 1)
         ends = found[:, FIRST_TERM:POINT], points, gradient, momentum
-        return Orbits(*ends, found[:, energies:path].T, before, found[:, SPEED], *paths), int(found[:, TAKEN].sum())
+        return Orbits(*ends, found[:, energies:path].T, before, found[:, SPEED], visited), int(found[:, TAKEN].sum())
 
 
 def _blocks(walkers: int) -> int:
@@ -205,6 +205,6 @@ def _write(*operands: Value) -> None:
             energies.store(going.choose(stable.choose(reached, np.inf), energies.load(step)), step)
             own.store(stable.choose(own.load(STEPS), 0.0), STEPS)
         place = code.load("i64", kept, step)
-        with code.when(place.binary("icmp sge", 0, "i1")), code.count(d * 2) as (index, _):
+        with code.when(place.binary("icmp sge", 0, "i1")), code.count(d) as (index, _):
             own.store(point.load(index), place + index)
     copy_out(layout, block, end, walker, walkers)

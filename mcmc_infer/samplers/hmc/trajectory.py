@@ -53,7 +53,6 @@ class Trajectory(NamedTuple):
     hit_boundary: Array  # left the support while still stable
     last_stable: Array  # the last point before a walker was stopped, or else its start
     path: Array  # (kept steps, walkers, d)
-    path_gradients: Array
 
     @property
     def log_ratio(self) -> Array:
@@ -72,7 +71,7 @@ def integrate(
 ) -> Trajectory:
     """Each walker's trajectory, with its own step size, `angle`, and its own number of `steps`, at least one.
 
-    `keep` lists, in order, the steps whose points and gradients make the path. The first step is 1.
+    `keep` lists, in order, the steps whose points make the path. The first step is 1.
     """
     steps, keep = np.full(len(angle), steps), np.asarray(keep, dtype=int)
     with np.errstate(all="ignore"):
@@ -85,11 +84,10 @@ def integrate(
         end, last_stable = start.where(stopped, end), np.where(stopped[:, None], orbits.before, last_stable)
         orbits.momentum[stopped] = 0
         rows, walkers = np.nonzero(np.isinf(energies[keep]))
-        orbits.path[rows, walkers], orbits.path_gradients[rows, walkers] = end.points[walkers], end.gradient[walkers]
+        orbits.path[rows, walkers] = end.points[walkers]
     # The range, unlike the distance from the start, is the same for the reversed trajectory.
     unstable = (energies.max(axis=0) - energies.min(axis=0) >= ENERGY_LIMIT) & ~hit_boundary
-    path = orbits.path, orbits.path_gradients
-    return Trajectory(end, orbits.momentum, energies, unstable, hit_boundary, last_stable, *path)
+    return Trajectory(end, orbits.momentum, energies, unstable, hit_boundary, last_stable, orbits.path)
 
 
 def _leapfrog(
@@ -115,7 +113,7 @@ def _leapfrog(
     again = _step_by_step(target, start, momentum, metric, kick, drift, steps * unfinished, keep)
     padded = again.energies[np.minimum(np.arange(len(orbits.energies)), len(again.energies) - 1)]
     for name, mine, theirs in zip(Orbits._fields, orbits, again._replace(energies=padded), strict=True):
-        rows = np.s_[:, unfinished] if name in ("energies", "path", "path_gradients") else unfinished
+        rows = np.s_[:, unfinished] if name in ("energies", "path") else unfinished
         mine[rows] = theirs[rows]
     return orbits
 
@@ -140,7 +138,7 @@ def _step_by_step(
     (points, terms, gradient), (kick, drift) = start, (kick[:, None], drift[:, None])
     energies = np.empty((steps.max() + 1, len(points)))
     energies[0] = 0.5 * np.vecdot(momentum, momentum) - total(terms)
-    path, path_gradients = np.empty((2, len(keep), *points.shape))
+    path = np.empty((len(keep), *points.shape))
     before, squared_speed, going = np.zeros_like(points), np.zeros(len(points)), steps > 0
     impulse, all_going, ends = metric.whiten_gradient(gradient) * kick, going.all(), set(steps.tolist())
     for step in range(1, len(energies)):
@@ -162,9 +160,9 @@ def _step_by_step(
             squared_speed[failed] = np.vecdot(halfway[failed], halfway[failed])
             going &= stable & (step < steps)
             if not going.any():
-                energies[step:], path[keep >= step], path_gradients[keep >= step] = energies[step], points, gradient
+                energies[step:], path[keep >= step] = energies[step], points
                 break
             all_going = going.all()
         if step in keep:
-            path[keep == step], path_gradients[keep == step] = points, gradient
-    return Orbits(terms, points, gradient, momentum, energies, before, squared_speed, path, path_gradients)
+            path[keep == step] = points
+    return Orbits(terms, points, gradient, momentum, energies, before, squared_speed, path)

@@ -79,7 +79,6 @@ def test_walkers_with_their_own_lengths_move_as_they_would_alone():
             alone = integrate(target, start.take(row), momentum[row], metric, angles[row], min(step + 1, steps[walker]))
             np.testing.assert_allclose(together.energies[step + 1, row], alone.energies[-1])
             np.testing.assert_allclose(together.path[step, row], alone.end.points)
-            np.testing.assert_allclose(together.path_gradients[step, row], alone.end.gradient)
         np.testing.assert_allclose(together.momentum[row], alone.momentum)
         np.testing.assert_allclose(together.last_stable[row], alone.last_stable)
 
