@@ -27,6 +27,8 @@ TOO_MANY = (
     "use np.where(condition, a, b) on whole arrays, and give a loop a fixed number of turns",
 )
 
+RISING = {np.greater: True, np.greater_equal: True, np.less: False, np.less_equal: False}
+
 Call = Callable[[], list[Node]]
 
 
@@ -45,6 +47,7 @@ class Path:
         self.given = given
         self.decisions: list[Decision] = []
         self.outcomes: dict[Node, bool] = {}
+        self.limits: dict[Any, tuple[float, float]] = {}  # of a comparison: a number that it holds to, and fails from
         self.forks: dict[int, Path] = {}  # that take the other side of a decision
         self.results: list[Node] = []
         self.error: BaseException | None = None
@@ -100,9 +103,23 @@ def decide(value: Traced) -> bool:
         place = (frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
         if tape.turn and (only := tape.turn.outcome(condition, place)) is not None:
             return only
+        key, number = _threshold(condition)
+        holds, fails = path.limits.get(key, (np.nan, np.nan))
+        if number <= holds or number >= fails:  # as each later t > knot follows from the first
+            return bool(number <= holds)
         outcome = path.outcomes[condition] = path.given[index] if index < len(path.given) else real
+        path.limits[key] = (number, fails) if outcome else (holds, number)
         path.decisions.append(Decision(condition, outcome, place, outcome != real, len(tape.loops) - path.loops))
     return path.outcomes[condition]
+
+
+def _threshold(condition: Node) -> tuple[Any, float]:
+    """What a comparison with a number compares, and that number, signed so that it holds for smaller ones. Or NaN."""
+    for side, operand in enumerate(condition.operands if condition.function in RISING else ()):
+        if operand.constant and abs(number := operand.value.item()) < 2**53:
+            key = condition.function, side, condition.operands[1 - side]
+            return key, number if RISING[condition.function] == side else -number
+    return None, np.nan
 
 
 def unexplored(tape: Tape, found: list[Path]) -> Generator[Path, None, None]:
@@ -120,10 +137,10 @@ def unexplored(tape: Tape, found: list[Path]) -> Generator[Path, None, None]:
     try:
         while pending and (path := pending.popleft()):
             forced = Counter(decision.place for decision in path.decisions if decision.forced)
-            for index, (_, outcome, place, _, loops) in list(enumerate(path.decisions))[len(path.given) :]:
+            for index, (condition, outcome, place, _, loops) in list(enumerate(path.decisions))[len(path.given) :]:
                 if count == MOST_PATHS or len(tape.log) >= tape.most_operations:
                     return
-                if forced[place] < SPARE_TURNS + turns[place] // 2:
+                if forced[place] < SPARE_TURNS + turns[place] // 2 or _is_one_threshold(path, condition, place):
                     fork = Path([*(decision.outcome for decision in path.decisions[:index]), not outcome])
                     tape.refusal, tape.constants, tape.earlier = None, path.constants[:start], path.constants
                     yield fork
@@ -137,6 +154,12 @@ def unexplored(tape: Tape, found: list[Path]) -> Generator[Path, None, None]:
                     found.append(fork)
     finally:
         tape.refusal, tape.most_operations, tape.constants, tape.earlier = outer
+
+
+def _is_one_threshold(path: Path, condition: Node, place: Any) -> bool:
+    """Whether all the decisions at a place compare one value with numbers. Their paths do not multiply."""
+    key = _threshold(condition)[0]
+    return key is not None and all(_threshold(x.condition)[0] == key for x in path.decisions if x.place == place)
 
 
 def trace_paths(tape: Tape, call: Call) -> list[Node]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_infer.arrays import Array
-from mcmc_infer.compiler.branches import Path, unexplored
+from mcmc_infer.compiler.branches import RISING, Path, unexplored
 from mcmc_infer.compiler.graph import Node, Tape
 from mcmc_infer.compiler.primitives import Primitives
 from mcmc_infer.compiler.recording import Function, caller
@@ -14,7 +14,6 @@ from mcmc_infer.compiler.traced import Traced
 REJECTION = -1e30  # and anything lower
 DEEPEST = 100  # of the sums and choices that are looked into
 MOVES = ("slice", "take", "reshape", "broadcast", "join")
-RISING = {np.greater: True, np.greater_equal: True, np.less: False, np.less_equal: False}
 
 
 def guarded_bounds(function: Function, point: Array) -> Array:

@@ -119,6 +119,16 @@ def test_what_follows_a_branch_or_a_loop_is_done_once():
     assert many.tape.forks > 10 and many.elements < 1.1 * one.elements
 
 
+@pytest.mark.parametrize("test", ["t < x[0]", "x[0] <= t", "not t > 2 * x[0]", "x[1] > t > x[0]"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_threshold_among_data_has_one_path_for_each_place(test, order):
+    times, tally = np.linspace(-2, 2, 30 if "x[1]" not in test else 6)[::order].tolist(), Counter()
+    function = define(f"function = lambda x: sum(t * x[2] if {test} else x[1] for t in times)", times=times)
+    program = trace(function, np.array([-1.9, 0.5, 1.0]))
+    compare(function, program, np.vstack([points(20, 3), [times[3], 1, 1]]), tally, test)
+    assert tally["traced"] == 21 and (program.tape.forks <= 30 or "x[1]" in test)
+
+
 inf = np.inf
 GUARDS = {
     "0.0 if -1 < x[0] < 2 and x[1] >= 0 else -inf": [[-1, 0, -inf], [2, inf, inf]],
