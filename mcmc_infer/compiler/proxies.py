@@ -152,7 +152,7 @@ class Interceptor:
         """The plain result of the user's function when a library calls it, as for the rates of an ODE."""
         raise NotImplementedError
 
-    def run(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run_copy(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of the private copy of one of the user's functions."""
         return copy(*args, **kwargs)
 
@@ -205,7 +205,7 @@ class Interceptor:
         if self.enters(method := type(function).__call__):
             return self.call(method, self.wrap(function), *args, **kwargs)
         if self.enters(function):
-            return self.run(self._copy(function), args, kwargs)
+            return self.run_copy(self._copy(function), args, kwargs)
         return self.apply(function, args, kwargs)
 
     def _wrap_values(self, named: dict[str, Any]) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class Tracing(Interceptor):
             if not self._depth:
                 self.buffers.release()
 
-    def run(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run_copy(self, copy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return copy(*args, **kwargs) if KEEP_OPAQUE.get() else self._helpers.call(copy, args, kwargs)
 
     def wrap(self, value: Any) -> Any:
