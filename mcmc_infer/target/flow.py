@@ -88,4 +88,5 @@ class _Flowed(Target):
 
 def through(target: Target, flow: Flow | None) -> Target:
     """A target for an integrator alone: its `gradient` and `leapfrog` are in the inner coordinates of the `flow`."""
-    return target if flow is None else _Flowed(*(getattr(target, each.name) for each in fields(target)), flow)
+    parts = {each.name: getattr(target, each.name) for each in fields(target)}
+    return target if flow is None else _Flowed(**parts, flow=flow)

@@ -19,7 +19,7 @@ from mcmc_infer.target.reparametrisation import refit_to_draws
 from mcmc_infer.target.target import Target
 
 MIN_METRIC_DRAWS, MAX_METRIC_DRAWS = 16, 1024  # the most at low rank, where the cost goes as their square
-MIN_FLOW_DRAWS, MAX_CENTRING_DRAWS = 128, 256
+MIN_FLOW_DRAWS, MAX_CENTRING_DRAWS = 128, 160
 MAX_FLOW_DIMENSION = 2000
 REACH = 4.0  # the widths along a flow's axes within which every mode must lie
 CHANGE_COST, FLOW_COST = 1.15, 1.15  # factors on the divergence, which new coordinates and a flow must repay

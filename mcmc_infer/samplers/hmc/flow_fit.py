@@ -46,7 +46,8 @@ def _fit_tails(offsets: Array, gradients: Array, barred: Array) -> tuple[Array, 
     shapes = np.vstack([np.exp(ratios[every, best].mean(axis=1)), EXPONENTS[best].T])
     gains, changed = np.ones(len(barred)), np.flatnonzero((best > 0) & ~barred)
     for axes in np.array_split(changed, len(changed) // 64 + 1):
-        flow = Flow(np.arange(len(axes)), shapes[:, axes], *np.zeros((2, len(axes))), np.zeros((len(axes),) * 2))
+        zeros = np.zeros(len(axes))
+        flow = Flow(np.arange(len(axes)), shapes[:, axes], zeros, zeros, np.diag(zeros))
         inner = flow.inverse(offsets[:, axes])
         after = inner.std(axis=0) * flow.pull_back(flow.forward(inner), gradients[:, axes]).std(axis=0)
         gains[axes] = after / (spread[axes] * gradients[:, axes].std(axis=0))

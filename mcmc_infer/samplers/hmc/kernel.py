@@ -21,6 +21,7 @@ from mcmc_infer.target.target import Target
 # as from noise or a small jump in the density, is soon left to the Metropolis test.
 LADDER = ((1, 3.0), (2, 3.0), *((2 * 4**level, ENERGY_LIMIT) for level in range(1, 9)))
 LONGEST_LEG = 1024  # steps, when every walker is in a retry
+ZOOM = 256  # small steps in place of one that failed
 JITTER = (0.75, 1.1)  # of each walker's step size
 STATISTICS = {"acceptance_rate": float, "diverging": bool, "energy": float, "step_size": float, "n_steps": int}
 
@@ -39,7 +40,7 @@ class Outcome(NamedTuple):
 
     end: Position
     momentum: Array
-    steps: int
+    leg: Leg  # the last, as far as it was stable
     energy: float
     lowest: float
     highest: float  # +inf if it was unstable
@@ -56,14 +57,16 @@ class Round(NamedTuple):
 class Walkers:
     """The `position` of each walker, the `statistics` of its latest transition, and any retry that it is in.
 
-    A trajectory diverges if it is still unstable when it has been refined to `retry_steps` steps or more.
+    A trajectory diverges if it is still unstable when it has been refined to `retry_steps` steps or more. It is
+    noted in `diverged_at`, unless smaller steps still would resolve it and one of the `excuses` is left.
     """
 
     def __init__(self, target: Target, position: Position, regions: Regions, retry_steps: int) -> None:
         self.target, self.regions, self.retry_steps = target, regions, retry_steps
         self.position, count = Position(*map(np.copy, position)), len(position.points)
-        self.statistics = {name: np.zeros(count, kind) for name, kind in STATISTICS.items()}
+        self.statistics: dict[str, Array] = {name: np.zeros(count, kind) for name, kind in STATISTICS.items()}
         self.diverged_at: list[Array] = []
+        self.excuses = 0
         self.labels = np.zeros(count, dtype=int)
         self._retries: dict[int, tuple[Generator[Leg, Outcome, None], Leg]] = {}
 
@@ -79,11 +82,13 @@ class Walkers:
             self.labels[own] = self.regions.draw_labels(self.position.points[own], rng)
         start, labels = self.position.take(rows), self.labels[rows]
         momentum, angle = rng.standard_normal(start.points.shape), step_size * rng.uniform(*JITTER, len(rows))
-        lengths, keep = (np.full(len(rows), steps), keep) if fresh.any() else (np.full(len(rows), LONGEST_LEG), ())
+        # The fewer walkers are left to start new trajectories, the further a retry may run beside them.
+        lengths, longest = np.full(len(rows), steps), steps * len(self.labels) // max(fresh.sum(), 1)
+        longest, keep = (longest, keep) if fresh.any() else (LONGEST_LEG, ())
         for walker, row in busy.items():
             leg = self._retries[walker][1]
             start.set(row, leg.start)
-            momentum[row], angle[row], lengths[row] = leg.momentum, leg.angle, min(leg.steps, lengths[row])
+            momentum[row], angle[row], lengths[row] = leg.momentum, leg.angle, min(leg.steps, longest)
 
         path = integrate(self.target, start, momentum, self.regions.metric(labels), angle, lengths, keep)
         lowest, highest = _energy_range(path)
@@ -97,8 +102,9 @@ class Walkers:
 
         for walker, row in busy.items():
             extremes = path.energies[-1, row], lowest[row], highest[row], path.last_stable[row]
-            outcome = Outcome(path.end.take(row), path.momentum[row], lengths[row], *extremes)
-            finished[row] = self._resume(walker, self._retries.pop(walker)[0], outcome)
+            retry, leg = self._retries.pop(walker)
+            leg = leg._replace(steps=min(lengths[row], np.isfinite(path.energies[1:, row]).sum()))
+            finished[row] = self._resume(walker, retry, Outcome(path.end.take(row), path.momentum[row], leg, *extremes))
         for row in np.flatnonzero(fresh & rough).tolist():
             leg = Leg(start.take(row), momentum[row], angle[row], steps)
             finished[row] = self._resume(int(rows[row]), self._retry(rows[row], leg, threshold[row]), None)
@@ -120,7 +126,10 @@ class Walkers:
             if outcome.highest - outcome.lowest < tolerance:
                 break
             if tolerance == ENERGY_LIMIT and (leg.steps >= self.retry_steps or level + 1 == len(LADDER)):
-                self.diverged_at.append(outcome.last_stable)
+                if self.excuses and (yield from _is_smooth(outcome)) and self.excuses:
+                    self.excuses -= 1
+                else:
+                    self.diverged_at.append(outcome.last_stable)
                 return self._report(walker, -np.inf, leg.angle, leg.steps, diverging=True)
         ends = first.start.points[None], outcome.end.points[None]
         log_ratio = self.statistics["energy"][walker] - outcome.energy
@@ -164,9 +173,21 @@ def _follow(leg: Leg, tolerance: float) -> Generator[Leg, Outcome, Outcome]:
     while True:
         outcome = yield leg
         lowest, highest = min(lowest, outcome.lowest), max(highest, outcome.highest)
-        leg = Leg(outcome.end, outcome.momentum, leg.angle, leg.steps - outcome.steps)
+        leg = Leg(outcome.end, outcome.momentum, leg.angle, leg.steps - outcome.leg.steps)
         if not leg.steps or highest - lowest >= tolerance or outcome.energy == np.inf:
             return outcome._replace(lowest=lowest, highest=highest)
+
+
+def _is_smooth(failed: Outcome) -> Generator[Leg, Outcome, bool]:
+    """Whether far smaller steps get past where a trajectory failed, as they cannot at a jump in the density."""
+    leg = failed.leg
+    if failed.energy < np.inf:
+        return True  # its error built up by degrees
+    if leg.steps:
+        before = yield from _follow(leg, np.inf)
+        leg = leg._replace(start=before.end, momentum=before.momentum)
+    across = yield from _follow(leg._replace(angle=leg.angle / ZOOM, steps=2 * ZOOM), ENERGY_LIMIT)
+    return across.highest - across.lowest < ENERGY_LIMIT
 
 
 def _reversible(reverse: Leg, level: int) -> Generator[Leg, Outcome, bool]:

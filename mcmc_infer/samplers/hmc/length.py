@@ -10,8 +10,9 @@ import numpy as np
 from mcmc_infer.arrays import Array
 from mcmc_infer.samplers.base import Plan
 
-DRAW_SECONDS, VALUE_SECONDS = 1.5e-5, 1e-7  # to make, keep and diagnose a draw, and more for each of its values
-DRAW_COSTS = (2.0, 8.0)  # in gradients
+DRAW_SECONDS, VALUE_SECONDS = 3e-5, 1e-7  # to make, keep and diagnose a draw, and more for each of its values
+DRAW_COSTS = (2.0, 32.0)  # in gradients
+FAR, MOST_FAR = 6, 1 / 8  # how many times longer an occasional trajectory is, and the greatest chance of one
 MEAN_POWER = 8  # the power mean that stands in for the slowest coordinate, whose own estimate is noisy
 NEARLY_BEST = 0.85
 MAX_LENGTHS = 16  # steps at which jumps are measured
@@ -19,12 +20,23 @@ MAX_LENGTHS = 16  # steps at which jumps are measured
 
 def draw_cost(plan: Plan, dimension: int) -> float:
     """What a draw costs beside its trajectory, in gradients. The cheaper those are, the longer a trajectory pays."""
-    return float(np.clip((DRAW_SECONDS + VALUE_SECONDS * dimension) / max(2 * plan.call_cost, 1e-9), *DRAW_COSTS))
+    return float(
+        np.clip(
+            (DRAW_SECONDS + VALUE_SECONDS * dimension) / (2 * plan.call_cost + VALUE_SECONDS * dimension / 4),
+            *DRAW_COSTS,
+        )
+    )
 
 
 def draw_steps(longest: int, rng: np.random.Generator) -> int:
     """A jittered number of steps: no one period of the posterior can then bring every walker back to its start."""
     return int(rng.integers(longest // 2 + 1, longest + 1))
+
+
+def draw_far_steps(longest: int, cost: float, rng: np.random.Generator) -> int:
+    """As `draw_steps`, but now and then far more, for long tails. Those add under a third to the `cost` of a draw."""
+    far = rng.random() < min((cost - DRAW_COSTS[0]) / (2 * FAR * longest), MOST_FAR)
+    return draw_steps(FAR * longest if far else longest, rng)
 
 
 class JumpDistances:

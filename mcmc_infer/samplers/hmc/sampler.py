@@ -15,7 +15,7 @@ from mcmc_infer.samplers.base import Block, Draws, Plan, Sampler, Start, State
 from mcmc_infer.samplers.hmc import warmup
 from mcmc_infer.samplers.hmc.coordinates import Coordinates
 from mcmc_infer.samplers.hmc.kernel import STATISTICS, Walkers
-from mcmc_infer.samplers.hmc.length import draw_steps
+from mcmc_infer.samplers.hmc.length import DRAW_COSTS, draw_cost, draw_far_steps
 from mcmc_infer.samplers.hmc.metric import Metric
 from mcmc_infer.samplers.hmc.regions import Regions
 from mcmc_infer.samplers.hmc.trajectory import Position
@@ -74,6 +74,7 @@ class HMC(Sampler):
             "step_size": np.array(warmup.MAX_STEP_SIZE / 2),
             "length": np.array(warmup.QUARTER_TURN),
             "relaxations": np.array(0.0),  # the autocorrelation times that warm-up has run
+            "call_cost": np.array(plan.call_cost),  # which only the first plan knows
             "diverged_at": np.empty((0, target.dimension)),
         }
         return Start(state, position.points, chains)
@@ -81,6 +82,7 @@ class HMC(Sampler):
     @np.errstate(all="ignore")
     def advance(self, target: Target, state: State, steps: int, plan: Plan, rng: np.random.Generator) -> Block:
         """One window of warm-up, or up to `steps` draws of every walker."""
+        plan = plan._replace(call_cost=float(state.get("call_cost", plan.call_cost)))
         if state["stage"] == warmup.ADAPTING:
             target, state = warmup.adapt_window(target, state, self.target_accept, self.max_steps, plan, rng)
             return _no_draws(state)._replace(target=target)
@@ -116,11 +118,16 @@ class HMC(Sampler):
         step_size, longest = float(state["step_size"]), warmup.longest_trajectory(state, self.max_steps)
         steps, position = min(steps, max(BLOCK_STEPS // longest, 1)), walkers.position
         points, terms = np.empty((steps, *position.points.shape)), np.empty((steps, *position.terms.shape))
-        statistics = {name: np.empty(points.shape[:2], kind) for name, kind in STATISTICS.items()}
+        statistics: dict[str, Array] = {name: np.empty(points.shape[:2], kind) for name, kind in STATISTICS.items()}
         walkers.diverged_at, done = list(state["diverged_at"]), np.zeros(len(position.points), dtype=int)
+        # Each divergence stands for the mass of a few effective draws. This many are well within Monte Carlo error.
+        allowed, cost = int(math.sqrt(plan.ess) / 15), draw_cost(plan, target.dimension)
+        walkers.excuses = max(allowed - int(excused := state.get("excused", 0)), 0)
+        excused = excused + walkers.excuses
         while len(rows := np.flatnonzero(done < steps)):
             walkers.retry_steps = _retry_steps(len(walkers.diverged_at), plan)
-            finished = walkers.advance(rows, step_size, draw_steps(longest, rng), rng).finished
+            length = min(draw_far_steps(longest, cost, rng), self.max_steps)
+            finished = walkers.advance(rows, step_size, length, rng).finished
             slots = done[finished], finished
             points[slots], terms[slots] = position.points[finished], position.terms[finished]
             for name, latest in walkers.statistics.items():
@@ -131,7 +138,8 @@ class HMC(Sampler):
             points = image.points.reshape(points.shape)
             terms[..., JACOBIAN] -= image.log_jacobian.reshape(terms.shape[:2])
         diverged_at = np.reshape(walkers.diverged_at[:MAX_DIVERGENCES], (-1, target.dimension))
-        return Block({**state, **position._asdict(), "diverged_at": diverged_at}, points, terms, statistics)
+        divergences = {"diverged_at": diverged_at, "excused": np.array(excused - walkers.excuses)}
+        return Block(state | position._asdict() | divergences, points, terms, statistics)
 
     def _batch(self, plan: Plan, dimension: int, modes: int) -> tuple[int, int]:
         """The numbers of chains and walkers. More walkers share the cost of a call, but each must be warmed up."""
@@ -141,7 +149,8 @@ class HMC(Sampler):
                 f"With {self.walkers} walkers each would be too short to show whether it has converged. "
                 f"Use at most {most}, or raise ess."
             )
-        wanted = max(min(math.sqrt(plan.ess) / 2.5, 2**15 / dimension), min(2 * modes, most / 2))
+        cheap = draw_cost(plan, dimension) > DRAW_COSTS[1] / 2
+        wanted = max(min(math.sqrt(plan.ess) / 2.5 * (1 + cheap), 2**15 / dimension), min(2 * modes, most / 2))
         walkers = self.walkers or 2 ** int(np.clip(round(math.log2(wanted)), 3, 6))
         # R-hat passes 1.01 only once each chain holds a few hundred effective draws.
         chains = plan.chains or min(2 ** int(math.log2(max(plan.ess / 500, 4))), walkers)

@@ -65,7 +65,8 @@ def adapt_window(
     progress = relaxations / np.clip(math.sqrt(plan.ess / 20), *AUTOCORRELATION_TIMES)
     last = number + 1 == len(WINDOWS)
     gradients_needed = plan.ess * max(longest, QUARTER_TURN / window.step_size) / min(efficiency, 1.0)
-    if gradients_needed > MANY_GRADIENTS and (number % 2 or progress >= 1) and progress < 2 and not last:
+    due = number % 2 or (progress >= 1 and gradients_needed > 4 * MANY_GRADIENTS)
+    if due and gradients_needed > MANY_GRADIENTS and progress < 2 and not last:
         new, changed = best_coordinates(old, sample)
     else:
         new, changed = old.adapted(sample), False
@@ -144,7 +145,7 @@ def adapt_step_size(
                 esjd.record(
                     start[fresh], regions.centres[walkers.labels[fresh]], tried.path[:, fresh], errors[:, fresh]
                 )
-            error = _step_acceptance(tried)[fresh].mean() - acceptance
+            error = _step_acceptance(tried._replace(energies=tried.energies[: length + 1]))[fresh].mean() - acceptance
             step_size = min(step_size * math.exp(error * 2 / math.sqrt(number + 2)), MAX_STEP_SIZE)
         hit_boundary |= bool(tried.hit_boundary.any())
         visited.append((*map(np.copy, position), math.log(step_size), np.isin(rows, finished)))

@@ -83,7 +83,7 @@ def test_draws_through_a_flow_carry_the_users_own_densities():
         return -(x[0] ** 2) / 8 - 2.5 * x[0] - 0.5 * np.exp(-x[0]) * np.sum(x[1:] ** 2)
 
     model = mi.Model.from_log_density(log_density, np.ones(6))
-    fit = mi.sample(model, "hmc", seed=1, search="local")
+    fit = mi.sample(model, "hmc", seed=1, ess=20_000, search="local")
     assert "flow_axes" in fit.sampler_state
     draws, stated = fit.draws["theta"], fit.statistics["log_prior"] + fit.statistics["log_likelihood"]
     np.testing.assert_allclose(stated[0, :50], list(map(log_density, draws[0, :50])), rtol=1e-9, atol=1e-9)

@@ -10,7 +10,7 @@ from mcmc_infer.samplers.hmc import kernel
 from mcmc_infer.samplers.hmc.metric import Metric, adapt_metric
 from mcmc_infer.samplers.hmc.regions import Regions, jump_between_modes
 from mcmc_infer.samplers.hmc.trajectory import Position, Trajectory, integrate
-from tests.samplers.hmc.targets import Funnel, Mixture, Normal, Spiked, Walled
+from tests.samplers.hmc.targets import Density, Funnel, Mixture, Normal, Spiked, Walled
 
 WALKERS = 10_000
 SURPRISING = 1e-4  # a p-value
@@ -115,6 +115,27 @@ CASES = {
 def test_exact_draws_stay_exact(case, monkeypatch):
     monkeypatch.setattr(kernel, "LONGEST_LEG", 17)
     assert p_value(*CASES[case], moves=4) > SURPRISING
+
+
+class Cliff(Density):
+    def log_density_and_gradient(self, x):
+        return 100.0 * (x[:, 0] > 1) - 0.5 * x[:, 0] ** 2, -x
+
+
+class SteepWall(Density):
+    def log_density_and_gradient(self, x):
+        depth = np.maximum(x - 1, 0)
+        return -0.5 * (x**2 + 1e4 * depth**2)[:, 0], -x - 1e4 * depth
+
+
+@pytest.mark.parametrize(("density", "excused"), [(SteepWall(1), 3), (Cliff(1), 0)], ids=["smooth", "jump"])
+def test_only_a_few_divergences_are_excused_and_none_at_a_jump(density, excused):
+    target, rng, rows = density.target(), np.random.default_rng(0), np.arange(200)
+    walkers = kernel.Walkers(target, at(target, np.full((200, 1), 0.5)), unit_regions(1), 0)
+    walkers.excuses = 3
+    while len(rows):
+        rows = np.setdiff1d(rows, walkers.advance(rows, 0.8, 3, rng).finished)
+    assert walkers.statistics["diverging"].sum() - excused == len(walkers.diverged_at) > 0
 
 
 def always_reversible(reverse, level):
