@@ -22,7 +22,7 @@ from mcmc_infer.compiler.composite import Composite
 from mcmc_infer.compiler.graph import UntraceableError
 from mcmc_infer.compiler.helpers import Helpers
 from mcmc_infer.compiler.hooks import KEEP_OPAQUE
-from mcmc_infer.compiler.libraries import interpolation, linalg, quadrature, roots, sparse, statistics  # noqa: F401  (they register)
+from mcmc_infer.compiler.libraries import dynamics, interpolation, quadrature, roots, sparse, statistics  # noqa: F401
 from mcmc_infer.compiler.loops import convergence, statements  # noqa: F401
 from mcmc_infer.compiler.loops.sequences import Combined, is_table
 from mcmc_infer.compiler.loops.variables import Variables
@@ -109,7 +109,8 @@ class Tracing(Interceptor):
             return self.traced.lift(held(args[0]))[args[1]]
         if function is functools.reduce:  # which only calls back
             return function(*args)
-        if owner is operator.add.__self__ and type(held(args[0])) in (list, tuple, dict):  # type: ignore[attr-defined]
+        is_operator = owner is operator.add.__self__  # type: ignore[attr-defined]
+        if is_operator and type(held(args[0])) in (list, tuple, dict) and not _is_arithmetic(function, args):
             return self.wrap(function(*plain(args)))  # without a search through the container
         if function is operator.getitem and type(array := held(args[0])) is np.ndarray and _is_view(array, args[1]):
             return self.wrap(array[plain(args[1])])  # which reads no element
@@ -199,6 +200,8 @@ class Tracing(Interceptor):
 
     def _with_lists(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """NumPy does not look inside a list for a hook."""
+        if _is_arithmetic(function, args):
+            return function(*map(_as_array, args))
         is_ufunc = np.ufunc in (type(function), type(owner))
         if not is_ufunc and (type(function) is not type(np.sum) or function not in IMPLEMENTATIONS):
             return function(*args, **kwargs)
@@ -222,6 +225,12 @@ def _of_data(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 
 def _as_array(value: Any) -> Any:
     return conversions.as_array(value) if type(value) in (list, tuple) and find_traced(value) is not None else value
+
+
+def _is_arithmetic(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether it is an operator on a plain array, beside which a list stands for another."""
+    is_operator = getattr(function, "__module__", None) == "_operator" and not function.__name__.endswith("item")
+    return is_operator and np.ndarray in map(type, map(held, args[:1] if function in IN_PLACE else args))
 
 
 def _is_foreign(function: Any) -> bool:

@@ -139,6 +139,11 @@ CALLS = {
         sp.lambertw(p).real; sp.lambertw(-p / 99, -1); sp.sici(p)[1] + sp.fresnel(x)[0] + sp.ellipj(x, 0.5)[2]
         ndimage.gaussian_filter1d(Y * x[0], 0.6 + p[1]); ndimage.gaussian_filter(Y, p[0], mode="nearest", truncate=3)
         ndimage.convolve1d(Y, x); ndimage.shift(x, 0.3); signal.filtfilt([1, 1], [2], Y * x[0])
+        GRID - [math.exp(t) for t in x]; [*x] / KNOTS; KNOTS @ (*p,); v = GRID.copy(), v *= [*p], v
+        np.sort(abs(linalg.eigvals(np.tanh(k) * X[:3, :3]))); np.linalg.eigvals(x[:4].reshape(2, 2)).real.max()
+        signal.step(signal.TransferFunction([x[0], 1], [1, 2, p[0], 1]), T=np.arange(9) / 4)[1]
+        signal.impulse(([p[1]], [2, p[0], 1]), T=np.arange(5.0))[1]
+        signal.lsim(signal.lti([1, 2], [1, p[0]]), x, range(6))[1]
         distance.cdist(m.T, m.T); distance.squareform(distance.pdist(X[:5, :3] / p[:3], "sqeuclidean"))
         stats.gaussian_kde(Y).logpdf(x); stats.gaussian_kde(X[:, :2].T)(x[:2]); stats.gaussian_kde(X[:, :2].T).pdf(m)
         linalg.solve_banded((1, 2), np.array([x, np.cos(x), 9 + p, GRID]), x)

@@ -53,7 +53,7 @@ def test_a_call_is_replayed_and_differentiated(text):
 def test_a_call_is_compiled_by_both_compilers(text):
     program = trace(function := define(text), ORDINARY[0])
     assert_follows(function, program, NativeCompilation(program).values)
-    if program.tape.kernels:  # JAX is given no such trace
+    if any(node.operation == "step" for node in program.steps):  # JAX is given no such trace
         return
     assert_follows(function, program, JaxCompilation(None, program).values)
     assert_gradient(function, program, lambda program: JaxCompilation(None, program))
