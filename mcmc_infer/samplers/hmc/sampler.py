@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from mcmc_infer.arrays import Array
 from mcmc_infer.errors import ModelError
 from mcmc_infer.model.space import JACOBIAN, total
 from mcmc_infer.optimize.mode import Mode
@@ -34,7 +35,7 @@ class HMC(Sampler):
 
     Attributes:
         walkers: Trajectories run side by side in one batch, rounded up to a multiple of the chains. By default 8 to
-            64, from the ESS asked for and the dimension.
+            64, from the ESS asked for, the dimension and the cost of a call.
         target_accept: The mean acceptance that the step size is tuned to. Higher means smaller steps.
         max_steps: The most leapfrog steps in a trajectory, before any retry with smaller steps.
     """
@@ -122,8 +123,8 @@ class HMC(Sampler):
         walkers.diverged_at, done = list(state["diverged_at"]), np.zeros(len(position.points), dtype=int)
         # Each divergence stands for the mass of a few effective draws. This many are well within Monte Carlo error.
         allowed, cost = int(math.sqrt(plan.ess) / 15), draw_cost(plan, target.dimension)
-        walkers.excuses = max(allowed - int(excused := state.get("excused", 0)), 0)
-        excused = excused + walkers.excuses
+        excused = int(state.get("excused", 0))
+        walkers.excuses = excuses = max(allowed - excused, 0)
         while len(rows := np.flatnonzero(done < steps)):
             walkers.retry_steps = _retry_steps(len(walkers.diverged_at), plan)
             length = min(draw_far_steps(longest, cost, rng), self.max_steps)
@@ -138,7 +139,7 @@ class HMC(Sampler):
             points = image.points.reshape(points.shape)
             terms[..., JACOBIAN] -= image.log_jacobian.reshape(terms.shape[:2])
         diverged_at = np.reshape(walkers.diverged_at[:MAX_DIVERGENCES], (-1, target.dimension))
-        divergences = {"diverged_at": diverged_at, "excused": np.array(excused - walkers.excuses)}
+        divergences = {"diverged_at": diverged_at, "excused": np.array(excused + excuses - walkers.excuses)}
         return Block(state | position._asdict() | divergences, points, terms, statistics)
 
     def _batch(self, plan: Plan, dimension: int, modes: int) -> tuple[int, int]:
