@@ -151,7 +151,7 @@ class HMC(Sampler):
                 f"Use at most {most}, or raise ess."
             )
         cheap = draw_cost(plan, dimension) > DRAW_COSTS[1] / 2
-        wanted = max(min(math.sqrt(plan.ess) / 2.5 * (1 + cheap), 2**15 / dimension), min(2 * modes, most / 2))
+        wanted = max(min(math.sqrt(plan.ess) / 2.5 * (1 + cheap), 2**18 / dimension), min(2 * modes, most / 2))
         walkers = self.walkers or 2 ** int(np.clip(round(math.log2(wanted)), 3, 6))
         # R-hat passes 1.01 only once each chain holds a few hundred effective draws.
         chains = plan.chains or min(2 ** int(math.log2(max(plan.ess / 500, 4))), walkers)

@@ -25,15 +25,17 @@ MAX_STEP_SIZE = 1.65  # jittered, about a quarter turn
 MAX_STEP_TRIALS = 40  # before each window
 LENGTH_GROWTH = 1.4  # how far past the best length so far a window looks
 AUTOCORRELATION_TIMES = (10, 30)  # that each walker must have run: more, the longer the run that it prepares
+MOST_VALUES = 2**22  # of draws that a window remembers
 MAX_WIDENING = 30.0  # of the metric beyond the spread of the draws, on the word of the gradients
 MANY_GRADIENTS = 30_000  # foreseen for the draws, above which other coordinates are tried
 
 
 class Window(NamedTuple):
-    """A run of warm-up transitions, less the first few. Arrays are (transitions, walkers, ...)."""
+    """A run of warm-up transitions, less the first few. Arrays are (transitions, walkers, ...), thinned if large."""
 
     position: Position
     step_size: float
+    transitions: int
     points: Array
     gradients: Array
     log_densities: Array
@@ -61,7 +63,7 @@ def adapt_window(
     longest, efficiency = esjd.best(draw_cost(plan, target.dimension))
 
     # Capped, as the first few transitions look ideal on any posterior until they have met its tails.
-    relaxations = state["relaxations"] + min(efficiency, 0.5) * len(window.points)
+    relaxations = state["relaxations"] + min(efficiency, 0.5) * window.transitions
     progress = relaxations / np.clip(math.sqrt(plan.ess / 20), *AUTOCORRELATION_TIMES)
     last = number + 1 == len(WINDOWS)
     gradients_needed = plan.ess * max(longest, QUARTER_TURN / window.step_size) / min(efficiency, 1.0)
@@ -132,8 +134,9 @@ def adapt_step_size(
     """
     regions = coordinates.regions
     walkers = Walkers(coordinates.inner, coordinates.position, regions, retry_steps=0)
-    position, visited, hit_boundary = walkers.position, [], False
+    position, visited, log_sizes, hit_boundary = walkers.position, [], [], False
     rows, unsettled = np.arange(len(position.points)), min(count // 3, UNSETTLED)
+    stride = min(math.ceil(count * position.points.size / MOST_VALUES), (count - unsettled) // 4)
     usual = math.ceil(steps / LENGTH_GROWTH) if esjd else steps
     for number in range(count):
         measured = number >= unsettled and number % max((count - unsettled) // MEASURED, 1) == 0
@@ -148,9 +151,13 @@ def adapt_step_size(
             error = _step_acceptance(tried._replace(energies=tried.energies[: length + 1]))[fresh].mean() - acceptance
             step_size = min(step_size * math.exp(error * 2 / math.sqrt(number + 2)), MAX_STEP_SIZE)
         hit_boundary |= bool(tried.hit_boundary.any())
-        visited.append((*map(np.copy, position), math.log(step_size), np.isin(rows, finished)))
-    points, terms, gradients, log_sizes, new = map(np.array, zip(*visited[unsettled:], strict=True))
-    return Window(position, math.exp(log_sizes.mean()), points, gradients, total(terms), new, hit_boundary)
+        if number >= unsettled:
+            log_sizes.append(math.log(step_size))
+            if (count - 1 - number) % stride == 0:
+                visited.append((*map(np.copy, position), np.isin(rows, finished)))
+    points, terms, gradients, new = map(np.array, zip(*visited, strict=True))
+    step_size = math.exp(np.mean(log_sizes))
+    return Window(position, step_size, len(log_sizes), points, gradients, total(terms), new, hit_boundary)
 
 
 def _step_acceptance(tried: Trajectory) -> Array:
