@@ -27,7 +27,7 @@ TOO_MANY = (
     "use np.where(condition, a, b) on whole arrays, and give a loop a fixed number of turns",
 )
 
-RISING = {np.greater: True, np.greater_equal: True, np.less: False, np.less_equal: False}
+RISING: Any = {np.greater: True, np.greater_equal: True, np.less: False, np.less_equal: False}
 
 Call = Callable[[], list[Node]]
 

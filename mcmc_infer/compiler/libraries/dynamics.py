@@ -74,7 +74,7 @@ class System(Composite):
         move, held, ramp = np.split(expm(whole)[:size], [size, size + 1], axis=1)
         inputs = np.broadcast_to(inputs, times.shape)
         states = np.hstack([np.broadcast_to(start, size)[:, None], held * inputs[:-1] + ramp * np.diff(inputs)])
-        for lag in 2 ** np.arange((len(times) - 1).bit_length()):
+        for lag in (2**doubling for doubling in range((len(times) - 1).bit_length())):
             states, move = states + np.pad(move @ states[:, :-lag], [(0, 0), (lag, 0)]), move @ move
         outputs = self.C @ states + self.D * inputs
         outputs.fall_back_if(~np.isfinite(np.sum(outputs)))

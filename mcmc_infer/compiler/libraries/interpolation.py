@@ -116,7 +116,7 @@ def is_traced_spline(value: Any) -> bool:
 def _tridiagonal(below: Any, middle: Any, above: Any, right: Any) -> Any:
     """The solution of a diagonally dominant system, by parallel cyclic reduction (Hockney and Jesshope 1981)."""
     rows = np.stack([below, above, right]) / middle
-    for lag in 2 ** np.arange((len(middle) - 1).bit_length()):
+    for lag in (2**doubling for doubling in range((len(middle) - 1).bit_length())):
         padded, (below, above, right) = np.pad(rows, [(0, 0), (lag, lag)]), rows
         before, after = padded[:, : len(middle)], padded[:, 2 * lag :]
         reduced = [-below * before[0], -above * after[1], right - below * before[2] - above * after[2]]

@@ -49,7 +49,8 @@ class Variables:
         self._containers: list[tuple[Route, Any, dict[Any, Any]]] = []
         self._routes: dict[int, Route] = {}
         if frame := self.frame:
-            code, scope = self.frame.f_code, self.frame.f_globals
+            code: Any = frame.f_code
+            scope: Any = frame.f_globals
             self._locals = dict.fromkeys((*code.co_varnames, *code.co_cellvars), UNKNOWN) | dict(frame.f_locals)
             for name, value in self._locals.items():
                 self._walk((name,), value)
