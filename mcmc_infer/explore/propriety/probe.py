@@ -127,12 +127,12 @@ def _follow(
         return []
     widths = anchor.widths
     widths = widths if noise else run(measure_widths(density, anchor.point, anchor.log_density, widths), density)
-    density, unsettled = density.unconfined(), []
+    density, unsettled, first_call = density.unconfined(), [], density.target.ledger.calls
     flat = [(one, True) for one in suspects if one.sign == Sign.FLAT and len(widths) > 1][: ROUNDS[-1]]
     ends = {one[1:3]: one for one in suspects if one.start is anchor.point}  # of two at one end, the later is flat
     bent = [(one, bool(noise)) for one in ends.values() if not (noise and flat)]
     for group in (flat, *(bent[first:last] for first, last in zip((0, *ROUNDS), ROUNDS, strict=False))):
-        tails = [Tail(density, anchor, widths, *choice, noise) for choice in group]
+        tails = [Tail(density, anchor, widths, *choice, noise, first_call) for choice in group]
         run(together(tail.follow() for tail in tails), density)
         for tail in tails:
             if diverges(tail, rng):

@@ -24,6 +24,9 @@ SHALLOW, DEEP = 15.0, 1e6  # the falls that clear a ridge, and any other suspect
 STEADY = 0.05  # the relative change in the rate of a fall that has settled
 TETHER = 1e4  # the width of the normal penalty that holds the other axes, in conditional standard deviations
 MOST_BY_DIFFERENCES = 25  # dimensions, above which a gradient is used if there is one
+# The gradients after which such a tail is given up, if every prior is proper, or all but those of locations. A run
+# would drift off along such a location, and fail. The pole of an improper scale may hide from it, so has no limit.
+PROPER_CALLS, LOCATION_CALLS = 1500, 10_000
 EFFORT = Effort(tolerance=3e-3, step=0.1, iterations=15)
 
 
@@ -32,10 +35,18 @@ class Tail(Profile):
 
     Each slice is a maximum over the other axes, with its Laplace volume. If `straight`, it is instead the cross-section
     of a tube around the suspect's ray, which needs no smoothness, and `noise` is the rounding error to put up with.
+    The calls that it may spend count from the ledger's `first_call`.
     """
 
     def __init__(
-        self, density: ProbeDensity, anchor: Mode, widths: Array, suspect: Suspect, straight: bool, noise: float = 0.0
+        self,
+        density: ProbeDensity,
+        anchor: Mode,
+        widths: Array,
+        suspect: Suspect,
+        straight: bool,
+        noise: float,
+        first_call: int,
     ) -> None:
         _, axis, side, _, start = suspect
         free = ~density.target.integer & (np.arange(len(widths)) != axis)
@@ -59,6 +70,9 @@ class Tail(Profile):
         elif density.target.integer[axis]:
             self._farthest = np.log(FARTHEST_INTEGER)
         self._reached, self._stride, self._halvings = self._distance - STRIDE, 0.5, 0
+        improper = density.logarithmic[~density.proper]
+        allowed = np.inf if improper.any() else LOCATION_CALLS if len(improper) else PROPER_CALLS
+        self._last_call = first_call + allowed if self.by_gradient and not self.straight else np.inf
         self.finished = self._farthest < self._distance
 
     @property
@@ -95,11 +109,14 @@ class Tail(Profile):
         return np.where(density.target.integer, np.round(table), table)
 
     def correct(self, guess: Slice) -> Task[Slice]:
-        found = guess if self.straight else (yield from self._maximise_tethered(guess))
+        found = guess if self.straight or self._given_up else (yield from self._maximise_tethered(guess))
         self._rounding = yield from self._measure_rounding(found)
         return found
 
     def judge(self, guess: Slice, found: Slice) -> bool:
+        if self._given_up:
+            self.ending, self.finished = "decay", True
+            return False
         distance = self._distance
         mass = found.mode.log_mass + (0.0 if self.logarithmic else distance)
         change = abs(mass - self.masses[-1]) if self.slices else 0.0
@@ -119,6 +136,10 @@ class Tail(Profile):
         self._distance = min(self._reached + self._stride, self._farthest)
         self.finished = self._halvings > HALVINGS or (self.ending == "rounding" and not self.slices)
         return kept
+
+    @property
+    def _given_up(self) -> bool:
+        return self.density.target.ledger.calls > self._last_call
 
     def _has_decayed(self, found: Slice) -> bool:
         """Whether the mass is too far down to follow, or has settled into a steady fall."""
@@ -162,8 +183,14 @@ class Tail(Profile):
                 self._widths = yield from measure_widths(density, found.point, found.log_density, self._widths)
                 found = found._replace(cov_factor=self._widths[free])
             growth = found.mode.log_mass - found.log_density - (before.log_mass - before.log_density)
-            if np.square((found.point[free] - before.point) / tether).sum() < STEADY and (
-                self.by_gradient or not abs(growth) > 0.5 or (yield from self._measure_rounding(found)) > MOST_ROUNDING
+            if (
+                self._given_up
+                or np.square((found.point[free] - before.point) / tether).sum() < STEADY
+                and (
+                    self.by_gradient
+                    or not abs(growth) > 0.5
+                    or (yield from self._measure_rounding(found)) > MOST_ROUNDING
+                )
             ):
                 break
         return found
