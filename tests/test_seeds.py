@@ -19,9 +19,9 @@ def test_the_results_hold_on_every_seed(name):
 
 def test_seeds_are_injected_and_a_run_that_strays_is_named():
     runs = seeds.study("README.md", [1, 2, 3, 4])
-    means = [run.estimates["mean of p in fit 1"][0] for run in runs.values()]
+    means = [run.estimates["mean of b in fit 1"][0] for run in runs.values()]
     assert len(np.unique(means)) == 4 and all(run.calls and not run.faults for run in runs.values())
-    means[2] += 0.04  # 0.3 posterior sd
+    means[2] += 0.025  # 0.3 posterior sd
     seeds.note_disagreements(runs)
     assert [seed for seed, run in runs.items() if run.faults] == [3]
 
@@ -32,5 +32,5 @@ def test_a_run_is_stopped_at_its_time_limit():
 
 def test_a_wrong_or_missing_answer_is_named():
     assert {path.name for path in EXAMPLES} <= set(ANSWERS) <= set(PROGRAMS)
-    assert wrong_answers("README.md", "p  0.667\nCheck passed") == []
-    assert len(wrong_answers("README.md", "p  0.685\nCheck failed")) == 2
+    assert wrong_answers("README.md", "a[F]  -2.722\nb  0.096") == []
+    assert len(wrong_answers("README.md", "a[F]  -2.822")) == 2

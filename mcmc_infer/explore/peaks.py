@@ -49,13 +49,13 @@ class PeakFinder:
         starts = zip(points, self.objective(points), like, strict=True)
         self.climb([Mode(point, value, peak.cov_factor) for point, value, peak in starts if value > floor], copies)
 
-    def climb(self, starts: list[Mode], copies: bool = False) -> None:
+    def climb(self, starts: list[Mode], copies: bool = False, reach: Array | None = None) -> None:
         """Climb from each start, and keep the maxima that are new. `copies` admits the periodic copies of a peak."""
         if not starts:
             return
         objective, known = self.objective, KnownPeaks(self.peaks, self.valley)
         best = self.peaks[0].log_density if self.peaks else -np.inf
-        effort = (HASTY if self.peaks else Effort())._replace(arrived=known.contains, noise=self.noise)
+        effort = (HASTY if self.peaks else Effort())._replace(arrived=known.contains, noise=self.noise, reach=reach)
         self.climbs += len(starts)
         maxima = climb_to_mass(objective, starts) if self.by_mass else climb(objective, starts, effort)
         for top in sorted(maxima if copies else self._fold(maxima), key=lambda top: -top.log_density):

@@ -32,16 +32,20 @@ class Scatter:
         self.logits = [all(coordinate.bounded) for coordinate in self.target.space.coordinates]
         few = len(self.axes) <= MOST_AXES
         self.room = boundaries.room(self.target, self.peak, self.axes) if few else np.full((2, len(self.axes)), np.inf)
+        self.limited = np.array([coordinate.proper for coordinate in self.target.space.coordinates])
+        self.limited[self.axes] = np.isfinite(self.room).all(axis=0)
+        self.reach: Array | None = None  # half the prior's interquartile range, where it has one
 
     def starts(self, count: int, climbs: int) -> list[Mode]:
         """Starts from `count` points: `climbs` from the prior, as many beyond valleys, and half as many unexplained."""
         part = min(count // PARTS, max(count // PARTS // 2, AMPLE))
         finder, prior = self.finder, self._from_prior(part)
-        centre = np.median(prior, axis=0)
+        low, centre, high = np.quantile(prior[:AMPLE], [1 / 4, 1 / 2, 3 / 4], axis=0)
+        self.reach = np.where(self.limited & (high > low), (high - low) / 2, np.inf)
         # A mirror image is uphill of one of a pair of modes.
         paired = 2 * min(CHOICES * climbs // 2, len(prior) // 2)
         prior[1:paired:2] = 2 * centre - prior[:paired:2]
-        cloud = np.concatenate([prior, self._around(finder.modes, count - len(prior), prior)])
+        cloud = np.concatenate([prior, self._around(finder.modes, count - len(prior), prior, centre, high - low)])
         if count > AMPLE and (share := self._plain_share(cloud)) * count > AMPLE / PARTS**2:
             return self.starts(min(count // 2, max(int(AMPLE / PARTS**2 / share), AMPLE // PARTS)), climbs)
         values = self._evaluate(cloud)
@@ -69,18 +73,17 @@ class Scatter:
         points[: shape[0], self.axes] = np.where(boxed, uniform, np.where(outside, scaled, chosen))
         return points
 
-    def _around(self, modes: Sequence[Mode], count: int, prior: Array) -> Array:
+    def _around(self, modes: Sequence[Mode], count: int, prior: Array, centre: Array, spread: Array) -> Array:
         """Points in shells of every radius out to the prior's, and points that differ from a mode along one axis."""
         dimension, along, rng = self.target.dimension, len(prior), self.rng
-        low, centre, high = np.quantile(prior[:AMPLE], [1 / PARTS, 0.5, 1 - 1 / PARTS], axis=0)
-        narrowing = np.maximum((high - low) / modes[0].widths, 1.0)
+        narrowing = np.maximum(spread / modes[0].widths, 1.0)
         reach = np.clip(np.exp(np.log(narrowing).mean()) / 2, DECADE, DECADE**2) * (1 + np.sqrt(dimension))
         shells = _in_shells(count - along, dimension, np.sqrt(dimension) + 2, reach, rng)  # a sampler sees any nearer
         # A period or a threshold may act in a sliver of its prior, towards which no gradient leads. Half of the moves
         # follow the prior, and half spread evenly out to its tails, on the axes that the data leave widest.
         shares = np.cumsum(1 / narrowing + (1 / narrowing).mean())
         rows, axes = np.arange(along), np.searchsorted(shares, shares[-1] * np.arange(along) / along)
-        even = centre[axes] + (high - low)[axes] * PARTS * (2 * _low_discrepancy(along, 1, rng)[0] - 1)
+        even = centre[axes] + spread[axes] * PARTS * (2 * _low_discrepancy(along, 1, rng)[0] - 1)
         moved = np.array([mode.point for mode in modes])[rows % len(modes)]
         moved[rows, axes] = np.where(rng.random(along) < 0.5, even, prior[rows, axes])
         return np.concatenate([moved, *(mode.spread(shells[at :: len(modes)]) for at, mode in enumerate(modes))])

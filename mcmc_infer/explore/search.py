@@ -170,7 +170,7 @@ class _Searcher(PeakFinder):
         first_call, (count, climbs), quiet = self.target.ledger.calls, self._first_round(climb_calls), 0
         while True:
             before = {id(peak) for peak in self.peaks}
-            self.climb(scatter.starts(count, climbs))
+            self.climb(scatter.starts(count, climbs), reach=scatter.reach)
             # Climbs of the ELBO are costly, and blur small modes. If they find many, ordinary ones take over.
             if self.by_mass and (len(self.modes) < CLIMBS or self.target.dimension > 2 * FEW_DIMENSIONS):
                 return []
@@ -186,7 +186,10 @@ class _Searcher(PeakFinder):
             enough = scatter.points > MOST_POINTS or self.noise  # jitter makes peaks without end
             if quiet > (len(self.modes) > 1) or spent or (enough and self.can_reach(new)):
                 return new
-            count, climbs = min(2 ** (1 + rugged) * count, MOST_POINTS // 2), min(2 * climbs, MOST_CLIMBS)
+            count, climbs = (
+                min(2 ** (1 + rugged) * count, MOST_POINTS // 2),
+                min((1 if quiet else 2) * climbs, MOST_CLIMBS),
+            )
 
     def cover(self) -> Mode:
         """A normal over all the modes, as heavy as they are."""
@@ -223,7 +226,7 @@ class _Searcher(PeakFinder):
         costly = dimension > MAX_DENSE_DIMENSION or (self.by_mass and not self.objective.differentiable)
         costly |= self.scope.effort <= 1 / 2 and free < least
         most = CLIMBS * (2 + self.objective.differentiable)
-        climbs = CLIMBS // 2 if costly else 2 * int(np.clip(free / climb_calls, CLIMBS // 2, most // 2))
+        climbs = CLIMBS // 2 if costly else 2 * int(np.clip(free / max(climb_calls, 1), CLIMBS // 2, most // 2))
         thorough = self.scope.extent == "thorough"
         return (max(2 * count, MOST_POINTS // 2), CLIMBS * climbs) if thorough else (count, climbs)
 

@@ -27,6 +27,7 @@ class Effort(NamedTuple):
     arrived: Callable[[Array, float], bool] = lambda point, value: False  # stop early, near a known mode
     noise: float = 0.0  # the standard deviation of any jitter in the log density
     slack: float = 10.0  # the factor by which a difference may miss `step` before it is taken again
+    reach: Array | None = None  # along each axis, of a trust region for Newton's steps
 
 
 def ascend(start: Mode, effort: Effort) -> Task[Mode]:
@@ -77,9 +78,10 @@ def ascend(start: Mode, effort: Effort) -> Task[Mode]:
             break
         if not np.isfinite(cov_factor @ gradient).all():  # at a pole
             break
-        length, reached = yield from _line_search(point, value, cov_factor @ gradient)
+        move = gradient if effort.reach is None else _within_reach(gradient, cov_factor / effort.reach[:, None])
+        length, reached = yield from _line_search(point, value, cov_factor @ move)
         gain = reached - value
-        point, value, secant = point + length * (cov_factor @ gradient), reached, (length * gradient, gradient)
+        point, value, secant = point + length * (cov_factor @ move), reached, (length * move, gradient)
         if effort.arrived(point, value) or (exact and gain <= 0.01 * effort.tolerance):
             break
         if gain <= effort.tolerance:
@@ -96,6 +98,15 @@ def whitener(curvature: Array, floor: float) -> Array:
     """`T` with `T.T @ |curvature| @ T = I`. With absolute eigenvalues, a Newton step leaves a saddle point."""
     eigenvalues, eigenvectors = np.linalg.eigh(np.clip(curvature, -1e12, 1e12))
     return eigenvectors / np.sqrt(np.maximum(np.abs(eigenvalues), floor))
+
+
+def _within_reach(move: Array, scaled_factor: Array) -> Array:
+    """The whitened `move`, cut to length 1 along each principal direction. Flat ones would spoil the others' gain."""
+    lengths = np.hypot.reduce(scaled_factor, axis=0)
+    shrink = np.fmin(1, 1 / (CURVATURE_FLOOR * lengths))  # or one without any scale would swamp the decomposition
+    _, widths, directions = np.linalg.svd(np.nan_to_num(scaled_factor * shrink), full_matrices=False)
+    principal = directions @ move
+    return shrink * (principal / np.maximum(np.abs(principal * widths), 1) @ directions)
 
 
 def _blocked_obliquely(cov_factor: Array, blocked: Array) -> bool:

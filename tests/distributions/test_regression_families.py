@@ -30,7 +30,7 @@ def test_each_observation_may_have_its_own_cutpoints():
 
 def test_ratings_that_start_at_one_are_named():
     model = mi.Model({"c": mi.Normal(0, 2, shape=2, ordered=True)}, lambda c: mi.OrderedLogistic(0, c), [1, 2, 3])
-    with pytest.raises(mi.ModelError, match=r"outside \[0, 2\]"):
+    with pytest.raises(mi.ModelError, match="numbers its categories from 0"):
         mi.sample(model, seed=1)
 
 

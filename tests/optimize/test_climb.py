@@ -69,3 +69,19 @@ def test_climbs_in_lockstep_share_their_batches():
     tops = run(together(ascend(start, Effort(1e-8)) for start in starts), function)
     assert np.array([top.point for top in tops]) == pytest.approx(3, abs=1e-3)
     assert len(batches) < 40
+
+
+@pytest.mark.parametrize("reach", [[0.5, 0.5], [0.5, np.inf], [np.inf, np.inf]])
+def test_a_trust_region_does_not_stop_a_climb_short(reach):
+    def function(points):
+        return -((points[:, 0] - 9) ** 2) - points.sum(axis=1) ** 2
+
+    assert top_of(function, [0, 0], Effort(1e-8, reach=np.array(reach))).point == pytest.approx([9, -9], abs=1e-3)
+
+
+def test_a_nearly_flat_direction_does_not_spoil_the_step_in_a_trust_region():
+    def function(points):
+        return -(points[:, 0] ** 2) + points[:, 1] / 100 - (points[:, 1] / 30) ** 10
+
+    free, held = (top_of(function, [3, 0], Effort(iterations=1, reach=reach)) for reach in (None, np.full(2, 5.0)))
+    assert abs(held.point[0]) < 0.5 and abs(free.point[0]) > 2

@@ -66,7 +66,7 @@ class ScreenedProposal:
         return log_proposal + np.log(factors)
 
     def factors(self, points: Array, errors: Array | float = 0.0) -> tuple[Array, Array]:
-        """The proposal's log density, and the factor on it. Screening never thins the defensive component."""
+        """The proposal's log density, and the factor on it. It leaves the defensive component its usual share."""
         proposal = self.proposal
         latent, log_jacobian = proposal.flow.to_latent(points)
         log_defensive = proposal.defensive.log_density(points)
@@ -78,7 +78,9 @@ class ScreenedProposal:
         predicted = np.concatenate([_kernel(part, self.inputs) @ self.coefficients for part in parts])
         ratios = np.exp(predicted + _standard_normal(white) + self.offset - log_jacobian + errors - log_proposal)
         ratios[(points @ self.walls[:, :-1].T >= self.walls[:, -1]).any(axis=1)] = 0
-        floor = np.fmax(proposal.defensive_weight * np.exp(log_defensive - log_proposal), LEAST_FACTOR)
+        floor = np.fmax(
+            min(proposal.defensive_weight, LEAST_FACTOR) * np.exp(log_defensive - log_proposal), LEAST_FACTOR
+        )
         return log_proposal, np.fmin(np.fmax(ratios, floor), self.ceiling)
 
 

@@ -149,7 +149,9 @@ class _Schedule:
             self._screened = pooled.calls, *fitted
         _, screened, cost = self._screened
         cost = max(cost / sampler.least_cost, 1.0)
-        return (screened, cost) if cost < sampler.cost else (None, sampler.cost)
+        # The sampler's own cost leaves out what guards the tails.
+        guarded = sampler.cost / (1 - screened.proposal.defensive_weight + DEFENSIVE_WEIGHT) ** 2
+        return (screened, cost) if cost < guarded else (None, sampler.cost)
 
     @property
     def _refit_pays(self) -> bool:
