@@ -63,7 +63,7 @@ def require_same_run(
         stored["chains"] = contents.snapshot["chains"]
         asked["chains"] = chains or stored["chains"]
     for name, value in stored.items():
-        if asked[name] != value:
+        if asked[name] not in (value, contents.equivalents.get(name, value)):
             raise ModelError(
                 f"The checkpoint {path} was made with {name}={value!r}, not {asked[name]!r}. It is untouched. "
                 f"Repeat its {name} to resume it, read its draws with load(), or name another file."

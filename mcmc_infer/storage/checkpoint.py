@@ -17,7 +17,7 @@ from mcmc_infer.storage.columns import Columns
 from mcmc_infer.storage.journal import Journal
 from mcmc_infer.storage.lock import sole_writer
 from mcmc_infer.storage.log import Log
-from mcmc_infer.storage.migrations import upgrade_record
+from mcmc_infer.storage.migrations import former_defaults, upgrade_record
 
 INTERVAL = 3.0  # seconds between writes
 
@@ -31,6 +31,7 @@ class Contents:
     values: Columns = field(default_factory=Columns)
     statistics: Columns = field(default_factory=Columns)
     journal: list[Any] = field(default_factory=list)
+    equivalents: dict[str, Any] = field(default_factory=dict)  # today's defaults, where it was made with former ones
 
     @property
     def seed(self) -> int | None:
@@ -46,6 +47,8 @@ def read_contents(log: Log) -> Contents:
             for columns, blocks in ((contents.values, record["values"]), (contents.statistics, record["statistics"])):
                 columns.splice(record["first_block"], blocks)
         contents.journal += record["journal"]
+    if contents.status:
+        contents.equivalents = former_defaults(contents.status["request"], log.version)
     return contents
 
 

@@ -22,7 +22,7 @@ from mcmc_infer.storage.lock import another_writer
 from mcmc_infer.storage.packing import join, require_known_format, split
 
 MAGIC = b"mcmc_infer checkpoint\n"
-FORMAT = 3
+FORMAT = 4
 HEADER = struct.Struct(f"<{len(MAGIC)}sIQQ")  # magic, format, the length that counts, and its bitwise complement
 FRAME = struct.Struct("<QQI")  # bytes of description, bytes of arrays, and their checksum
 COMPLEMENT = 2**64 - 1
@@ -34,6 +34,7 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.version = FORMAT  # of the last record
         self.length = 0
 
     def read(self) -> Iterator[Any]:
@@ -85,8 +86,8 @@ class Log:
                 raise ModelError(f"{self.path} exists and is not a checkpoint. It is untouched: name another file.")
             if len(header) < HEADER.size:
                 raise self._damage("it is cut off")
-            _, version, length, complement = HEADER.unpack(header)
-            require_known_format(self.path, version, FORMAT)
+            _, self.version, length, complement = HEADER.unpack(header)
+            require_known_format(self.path, self.version, FORMAT)
             if length ^ complement == COMPLEMENT:
                 return length
             time.sleep(0.01)

@@ -25,3 +25,11 @@ def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
     if snapshot and "review_at" in snapshot["sampler_state"]:  # it holds no modes, from which to learn again
         snapshot["sampler_state"] |= {"restarts_left": np.array(0), "gap_met": np.array(False)}
     return record
+
+
+def former_defaults(request: dict[str, Any], version: int) -> dict[str, Any]:
+    """What the call that made a checkpoint asks for today, in the settings whose defaults have changed since."""
+    sampler = request["sampler"]
+    if version < 4 and sampler != "auto" and sampler.get("target_accept") == 0.8:
+        return {"sampler": sampler | {"target_accept": 0.87}}
+    return {}

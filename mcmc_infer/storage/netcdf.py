@@ -15,7 +15,7 @@ from mcmc_infer.storage.checksum import HAS_CHECKSUM, VERSION, damaged, require_
 from mcmc_infer.storage.export import ATTRIBUTES, LEADING, Groups, to_tree, variable_names
 from mcmc_infer.storage.packing import join, require_known_format, split
 
-FORMAT = 3
+FORMAT = 4
 OURS = "mcmc_infer"  # names the extra group, and the attribute that describes it
 
 

@@ -88,3 +88,36 @@ def test_format_3_resumes_with_its_draws(tmp_path):
     fit = mi.sample(farms(), "metropolis", checkpoint=path)
     assert np.isin(before, fit.draws["p"]).all()
     assert_agrees(fit, "p[north]", 4 / 6)
+
+
+@pytest.mark.parametrize("sampler", ["hmc", mi.HMC(target_accept=0.8)])
+def test_hmc_resumes_from_warm_up_under_the_call_that_began_it(sampler, tmp_path):
+    path = shutil.copy(FIXTURES / "hmc-1.checkpoint", tmp_path)
+    with pytest.raises(mi.ModelError, match="was made with sampler"):
+        mi.sample(coin(), mi.HMC(target_accept=0.95), checkpoint=path)
+    assert_agrees(mi.sample(coin(), sampler, checkpoint=path), "p", 8 / 12)
+
+
+def simulator():
+    def log_likelihood(x):
+        return -0.5 * (x - 2) ** 2, 3 * x, {"side": "left" if x < 1 else "right"}
+
+    return mi.Model(
+        {"x": mi.Normal(0, 1)}, log_likelihood=log_likelihood, blobs=["thrice", "note"], labels={"x": "$x$"}
+    )
+
+
+@pytest.mark.parametrize("name", ["fit-4.nc", "run-4.checkpoint"])
+def test_format_4_opens_with_its_blobs(name):
+    fit = mi.load(FIXTURES / name)
+    assert fit.mean("x") == pytest.approx(1.04870743986052, abs=1e-12)
+    np.testing.assert_array_equal(fit.draws["thrice"], 3 * fit.draws["x"])
+    assert [note["side"] == "left" for note in fit.draws["note"].ravel()] == list(fit.draws["x"].ravel() < 1)
+
+
+def test_format_4_resumes_with_its_draws(tmp_path):
+    path = shutil.copy(FIXTURES / "run-4.checkpoint", tmp_path)
+    before = mi.load(path).draws["thrice"]
+    fit = mi.sample(simulator(), checkpoint=path)
+    assert np.isin(before, fit.draws["thrice"]).all()
+    assert_agrees(fit, "x", 1.0)
