@@ -122,8 +122,15 @@ class TracedEvaluator:
         self, point: Array, parametrisation: Parametrisation
     ) -> Callable[[Array, Parametrisation], Values]:
         examples = self.space.constrain(point[None], parametrisation)
+        tape = self.report.program and self.report.program.tape
         try:
-            program = record(lambda *args: [*map(self.space.trace_values(*args).get, examples)], point, parametrisation)
+            program = record(
+                lambda *args: [*map(self.space.trace_values(*args).get, examples)],
+                point,
+                parametrisation,
+                stand_ins=bool(tape and tape.may_branch),
+                loops=bool(tape and tape.loops),
+            )
         except Exception:  # priors in jax.numpy
             return self.space.constrain
         replay, ends = self._runner(program), np.cumsum([value.size for value in examples.values()])

@@ -1,4 +1,7 @@
-"""The models. Each is a function of its data set, and is never respelled to suit the library."""
+"""The models. Each is a function of its data set, and is never respelled to suit the library.
+
+Each imports the parts of SciPy that it uses, so that a timed process pays for no other model's.
+"""
 
 import importlib
 

@@ -1,14 +1,15 @@
 """Differential equations, and a renewal equation."""
 
 import numpy as np
-from scipy import stats
-from scipy.integrate import odeint, solve_ivp
 
 import mcmc_infer as mi
 
 
 def sir(d):
     """An epidemic that spreads through water, seen in new cases and in counts of bacteria."""
+    from scipy import stats
+    from scipy.integrate import odeint
+
     half_saturation = 1e6
 
     def rates(state, t, beta, gamma, xi, delta):
@@ -28,6 +29,7 @@ def sir(d):
 
 def soil(d):
     """Carbon that leaves two pools, each of which feeds the other."""
+    from scipy.integrate import solve_ivp
 
     def likelihood(k1, k2, alpha21, alpha12, gamma, sigma):
         def rates(t, carbon):
@@ -50,6 +52,8 @@ def soil(d):
 
 def covid(d):
     """Deaths in 14 countries, from infections whose reproduction number falls with each of six interventions."""
+    from scipy import stats
+
     first = d.EpidemicStart - 1
     deaths = np.concatenate([d.deaths[first[m] : d.N[m], m] for m in range(d.M)])
 

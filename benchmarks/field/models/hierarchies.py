@@ -1,8 +1,6 @@
 """Varying intercepts and slopes."""
 
 import numpy as np
-from scipy import stats
-from scipy.special import expit
 
 import mcmc_infer as mi
 
@@ -66,6 +64,9 @@ def radon_all(d):
 
 def dogs(d):
     """Avoidance learning: each shock multiplies a dog's chance of the next by a, and each escape by b."""
+    from scipy import stats
+    from scipy.special import expit
+
     shocks = np.cumsum(d.y, axis=1) - d.y
     escapes = np.arange(d.n_trials) - shocks
 

@@ -1,14 +1,13 @@
 """Item response theory."""
 
 import numpy as np
-from scipy import stats
-from scipy.special import expit
 
 import mcmc_infer as mi
 
 
 def bones(d):
     """The ages of 13 children from 34 graded indicators, whose thresholds are known. A missing grade is -1."""
+    from scipy.special import expit
 
     def log_likelihood(theta):
         total = 0.0
@@ -24,6 +23,8 @@ def bones(d):
 
 def sat(d):
     """A two-parameter logistic model, in which an item's log discrimination and difficulty are correlated."""
+    from scipy import stats
+
     item, person = d.ii - 1, d.jj - 1
 
     def items(mu, tau, rho):
@@ -46,6 +47,8 @@ def sat(d):
 
 def science(d):
     """A generalised rating scale model with a latent regression. Difficulties and steps each sum to zero."""
+    from scipy import stats
+
     item, person = d.ii - 1, d.jj - 1
 
     def likelihood(alpha, beta_free, kappa_free, theta):

@@ -1,14 +1,15 @@
 """Finite mixtures and hidden Markov models, with the discrete states summed out."""
 
 import numpy as np
-from scipy import stats
-from scipy.special import logsumexp
 
 import mcmc_infer as mi
 
 
 def survey(d):
     """A return rate, when the number of questionnaires sent is unknown too."""
+    from scipy import stats
+    from scipy.special import logsumexp
+
     sent = np.arange(d.k.max(), d.nmax + 1)
 
     def log_likelihood(theta):
@@ -43,6 +44,8 @@ def mixture5(d):
 
 def forward(log_alpha, transitions, log_emissions):
     """The log likelihood by the forward algorithm, from the first step's `log_alpha` and the later emissions."""
+    from scipy.special import logsumexp
+
     log_transitions = np.log(transitions)
     for log_emission in log_emissions:
         log_alpha = logsumexp(log_alpha[:, None] + log_transitions, axis=0) + log_emission
@@ -51,6 +54,7 @@ def forward(log_alpha, transitions, log_emissions):
 
 def hmm(d):
     """Three states with normal emissions, and flat priors."""
+    from scipy import stats
 
     def log_likelihood(pi1, A, mu, sigma):
         emissions = stats.norm.logpdf(d.y[:, None], mu, sigma)
@@ -68,6 +72,7 @@ def hmm(d):
 
 def drive(d):
     """Whether a basketball player is driving to the hoop, from speed and distance."""
+    from scipy import stats
 
     def log_likelihood(theta1, theta2, phi, lam):
         emissions = stats.norm.logpdf(d.u[:, None], phi, d.tau) + stats.norm.logpdf(d.v[:, None], lam, d.rho)
