@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmc_infer.arrays import Array
 from mcmc_infer.explore.boundaries import BoundaryFinder
-from mcmc_infer.explore.peaks import MOST_MODES, NEGLIGIBLE, PeakFinder
+from mcmc_infer.explore.peaks import MOST_MODES, NEGLIGIBLE, KnownPeaks, PeakFinder
 from mcmc_infer.explore.scatter import Scatter
 from mcmc_infer.optimize.climb import measure_noise
 from mcmc_infer.optimize.gradient import MAX_DENSE_DIMENSION
@@ -77,10 +77,11 @@ def find_modes(
     missing, reachable, points = False, False, 0
     description = "it stayed in the basin of the start, so other modes and improper tails were not looked for"
     if scope.extent != "local":
-        scatter = Scatter(searcher, boundaries, searcher.rng)
+        scatter, first = Scatter(searcher, boundaries, searcher.rng), KnownPeaks(searcher.peaks[:1], searcher.valley)
         latest = searcher.explore(scatter, target.ledger.calls - before - checked)
         missing, reachable, points = bool(latest), searcher.can_reach(latest), scatter.points
-        if len(searcher.modes) > 1:
+        # The parametrisation was fitted to the first peak, which may have proved a minor one.
+        if len(searcher.modes) > 1 or not first.contains(*searcher.peaks[0][:2]):
             searcher.reparametrise()
             searcher.add_periodic_copies()
         description = searcher.describe(points, missing)
@@ -186,10 +187,8 @@ class _Searcher(PeakFinder):
             enough = scatter.points > MOST_POINTS or self.noise  # jitter makes peaks without end
             if quiet > (len(self.modes) > 1) or spent or (enough and self.can_reach(new)):
                 return new
-            count, climbs = (
-                min(2 ** (1 + rugged) * count, MOST_POINTS // 2),
-                min((1 if quiet else 2) * climbs, MOST_CLIMBS),
-            )
+            count = min(2 ** (1 + rugged) * count, MOST_POINTS // 2)
+            climbs = climbs if quiet else min(2 * climbs, MOST_CLIMBS)
 
     def cover(self) -> Mode:
         """A normal over all the modes, as heavy as they are."""

@@ -2,6 +2,7 @@
 
 Each axis of the cube is the normal distribution function of a coordinate, so the prior is a standard normal there,
 whatever the transform. Samplers see that exactly. Differences only say how much of it is prior and how much Jacobian.
+Axes that the transform cannot tell apart are kept in order, or each mode would have a copy for every permutation.
 """
 
 from collections.abc import Mapping
@@ -35,9 +36,20 @@ class FromCube(dict[str, Array]):
 
 def cube_priors(transform: PriorTransform) -> dict[str, Any]:
     """The priors of the cube's axes, in the coordinates that are sampled."""
-    circles = int(transform.periodic.sum())
-    straight = {STRAIGHT: Normal(0, 1, shape=transform.ndim - circles)} if circles < transform.ndim else {}
-    return straight | ({CIRCULAR: Uniform(0, 1, periodic=True, shape=circles)} if circles else {})
+    return {
+        name: Uniform(0, 1, periodic=True, shape=len(axes))
+        if name == CIRCULAR
+        else Normal(0, 1, shape=len(axes), ordered=name != STRAIGHT)
+        for name, axes in _blocks(transform).items()
+    }
+
+
+def _blocks(transform: PriorTransform) -> dict[str, Array]:
+    """The axes of the cube that each of those priors is for."""
+    others = {f"ordered axes {number}": axes for number, axes in enumerate(transform.exchangeable)}
+    others[CIRCULAR] = np.flatnonzero(transform.periodic)
+    blocks = {STRAIGHT: np.setdiff1d(np.arange(transform.ndim), np.concatenate([*others.values()]))} | others
+    return {name: axes for name, axes in blocks.items() if len(axes)}
 
 
 class CubeSpace(ModelSpace):
@@ -45,12 +57,12 @@ class CubeSpace(ModelSpace):
 
     def __init__(self, model: ModelParts, transform: PriorTransform, axes: ModelParts) -> None:
         super().__init__(model, axes.parameters)
-        self.transform = transform
-        self.order = np.argsort(transform.periodic, kind="stable")  # the axis of the cube for each coordinate
+        self.transform, self.blocks = transform, _blocks(transform)
+        self.order = np.concatenate([*self.blocks.values()])  # the axis of the cube for each coordinate
         self.coordinates = [
             one._replace(label=transform.label(axis), resolved=tuple(np.where(ends, FACES, one.resolved).tolist()))
             for one, axis in zip(self.coordinates, self.order, strict=True)
-            for ends in [transform.is_bounded(axis) & ~transform.periodic[axis]]
+            for ends in [transform.is_bounded(axis) & (axis in self.blocks.get(STRAIGHT, ()))]
         ]
 
     def priors(self, points: Any, parametrisation: Parametrisation) -> tuple[Values, Any, Any]:
@@ -70,7 +82,8 @@ class CubeSpace(ModelSpace):
 
         transform = self.transform
         cube = values.cube if isinstance(values, FromCube) else transform.inverse(to_columns(values, transform.shapes))
-        axes = {STRAIGHT: ndtri(cube[:, ~transform.periodic]), CIRCULAR: cube[:, transform.periodic]}
+        axes = {name: cube[:, own] if name == CIRCULAR else ndtri(cube[:, own]) for name, own in self.blocks.items()}
+        axes |= {name: np.sort(x) for name, x in axes.items() if name not in (STRAIGHT, CIRCULAR)}
         return super().unconstrain(axes, parametrisation)
 
     def start_points(self, initial: Any, parametrisation: Parametrisation, rng: np.random.Generator) -> Array:
@@ -98,6 +111,6 @@ class CubeSpace(ModelSpace):
         from scipy.special import ndtr
 
         axes, prior, jacobian = super().priors(points, parametrisation)
-        parts = [clip(ndtr(x), LOWEST, HIGHEST) if name == STRAIGHT else x for name, x in axes.items()]
+        parts = [x if name == CIRCULAR else clip(ndtr(x), LOWEST, HIGHEST) for name, x in axes.items()]
         cube = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)[:, np.argsort(self.order)]
         return cube, prior + jacobian

@@ -16,6 +16,8 @@ from mcmc_infer.errors import ModelError
 from mcmc_infer.model.categories import is_missing, listed_categories
 
 ISO_TIME = re.compile(r"\d{4}(-?Q\d|\D\d\d(\D\d\d)*)?")  # which sorts as text
+# As pandas writes them.
+QUARTER, PERIOD_END, UTC_OFFSET = map(re.compile, [r"-?Q(\d)", r"/\d{4}-.*", r".*:\d\d[+-]\d\d:\d\d"])
 
 
 def read_coords(coords: Any) -> dict[str, Axis]:
@@ -87,7 +89,8 @@ def require_same_order(value: Any, axes: Mapping[str, Axis], role: str) -> None:
 
 def require_times(column: Any, axis: Axis, dim: str, may_be_uneven: bool) -> None:
     """Refuse levels that a series would take for equal steps of time, where they are sorted names or have gaps."""
-    labels, fix = axis.labels, f"List every time in order, with or without rows, as coords={{{dim!r}: [...]}}."
+    labels = _as_instants(axis.labels)
+    fix = f"List every time in order, with or without rows, as coords={{{dim!r}: [...]}}."
     if labels.dtype.kind in "ifM":
         steps = np.diff(labels).astype(float)
         if not may_be_uneven and (gaps := np.abs(steps) > 1.5 * np.abs(steps).min(initial=np.inf)).any():
@@ -97,6 +100,17 @@ def require_times(column: Any, axis: Axis, dim: str, may_be_uneven: bool) -> Non
         first_rows = np.unique(encode(column, axis, dim), return_index=True)[1]
         if (np.diff(first_rows) < 0).any() and not all(map(ISO_TIME.fullmatch, axis.texts)):
             raise ModelError(f"the levels of {dim!r} are text, so its times would run {axis.describe()}. {fix}")
+
+
+def _as_instants(labels: Array) -> Array:
+    """Periods, times with a zone and ISO dates, which are kept as text, as times in UTC. Other labels as they are."""
+    if labels.dtype.kind != "U" or not all(map(ISO_TIME.match, labels)):
+        return labels
+    import pandas as pd
+
+    starts = [QUARTER.sub(lambda found: f"-{3 * int(found[1]):02}", PERIOD_END.sub("", text)) for text in labels]
+    times = pd.to_datetime(starts, utc=True, format="mixed", errors="coerce")
+    return labels if times.hasnans else times.tz_localize(None).to_numpy()
 
 
 def _axis(labels: Array, role: str) -> Axis:
@@ -120,7 +134,10 @@ def _match(column: Any, axis: Axis, role: str) -> tuple[Array, Array, Array]:
     if axis.labels.dtype.kind == "M" and distinct.dtype.kind == "U":
         with suppress(ValueError):
             distinct = distinct.astype("datetime64")
-    return distinct, codes, np.array([axis.positions.get(text, -1) for text in as_text(distinct)])
+    texts = as_text(distinct)
+    if all(map(UTC_OFFSET.fullmatch, [*axis.texts, *texts])):  # one instant is one level in any zone
+        axis, texts = Axis(_as_instants(axis.labels)), as_text(_as_instants(distinct))
+    return distinct, codes, np.array([axis.positions.get(text, -1) for text in texts])
 
 
 def _factorize(column: Any, role: str) -> tuple[Array, Array]:

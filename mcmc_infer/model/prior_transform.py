@@ -23,6 +23,7 @@ from mcmc_infer.support import Support, element_names
 
 UNIT_CUBE = "unit_cube"  # the statistic that holds each draw's point of the cube
 MOST_DIMENSIONS = 300
+MOST_INVERTED = 30  # dimensions, up to which other points with the values of a draw are sought
 PROBES = 12
 STEP = 2e-3  # of a difference, times u (1 - u)
 PRECISE = 1e-9  # a relative change in a value that has enough digits to be differenced
@@ -51,6 +52,7 @@ class PriorTransform:
             changes = np.abs(self(moved.reshape(-1, ndim)).reshape(ndim, PROBES, -1) - self.examples)
             self.reads = (changes > 8 * np.spacing(np.abs(self.examples))).any(axis=1).T  # (elements, ndim)
             self.separable = bool((self.reads.sum(axis=1) <= 1).all())
+            self.exchangeable = [] if self.separable else self._exchangeable()
             # The density is that of the first parameters. Any further ones are derived from them.
             self.axes = np.flatnonzero(self.reads.any(axis=0))
             self.rows = np.flatnonzero(self.reads.any(axis=1))[: len(self.axes)]
@@ -76,16 +78,14 @@ class PriorTransform:
         """The log density of the parameters, -log |det J| by central differences. 0 if they have no density."""
         if not self.has_density:
             return np.zeros(cube.shape[0])
-        found = -self._log_determinant(cube)
+        found = sum(math.lgamma(len(group) + 1) for group in self.exchangeable) - self._log_determinant(cube)
         return np.where(np.abs(found) < np.inf, found, 0.0)
 
     def inverse(self, table: Array) -> Array:
         """Points of the cube that give these values, or NaN. A value that is NaN is left free."""
-        known = ~np.isnan(table)
         with np.errstate(all="ignore"):
             cube = self._bisect(table) if self.separable else np.array([self._solve(row) for row in table])
-            close = np.abs(self(cube) - table) <= 1e-9 * np.abs(table) + 1e-7 * self._scale
-        return np.where((close | ~known).all(axis=1, keepdims=True), cube, np.nan)
+            return np.where(self._gives(cube, table)[:, None], cube, np.nan)
 
     def log_density_of(self, values: Values) -> Array:
         """`log_density` at the user's values, and -inf at those that the map never gives."""
@@ -101,6 +101,28 @@ class PriorTransform:
             raise ModelError(
                 f"The posterior lies within {COARSE:g} of a face of the cube, along {self.label(shares.argmax())}, "
                 "where floats are too few to follow it. The data are far out in that prior's tail: widen or move it."
+            )
+
+    def require_every_copy(self, cube: Array) -> None:
+        """Raise `ModelError` if the transform also takes a point far from all the draws to the values of one."""
+        if self.separable or not self.has_density or self.ndim > MOST_INVERTED:
+            return
+        point, spread = cube[len(cube) // 2], cube.std(axis=0) + TINY
+
+        def distances(to: Array) -> Array:
+            return np.linalg.norm(((cube - to) / spread)[:, self.axes], axis=1)
+
+        with np.errstate(all="ignore"):
+            (wanted,) = self(point[None])
+            copies = np.array([self._solve(wanted, start) for start in self.probes])
+            copies = copies[self._gives(copies, wanted)]
+        for group in self.exchangeable:
+            copies[:, group] = np.sort(copies[:, group])
+        if any(distances(copy).min() > 3 * np.quantile(distances(point), 0.05) for copy in copies):
+            raise ModelError(
+                "prior_transform takes several points of the cube to the same values, and the run visited only some of "
+                "them. The draws are right, but the evidence would be too low. Make the transform one to one: to "
+                "order components, apply np.sort to one set of axes and leave their other axes as they are."
             )
 
     def is_bounded(self, axis: int) -> Array:
@@ -122,6 +144,10 @@ class PriorTransform:
     @property
     def _scale(self) -> Array:
         return np.median(np.abs(self.examples - np.median(self.examples, axis=0)), axis=0) + TINY
+
+    def _gives(self, cube: Array, table: Array) -> Array:
+        close = np.abs(self(cube) - table) <= 1e-9 * np.abs(table) + 1e-7 * self._scale
+        return (close | np.isnan(table)).all(axis=1)
 
     def _read_names(self, names: Any) -> None:
         with tolerating_only():
@@ -167,6 +193,22 @@ class PriorTransform:
             )
         except Exception:
             return False
+
+    def _exchangeable(self) -> list[Array]:
+        """The sets of axes whose order changes no value, as where `np.sort` makes an ordered prior."""
+        axes = np.flatnonzero(self.reads.any(axis=0) & ~self.periodic)
+        # From a point on the diagonal, moving any one of a set has the same result.
+        moved = self(np.where(np.eye(self.ndim, dtype=bool)[axes], *self.probes[:2, 0]))
+        kinds = np.unique(moved, axis=0, return_inverse=True)[1].ravel()
+
+        def can_swap(pair: list[int]) -> bool:
+            swapped = self.probes.copy()
+            swapped[:, pair] = swapped[:, pair[::-1]]
+            return np.allclose(self(swapped), self.examples, rtol=1e-14, atol=0)
+
+        alike = (axes[kinds == kind] for kind in np.unique(kinds))
+        groups = ([first, *(axis for axis in rest if can_swap([first, axis]))] for first, *rest in alike)
+        return [np.array(group) for group in groups if len(group) > 1]
 
     def _differences(self, cube: Any) -> tuple[list[Any], Any]:
         """The change of the table along each axis, or along all at once if it is separable, and the steps' lengths."""
@@ -243,7 +285,7 @@ class PriorTransform:
             edges.append(high.view(float))
         return np.where(np.isnan(wanted), 0.5, (edges[0] + edges[1]) / 2)
 
-    def _solve(self, wanted: Array) -> Array:
+    def _solve(self, wanted: Array, start: Array | None = None) -> Array:
         from scipy.optimize import least_squares
         from scipy.special import ndtr, ndtri
 
@@ -253,7 +295,8 @@ class PriorTransform:
             return np.nan_to_num(np.arcsinh((self(ndtr(normal)[None])[0] - wanted) / scale)[known], nan=1e3)
 
         nearest = np.abs((self.examples - wanted) / scale)[:, known].sum(axis=1).argmin()
-        found = least_squares(residuals, ndtri(self.probes[nearest]), xtol=1e-14, ftol=1e-14, gtol=1e-14, max_nfev=200)
+        start = self.probes[nearest] if start is None else start
+        found = least_squares(residuals, ndtri(start), xtol=1e-14, ftol=1e-14, gtol=1e-14, max_nfev=200)
         return ndtr(found.x)
 
 

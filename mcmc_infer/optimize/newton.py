@@ -104,6 +104,8 @@ def _within_reach(move: Array, scaled_factor: Array) -> Array:
     """The whitened `move`, cut to length 1 along each principal direction. Flat ones would spoil the others' gain."""
     lengths = np.hypot.reduce(scaled_factor, axis=0)
     shrink = np.fmin(1, 1 / (CURVATURE_FLOOR * lengths))  # or one without any scale would swamp the decomposition
+    if np.square(scaled_factor @ (shrink * move)).sum() <= 1:
+        return shrink * move
     _, widths, directions = np.linalg.svd(np.nan_to_num(scaled_factor * shrink), full_matrices=False)
     principal = directions @ move
     return shrink * (principal / np.maximum(np.abs(principal * widths), 1) @ directions)

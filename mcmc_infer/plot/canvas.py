@@ -60,7 +60,7 @@ class Panels:
             self.axes = [figure.add_subplot(cells[at]) for at in range(count)]
             for upper in self.axes[:-1] if heights else ():
                 upper.sharex(self.axes[-1])
-                upper.tick_params(labelbottom=False)
+                upper.tick_params(which="both", labelbottom=False)
             for one in self.axes:
                 one.spines[["top", "right"]].set_visible(False)
         self.figure: Figure = self.axes[0].figure.figure

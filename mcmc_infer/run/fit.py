@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mcmc_infer.aliases import aliases
@@ -90,13 +90,16 @@ class Fit(Estimates):
         return self.record.parameters
 
     @aliases(var_names="names")
-    def summary(self, prob: Any = 0.9, names: str | Sequence[str] | None = None, *, labels: Any = None) -> Summary:
+    def summary(self, first: Any = None, /, names: Any = None, *, prob: float = 0.9, labels: Any = None) -> Summary:
         """Mean, median, MAP, intervals of probability `prob`, Monte Carlo errors, ESS and R-hat, as a table.
 
-        `names` (or `var_names`) chooses the rows and their order, and may come first. `labels` go over the fit's own.
+        `names` (or `var_names`) chooses the rows and their order. Either it or `prob` may come `first`, unnamed.
+        `labels` go over the fit's own.
         """
-        if names is None and isinstance(prob, str | list | tuple):
-            prob, names = 0.9, prob
+        if names is None and isinstance(first, Iterable):
+            names = first
+        elif first is not None:
+            prob = first
         values, status = (self.map.values | self.map.derived, self.map.status) if self.map else (None, None)
         return summarize(self, prob, values, status, self.record.warning, names, labels)
 

@@ -13,12 +13,14 @@ from mcmc_infer.storage.columns import Columns
 from mcmc_infer.summary.circular import unwrap
 from mcmc_infer.summary.diagnostics import diagnose_one
 from mcmc_infer.support import Support
+from mcmc_infer.threads import allowed_threads, share
 
 LARGEST_RHAT = 1.01
 WATCHED = 8
 MOST_DRAWS_PER_EFFECTIVE = 500
 MOST_VALUES = 2**28  # 2 GiB of draws
 VALUES_AT_ONCE = 2**19
+LONG_SERIES = 2**14  # draws, from which NumPy lets go of the GIL for long enough to share the work
 
 
 class Precision(NamedTuple):
@@ -72,13 +74,17 @@ class Gauge:
         """The ESS and R-hat of each of the sorted `elements`."""
         length = values.steps * next(iter(values.blocks.values()))[0].shape[1]
         size = max(VALUES_AT_ONCE // length, 8)
-        figures: list[tuple[float, float]] = []
-        for name, owned in itertools.groupby(elements.tolist(), self.owners.__getitem__):
-            members = np.array(list(owned))
-            for part in np.split(members, range(size, len(members), size)):
-                series = values.by_element(name, chains, part - self.offsets[name])[:, :, :draws]
-                figures += map(_judge, series, [self.supports[element] for element in part])
-        return np.transpose(figures)
+        owned = (np.array(list(group)) for _, group in itertools.groupby(elements.tolist(), self.owners.__getitem__))
+        parts = [part for members in owned for part in np.split(members, range(size, len(members), size))]
+        figures = np.empty((len(self.labels), 2))
+
+        def judge(index: int) -> None:
+            part, name = parts[index], self.owners[parts[index][0]]
+            series = values.by_element(name, chains, part - self.offsets[name])[:, :, :draws]
+            figures[part] = list(map(_judge, series, [self.supports[element] for element in part]))
+
+        share(judge, len(parts), min(allowed_threads(), 2) if length >= LONG_SERIES and len(elements) > size else 1)
+        return figures[elements].T
 
     def _worst(self, figures: Array, elements: Array, watched: Array) -> Precision:
         fewest, widest = elements[figures[0, elements].argmin()], elements[figures[1, elements].argmax()]

@@ -82,6 +82,8 @@ def evidence(
     most, rng = _check_request(fit, as_sampled(fit, model), error, max_calls) - calls, stream("evidence", seed, fit)
     prior = fit_prior(fit, model, log_prior, rng)
     require_converged(fit, "evidence")
+    if (transform := model.prior_transform) is not None:
+        transform.require_every_copy(fit.statistics[UNIT_CUBE].reshape(-1, transform.ndim))
     constant = Evidence(0.0, 0.0, 0)
     if prior is not None and prior.model is not None:
         constant = _integrate(prior, prior.model, PRIOR_SHARE * error, MOST_PROPOSALS, None, rng)

@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_infer.arrays import flatten
 from mcmc_infer.distributions.improper import Flat, LogFlat
 from mcmc_infer.errors import ConvergenceError, ImproperPosteriorError, ModelError
+from mcmc_infer.failures import tolerating_only
 from mcmc_infer.model.model import Model
 from mcmc_infer.model.unconstrained import ModelSpace
 from mcmc_infer.run.fit import Fit
@@ -76,8 +77,13 @@ def _included_prior(fit: Fit, model: Model, log_prior: Callable[..., Any] | None
             "evidence(fit, log_prior=...)."
         )
     same = {name: model.source[1][name] for name in ("initial", "names", "parameter_names", "vectorized")}
-    prior = Model.from_log_density(log_prior, **same)
-    draws = flatten(thin(fit.draws, CHECKED_DRAWS, model.shapes))
-    if np.isneginf(prior.log_terms(draws)).any():
+    try:
+        with tolerating_only():
+            prior = Model.from_log_density(log_prior, **same)
+            terms = prior.log_terms(flatten(thin(fit.draws, CHECKED_DRAWS, model.shapes)))
+    except (ValueError, TypeError, IndexError) as error:
+        given = "a batch of points, one in each row" if same["vectorized"] else "one point"
+        raise ModelError(f"log_prior must take what the log density takes, which is {given}. It failed.") from error
+    if np.isneginf(terms).any():
         raise ModelError("log_prior is -inf at some of the draws, so it is not the prior in this fit's log density.")
     return prior

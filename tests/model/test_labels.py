@@ -278,6 +278,10 @@ def walk(times, **options):
     [
         ([1990, 1991, 1995], "jumps from 1991 to 1995"),
         (pd.to_datetime(["2020-01-01", "2020-02-01", "2020-04-01"]), "jumps from 2020-02-01"),
+        (pd.PeriodIndex(["2020-01", "2020-02", "2020-04"], freq="M"), "jumps from 2020-02"),
+        (pd.period_range("2020-01-06", periods=4, freq="W").delete(2), "jumps from 2020-01-13"),
+        (pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-04"], utc=True), "jumps from 2020-01-02"),
+        (["2020Q1", "2020Q2", "2020Q4"], "jumps from 2020Q2"),
         (["Jan", "Feb", "Mar"], "would run 'Feb', 'Jan', 'Mar'"),
         (pd.Categorical(["t9", "t10", "t11"]), "would run 't10', 't11', 't9'"),
     ],
@@ -295,11 +299,17 @@ def test_a_series_refuses_levels_that_are_not_its_steps(times, message):
         pd.to_datetime(["2020-01-01", "2020-02-01", "2020-03-01"]),
         ["2020-03", "2020-01", "2020-02"],
         pd.period_range("2020Q3", periods=3, freq="Q")[::-1],
+        pd.date_range("2024-03-30", periods=3, tz="Europe/Paris"),
         pd.Categorical(["Mar", "Jan", "Feb"], ["Jan", "Feb", "Mar"]),
     ],
 )
 def test_a_series_takes_equal_steps_in_any_order_of_rows(times):
     assert walk(times).shapes == {"x": (3,)}
+
+
+def test_one_instant_is_one_level_in_any_time_zone():
+    days = pd.date_range("2024-01-01", periods=3, tz="UTC")
+    assert walk(days.tz_convert("Asia/Tokyo")[::-1], coords={"time": days}).inputs["time"].tolist() == [2, 1, 0]
 
 
 def test_an_adjacency_table_must_be_in_the_order_of_the_levels():

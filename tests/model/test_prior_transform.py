@@ -177,3 +177,38 @@ def test_bad_arguments_name_the_mend(options, words):
 def test_a_start_outside_the_prior_is_refused():
     with pytest.raises(mi.ModelError, match="No point of the unit cube"):
         mi.sample(build("a tuple"), initial={"b": 200})
+
+
+def test_sorted_axes_are_sampled_in_one_order_and_keep_their_evidence():
+    centres = np.array([0.2, 0.4, 0.6, 0.8])
+    model = mi.Model.from_prior_transform(
+        lambda x: stats.norm.logpdf(np.frombuffer(x.tobytes())[1:], centres, 0.01).sum(),
+        lambda u: np.r_[u[2], np.sort(u[[0, 1, 3, 4]])],
+        ndim=5,
+    )
+    assert model.log_density(theta=np.r_[0.5, centres]) == pytest.approx(
+        math.log(24) + 4 * stats.norm.logpdf(0, 0, 0.01)
+    )
+    found = mi.evidence(mi.sample(model, seed=1, ess=400, initial={"theta": np.r_[0.5, centres]}))
+    assert abs(found.log_value - math.log(24)) < 4 * found.error
+
+
+def test_the_evidence_needs_every_copy_of_a_mode_in_the_cube():
+    def by_position(u):
+        return u.reshape(2, 2)[:, np.argsort(u[:2])].ravel()
+
+    truth = np.array([0.3, 0.7, 0.2, 0.6])
+    model = mi.Model.from_prior_transform(lambda x: mi.Normal(truth, 0.02).log_density(x).sum(), by_position, ndim=4)
+    with pytest.raises(mi.ModelError, match="one to one"):
+        mi.evidence(mi.sample(model, seed=1, initial={"theta": truth}, search="local"))
+    found = mi.evidence(mi.sample(model, seed=1))
+    assert abs(found.log_value - math.log(2)) < 4 * found.error
+
+
+def test_a_peak_high_in_a_bounded_range_is_not_taken_for_mass_at_its_end():
+    model = mi.Model.from_prior_transform(lambda s: -40 * np.log(s[0]) - 1100 / s[0] ** 2, lambda u: 10 * u, ndim=1)
+    exact = mi.exact_posterior(
+        mi.Model({"s": mi.Uniform(0, 10)}, log_likelihood=lambda s: -40 * np.log(s) - 1100 / s**2)
+    )
+    fit = mi.sample(model, seed=1)
+    assert abs(fit.mean("theta[0]") - exact.mean("s")) < 4 * fit.mcse("theta[0]")

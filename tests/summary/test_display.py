@@ -155,6 +155,7 @@ def test_rows_are_chosen_and_ordered(fit):
 
     assert rows(["pair[1]", "m", "m"]) == rows(0.5, ["pair[1]", "m"]) == ["pair[1]", "m"]
     assert rows(var_names=["~a", "~pair[0]"]) == ["m", "pair[1]"] and rows(["a", "~a[0]"]) == ["a[<b>|]"]
+    assert rows(["m"], prob=0.5) == rows(0.5, ["m"]) == ["m"]
     assert fit.summary("m")["m"] == fit.summary()["m"]
     for names, message in (([], "no rows"), ("mm", "Did you mean 'm'"), ([0], "with a string")):
         with pytest.raises(mi.ModelError, match=message):

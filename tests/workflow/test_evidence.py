@@ -252,3 +252,23 @@ def test_a_beta_hierarchy_whose_draws_round_to_a_bound():
     exact = np.average(stats.betabinom.pmf(10, 10, *[np.exp(-4 + 0.1 * z)] * 2), weights=stats.norm.pdf(z))
     found = mi.evidence(fit)
     assert abs(found.log_value - np.log(exact)) < 4 * found.error < 0.2
+
+
+def test_the_whole_circle_counts_when_the_first_peak_proves_a_minor_one():
+    def log_likelihood(x, angle):
+        minor = mi.Normal(-1, 0.5).log_density(x) + mi.VonMises(3, 4).log_density(angle) - 20
+        return np.logaddexp(minor, mi.Normal(1, 0.01).log_density(x) + mi.VonMises(0, 2000).log_density(angle))
+
+    priors = {"x": mi.Uniform(-2, 2), "angle": mi.Uniform(0, 2 * np.pi, periodic=True)}
+    model = mi.Model(priors, log_likelihood=log_likelihood)
+    for seed in range(5):
+        fit = mi.sample(model, seed=seed, initial={"x": -1, "angle": 3})
+        found = mi.evidence(fit)
+        assert abs(found.log_value + math.log(8 * np.pi)) < 4 * found.error
+        assert np.cos(fit.parametrisation["angle"]) > 0.9
+
+
+def test_a_prior_that_takes_no_batch_is_named():
+    model = mi.Model.from_log_density(lambda x: -np.sum(x**2, axis=1), [0.1, 0.1], vectorized=True)
+    with pytest.raises(mi.ModelError, match="log_prior must take .* a batch"):
+        mi.evidence(mi.sample(model, seed=1, ess=400), log_prior=lambda x: 0.0 if abs(x[0]) < 5 else -np.inf)

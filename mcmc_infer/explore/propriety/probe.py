@@ -42,7 +42,8 @@ def probe(
             unsettled = _follow(density, peak, screen(density, peak, axes, rng), rng) if resolved else []
             if unsettled or not resolved:
                 _probe_from_origin(density, origin, peak.point, unsettled, axes, rng)
-        refuse_hidden_mass(density, peak, axes)
+        if target.space.model.prior_transform is None:  # whose prior is exact up to the cube's faces
+            refuse_hidden_mass(density, peak, axes)
 
 
 def probe_draws(target: Target, draws: Array, rng: np.random.Generator) -> None:
