@@ -198,7 +198,7 @@ def _cells(row: Row, label: str) -> list[list[str]]:
 def _fitted(style: Rounding, value: float | None) -> str:
     """A heavy tail can put the mean and the sd far beyond the rest of the row, or spread it over many decades."""
     text, decimals = style.text(value), max(style.power - style.last, 0)
-    return significant(value) if decimals >= 16 or len(text) > decimals + 16 else text
+    return significant(value) if decimals >= 16 or len(text) > decimals + (10 if style.power else 16) else text
 
 
 def _record(row: Row) -> dict[str, Any]:

@@ -111,3 +111,9 @@ def test_a_printed_summary_imports_nothing_heavy():
         "print({name.split('.')[0] for name in set(sys.modules) - before} & {'scipy', 'pandas', 'arviz_stats'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_mean_far_beyond_its_row_keeps_few_digits():
+    draws = 1e-18 * NOISE
+    draws[0, 0] = 1e-6
+    assert re.match(r"a +\d\.\d\de-10\*? ", str(summary_of({"a": draws})).splitlines()[1])
