@@ -49,8 +49,10 @@ class Scatter:
         if count > AMPLE and (share := self._plain_share(cloud)) * count > AMPLE / PARTS**2:
             return self.starts(min(count // 2, max(int(AMPLE / PARTS**2 / share), AMPLE // PARTS)), climbs)
         values = self._evaluate(cloud)
-        # The lowest draws take the longest to climb from, and are no likelier to lead anywhere new.
-        pairs = np.argsort(-values[:paired].reshape(-1, 2).min(axis=1), kind="stable")
+        # The lowest draws take the longest to climb from. But the one that is highest for its distance goes first.
+        heights = values[:paired].reshape(-1, 2).min(axis=1)
+        heights[np.nan_to_num(self._explain(cloud[:paired], values[:paired])[2], nan=np.inf).argmin() // 2] = np.inf
+        pairs = np.argsort(-heights, kind="stable")
         ranked = np.concatenate([np.column_stack([2 * pairs, 2 * pairs + 1]).ravel(), np.arange(paired, len(prior))])
         blind = ranked[values[ranked] > -np.inf][:climbs]
         starts = [finder.objective.unscaled(cloud[index], values[index]) for index in blind]
@@ -92,14 +94,8 @@ class Scatter:
         """The highest points beyond a valley from their nearest peak, then those highest for their distance from it."""
         if len(cloud) < 2 * climbs:
             return []
-        peaks = self.finder.peaks
-        known = KnownPeaks([self._between_bounds(peak) for peak in peaks], self.finder.valley)
-        pieces = np.array_split(self._shares(cloud), 1 + cloud.size * len(known.peaks) // VALUES_AT_ONCE)
-        nearest, expected = np.concatenate(
-            [(falls.argmin(axis=0), falls.min(axis=0)) for falls in map(known.falls, pieces)], axis=1
-        )
-        nearest = nearest.astype(int)
-        scores = (known.heights[nearest] - values + known.tolerance) / (expected + known.tolerance)
+        peaks, valley = self.finder.peaks, self.finder.valley
+        nearest, expected, scores = self._explain(cloud, values)
         shells = np.array_split(np.argsort(expected), 2 * climbs)
         chosen = np.concatenate(
             [shell[np.argsort(scores[shell])[: max(PARTS, len(cloud) // AMPLE)]] for shell in shells]
@@ -107,18 +103,28 @@ class Scatter:
         centres = np.array([peaks[index].point for index in nearest[chosen]])[:, None]
         rays = centres + RAY[:, None] * (cloud[chosen, None] - centres)
         inner = self._evaluate(rays[:, :-1].reshape(-1, cloud.shape[1])).reshape(len(chosen), -1)
-        heights = np.column_stack([known.heights[nearest[chosen]], inner, values[chosen]])
-        beyond = np.where(heights > np.minimum.accumulate(heights, axis=1) + known.tolerance, heights, -np.inf)[:, 1:]
+        heights = np.column_stack([[peaks[index].log_density for index in nearest[chosen]], inner, values[chosen]])
+        beyond = np.where(heights > np.minimum.accumulate(heights, axis=1) + valley, heights, -np.inf)[:, 1:]
         separated = beyond.max(axis=1) > -np.inf
         stops = np.where(separated, beyond.argmax(axis=1), len(RAY) - 1)
         # A smooth fall is near a power of the distance. Another basin bends the far end of a ray upwards.
-        log_falls = np.log(np.maximum(heights[:, :1] - heights[:, 1:], 0) + known.tolerance)
+        log_falls = np.log(np.maximum(heights[:, :1] - heights[:, 1:], 0) + valley)
         bends = np.diff(np.diff(log_falls, axis=1) / np.diff(np.log(RAY)), axis=1).min(axis=1)
         picks = [*np.argsort(-beyond.max(axis=1))[: min(climbs, separated.sum())]]
         picks += [
             *np.argsort(np.where(separated, np.inf, bends))[: min(climbs // 2, len(cloud) >> 8, (~separated).sum())]
         ]
         return [Mode(rays[i, stops[i]], heights[i, 1 + stops[i]], peaks[nearest[chosen[i]]].cov_factor) for i in picks]
+
+    def _explain(self, cloud: Array, values: Array) -> tuple[Array, Array, Array]:
+        """Each point's nearest peak, the fall that its normal approximation expects, and the actual fall over that."""
+        known = KnownPeaks([self._between_bounds(peak) for peak in self.finder.peaks], self.finder.valley)
+        pieces = np.array_split(self._shares(cloud), 1 + cloud.size * len(known.peaks) // VALUES_AT_ONCE)
+        nearest, expected = np.concatenate(
+            [(falls.argmin(axis=0), falls.min(axis=0)) for falls in map(known.falls, pieces)], axis=1
+        )
+        nearest = nearest.astype(int)
+        return nearest, expected, (known.heights[nearest] - values + known.tolerance) / (expected + known.tolerance)
 
     def _shares(self, points: Array) -> Array:
         """The points, with each logit as a share of its range. A far logit is no farther for the likelihood."""

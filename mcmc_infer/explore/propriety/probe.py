@@ -40,7 +40,8 @@ def probe(
         if len(axes):
             resolved = _is_resolved(density, peak) and _rounding(density, peak) < MOST_ROUNDING**2
             unsettled = _follow(density, peak, screen(density, peak, axes, rng), rng) if resolved else []
-            if unsettled or not resolved:
+            # A climb may stall on its way down a neck, at a width that floats could not show where it began.
+            if unsettled or not resolved or (peak.widths < np.abs(np.spacing(origin))).any():
                 _probe_from_origin(density, origin, peak.point, unsettled, axes, rng)
         if target.space.model.prior_transform is None:  # whose prior is exact up to the cube's faces
             refuse_hidden_mass(density, peak, axes)
