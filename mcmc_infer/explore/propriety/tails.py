@@ -45,8 +45,8 @@ class Tail(Profile):
         widths: Array,
         suspect: Suspect,
         straight: bool,
-        noise: float,
-        first_call: int,
+        noise: float = 0.0,
+        first_call: int = 0,
     ) -> None:
         _, axis, side, _, start = suspect
         free = ~density.target.integer & (np.arange(len(widths)) != axis)
