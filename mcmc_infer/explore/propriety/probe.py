@@ -136,6 +136,10 @@ def _follow(
     for group in (flat, *(bent[first:last] for first, last in zip((0, *ROUNDS), ROUNDS, strict=False))):
         tails = [Tail(density, anchor, widths, *choice, noise, first_call) for choice in group]
         run(together(tail.follow() for tail in tails), density)
+        for collapsed in [tail for tail in tails if tail.collapsed][:1]:
+            calls = density.target.ledger.calls
+            tails.append(Tail(density, anchor, widths, collapsed.suspect, False, noise, calls, scales_held=True))
+            run(tails[-1].follow(), density)
         for tail in tails:
             if diverges(tail, rng):
                 raise ImproperPosteriorError(explain(tail))

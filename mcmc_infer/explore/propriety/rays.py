@@ -72,7 +72,8 @@ def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Genera
 
     unconfined = reached & density.target.confined
     tasks: list[Task[Any]] = [cast(~unconfined), _ridges(density, peak, widths, held, improper, rng)]
-    confined, ridges = run(together(tasks), density)
+    tasks.append(_scaled_up(density, peak, widths))
+    confined, ridges, outward = run(together(tasks), density)
     rays: list[_Ray] = list(filter(None, run(cast(unconfined), free) + confined))
     rays.sort(key=lambda ray: (~density.logarithmic[ray.suspect.axis], density.sizes[ray.suspect.axis]))
     slow = [ray for ray in rays if ray.suspect.sign == Sign.SLOW]
@@ -85,7 +86,7 @@ def screen(density: ProbeDensity, peak: Mode, axes: Array, rng: np.random.Genera
     ][:MOST_EXAMINED]
     powers = [ray for ray in slow if ray.suspect[1:3] in compress(ends, reached)]
     checks += [_pole_elsewhere(density, peak, widths, ray, rng) for ray in powers]
-    suspects = [ray.suspect for ray in rays if ray.suspect.sign <= Sign.RIDGE]
+    suspects = outward + [ray.suspect for ray in rays if ray.suspect.sign <= Sign.RIDGE]
     suspects += filter(None, run(together(checks), free))
     for axis, direction in ridges:
         suspects += [Suspect(Sign.RIDGE, axis, side, direction, peak.point) for side in (-1, 1)]
@@ -183,6 +184,20 @@ def _cast(density: ProbeDensity, peak: Mode, width: float, ray: Suspect) -> Task
             return None
         sign = Sign.STEEP
     return _Ray(ray._replace(sign=sign), end, peak.log_density - falls[-1], rate)
+
+
+def _scaled_up(density: ProbeDensity, peak: Mode, widths: Array) -> Task[list[Suspect]]:
+    """The ray that multiplies all improper locations by one factor, if it is flat.
+
+    Among many predictors that separate two classes, it may be the only one that stays within the separating cone.
+    """
+    locations = np.where(density.proper | density.logarithmic | density.target.integer, 0.0, peak.point)
+    if np.count_nonzero(locations) < 2:
+        return []
+    axis = int(np.abs(locations / widths).argmax())
+    suspect = Suspect(Sign.FLAT, axis, int(np.sign(locations[axis])), locations / locations[axis], peak.point)
+    ray = yield from _cast(density, peak, widths[axis], suspect)
+    return [ray.suspect] if ray and ray.suspect.sign == Sign.FLAT else []
 
 
 def _is_spread(density: ProbeDensity, held: Array, ray: _Ray) -> Task[Suspect | None]:

@@ -35,7 +35,8 @@ class Tail(Profile):
 
     Each slice is a maximum over the other axes, with its Laplace volume. If `straight`, it is instead the cross-section
     of a tube around the suspect's ray, which needs no smoothness, and `noise` is the rounding error to put up with.
-    The calls that it may spend count from the ledger's `first_call`.
+    The calls that it may spend count from the ledger's `first_call`. With `scales_held`, the logarithmic axes stay as
+    they are: almost every conditional of a proper posterior is proper.
     """
 
     def __init__(
@@ -47,9 +48,10 @@ class Tail(Profile):
         straight: bool,
         noise: float = 0.0,
         first_call: int = 0,
+        scales_held: bool = False,
     ) -> None:
         _, axis, side, _, start = suspect
-        free = ~density.target.integer & (np.arange(len(widths)) != axis)
+        free = ~density.target.integer & (np.arange(len(widths)) != axis) & ~(density.logarithmic & scales_held)
         self.by_gradient = density.differentiable and len(widths) > MOST_BY_DIFFERENCES
         cov_factor = widths[free] if self.by_gradient or straight else np.diag(widths[free])
         super().__init__(Slice(start, anchor.log_density, cov_factor, free), EFFORT)
@@ -78,6 +80,12 @@ class Tail(Profile):
     @property
     def points(self) -> Array:
         return np.array([found.point for found in self.slices])
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether a scale may have shrunk to nothing in the first slice of a location, as it does in an exact fit."""
+        scales = self.density.logarithmic.any() and not (self.logarithmic or self.straight)
+        return bool(scales and self.ending == "rounding" and not self.slices)
 
     def escaping(self) -> Array:
         """Which of the other coordinates moved off, or spread out, over the second half of the tail."""

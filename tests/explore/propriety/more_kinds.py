@@ -330,3 +330,18 @@ def count_rate_times_the_root_of_a_share(rng, unit, improper):
 def too_few_observations_in_code_that_underflows(rng, unit, improper):
     y = unit * rng.standard_normal(2 if improper else 4)
     return opaque(lambda mu, s: np.log(np.prod(stats.norm.pdf(y, mu, s) * unit)) if s > 0 else -np.inf, 0, unit)
+
+
+@kind
+def many_predictors_that_separate_two_classes(rng, unit, improper):
+    rows = 45 if improper else 400
+    x, y = rng.standard_normal((rows, 40)) / unit, rng.integers(0, 2, rows)
+    return mi.Model({"b": mi.Flat(shape=40)}, likelihood=lambda b: mi.Bernoulli(logit=x @ b), data=y)
+
+
+@kind
+def more_coefficients_than_rows_with_unknown_noise(rng, unit, improper):
+    rows = 8 if improper else 20
+    x, y = rng.standard_normal((rows, 12)), unit * rng.standard_normal(rows)
+    priors = {"b": mi.Flat(shape=12), "sigma": mi.HalfNormal(unit)}
+    return mi.Model(priors, likelihood=lambda b, sigma: mi.Normal(x @ b, sigma), data=y)
