@@ -27,6 +27,7 @@ AUTOCORRELATION_TIMES = 50
 def run_ours(model: str, seed: int) -> dict:
     import mcmc_infer as mi
     from benchmarks.posteriors import definition
+    from benchmarks.stages import sample_in_stages
 
     density, calls = densities.build(model, sufficient=True), 0
 
@@ -36,12 +37,13 @@ def run_ours(model: str, seed: int) -> dict:
         # The count stops any tracing.
         return float(density.log_likelihood(**{name: np.asarray(x, dtype=float) for name, x in values.items()}))
 
+    opaque = mi.Model(priors=definition(model)["priors"], log_likelihood=log_likelihood)
     try:
-        fit = mi.sample(mi.Model(priors=definition(model)["priors"], log_likelihood=log_likelihood), seed=seed)
+        fit, stages = sample_in_stages(opaque, lambda: calls, seed=seed)
     except (mi.ConvergenceError, mi.ModelError) as error:
         return {"cost": float("inf"), "error": str(error)}
     ess = effective_draws(fit.draws)
-    return {"cost": calls / ess, "ess": ess, "moments": moments(fit.draws)}
+    return {"cost": calls / ess, "ess": ess, "stages": stages, "moments": moments(fit.draws)}
 
 
 def steps(peer: str, log_density, start: np.ndarray, seed: int) -> Iterator[np.ndarray]:
@@ -116,6 +118,14 @@ def print_table(recorded: list[dict], models: list[str]) -> None:
         print(f"Times fewer calls than {peer}:", records.geometric_mean(gains[peer]))
 
 
+def print_stages(recorded: list[dict], models: list[str]) -> None:
+    rows = [["model", "search", "warm-up", "sampling"]]
+    for model in models:
+        if counts := [run["stages"] for run in records.select(recorded, model=model) if "stages" in run]:
+            rows.append([model, *map(records.figure, np.median(counts, axis=0))])
+    records.print_table("Our calls by stage, as medians. The search includes the checks and the MAP", rows)
+
+
 def main() -> None:
     parser = timing.parser(__doc__, MODELS, "calls.jsonl")
     parser.add_argument("--contenders", nargs="+", choices=["ours", *PEERS], default=["ours", *PEERS])
@@ -128,7 +138,9 @@ def main() -> None:
             result = run_ours(model, seed) if name == "ours" else run_peer(model, name, seed, limit)
             records.append(options.results, {"model": model, "contender": name, "seed": seed} | result)
             print(model, name, seed, result.get("error") or records.figure(result["cost"]), flush=True)
-    print_table(records.load(options.results), options.models)
+    recorded = records.load(options.results)
+    print_table(recorded, options.models)
+    print_stages(recorded, options.models)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """One run of each contender, and the reference, as the fields of a record."""
 
 import time
-from unittest import mock
 
 import numpy as np
 from scipy import special, stats
@@ -28,25 +27,16 @@ def describe(draws: np.ndarray) -> dict:
 
 def ours(problem: Problem, seed: int, **options) -> dict:
     import mcmc_infer as mi
-    from mcmc_infer.run.choice import Choice
-
-    start, marks = Choice.start, []
-
-    def marked(*args, **kwargs):
-        marks.append(problem.calls)
-        result = start(*args, **kwargs)
-        marks.append(problem.calls)
-        return result
+    from benchmarks.stages import sample_in_stages
 
     problem.calls = 0
     try:
-        with mock.patch.object(Choice, "start", marked):
-            fit = mi.sample(problem.model(), seed=seed, **options)
+        fit, stages = sample_in_stages(problem.model(), lambda: problem.calls, seed=seed, **options)
     except (mi.ModelError, mi.ConvergenceError, mi.ImproperPosteriorError) as error:
         return {"calls": problem.calls, "failure": repr(error)}
     return describe(np.array([fit.draws[name] for name in problem.parameters])) | {
         "calls": problem.calls,
-        "stages": np.diff([0, marks[0], marks[-1], problem.calls]).tolist(),
+        "stages": stages,
         "stated_error": [fit.mcse(name) for name in problem.parameters],
     }
 
