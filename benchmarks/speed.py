@@ -28,7 +28,7 @@ PEERS = {
 METRICS = [f"{library}-{metric}" for library in ("numpyro", "stan", "nutpie") for metric in ("dense", "diagonal")]
 FIRST_LENGTH = 1_000  # two such chains of NUTS fall short of 2,000 effective draws, so a stopped run gives a bound
 STEADY_ESS = 400  # below it, the least of many estimates of ESS is too low, and so unfair to a peer
-NEAR = 1.5  # times the fastest peer's time, within which another gets a longer run and more seeds
+NEAR = 1.5  # times the fastest peer's time, within which another is not stopped, and gets a longer run and more seeds
 MORE_TIME = 1.25  # a stopped run is repeated only under a limit this much higher
 MOST_GROWTH = 50
 
@@ -97,8 +97,8 @@ class Race:
             length, limit = earlier[0]["length"], max(limit, 2 * earlier[0]["wall"] + earlier[0].get("built", 0))
         elif self.measure == "script":
             others = standings.peer_times([run for run in runs if run["contender"] != peer], "script").values()
-            ahead = [found.seconds for found in others if not found.doubt] + ([BEHIND * ours.seconds] if ours else [])
-            limit = min([limit, *ahead])
+            near = [NEAR * found.seconds for found in others if not found.doubt]
+            limit = min([limit, *near, BEHIND * ours.seconds if ours else math.inf])
         built = {"built": build_stan(model)} if peer.startswith("stan") else {}
         if self.measure == "script":
             limit = max(0, math.ceil(100 * (limit - built.get("built", 0)) + 0.5) / 100)  # up, so that it loses a tie

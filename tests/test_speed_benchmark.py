@@ -121,11 +121,12 @@ def race(tmp_path, monkeypatch):
     return command
 
 
-def test_peers_are_stopped_behind_us_or_the_fastest_and_only_the_fastest_gets_more_seeds(race, capsys):
+def test_peers_are_stopped_behind_us_or_the_fastest_and_only_those_near_it_get_more_seeds(race, capsys):
     first = [("ours", 2000, 1, 30), ("emcee", 1000, 1, 10), ("numpyro", 1000, 1, 10)]
-    first += [("stan", 1000, 1, 1.5), ("nutpie", 1000, 1, 5.5)]
-    assert race("--seeds", "1", "2") == [*first, ("ours", 2000, 2, 30), ("numpyro", 1000, 2, 30)]
-    assert "| kidiq | 1 (2) | > 10 | 5.5 (2) | > 5.51 | > 5.51 | 5.5 |" in " ".join(capsys.readouterr().out.split())
+    first += [("stan", 1000, 1, 4.3), ("nutpie", 1000, 1, 8.3)]
+    second = [("ours", 2000, 2, 30), ("numpyro", 1000, 2, 30), ("stan", 1000, 2, 26)]
+    assert race("--seeds", "1", "2") == first + second
+    assert "| kidiq | 1 (2) | > 10 | 5.5 (2) | 6.5 (2) | > 8.26 | 5.5 |" in " ".join(capsys.readouterr().out.split())
     assert race("--seeds", "1", "2") == []
 
 
