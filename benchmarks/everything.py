@@ -68,7 +68,7 @@ class Case:
         if form == "log density":
             return mi.Model.from_log_density(self.log_density, initial=np.zeros(self.parameters))
         if form == "untraceable":
-            return mi.Model(priors, log_likelihood=lambda b, scale: terms(b, float(scale)))
+            return mi.Model(priors, log_likelihood=lambda b, scale: terms(np.frombuffer(b.tobytes()), scale))
         return mi.Model(priors, log_likelihood=terms)
 
     @functools.cached_property

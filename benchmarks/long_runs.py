@@ -51,7 +51,7 @@ def regression(parameters: int, before=lambda: None):
     y = design.sum(axis=1) + rng.normal(size=50)
 
     def log_likelihood(b, sigma):
-        sigma = float(sigma)  # stops any tracing
+        b = np.frombuffer(b.tobytes())  # stops any tracing
         before()
         return -0.5 * np.sum(np.square(y - design @ b)) / sigma**2 - len(y) * np.log(sigma)
 

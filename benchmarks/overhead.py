@@ -31,13 +31,16 @@ def seconds(job) -> tuple[float, object]:
 
 def scalar_overhead(seed: int) -> float:
     """Microseconds a call, less the likelihood's own."""
+    calls = 0
 
     def opaque(a, b, c):
-        # float() stops any tracing, so that every call is a call of this function.
-        return float(cheap(a, b, c))
+        nonlocal calls
+        calls += 1  # which also stops any tracing
+        return cheap(a, b, c)
 
     model = mi.Model(priors=PRIORS, log_likelihood=opaque)
     total, fit = seconds(lambda: mi.sample(model, seed=seed, ess=ESS))
+    assert calls >= fit.calls, "the likelihood was compiled"
     own, _ = seconds(lambda: [opaque(0.1, 0.2, 0.3) for _ in range(fit.calls)])
     return 1e6 * (total - own - fit.compile_seconds) / fit.calls
 
